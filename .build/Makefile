@@ -40,7 +40,7 @@ objects_of = $(1:%.c=$(OUT)/obj/%.o)
 # $(call remember,NAME,TEXT) is a file that changes when TEXT does.
 same = $(and $(findstring [$1],[$2]),$(findstring [$2],[$1]))
 remember = $(OUT)/$1$(if $(call same,$(strip $(file <$(OUT)/$1)),$(strip $2)),,$(file >$(OUT)/$1,$(strip $2)))
-FLAGS_STAMP := $(call remember,flags,$(COMPILE) $(FAST_SOURCES) $(call link))
+FLAGS_STAMP := $(call remember,flags,$(COMPILE) $(call link))
 
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects_of,$(wildcard tests/*/*.c))
@@ -64,7 +64,7 @@ $(OUT)/libeprof.a $(OUT)/libsupport.a:
 
 $(OUT)/obj/%.o: %.c $(FLAGS_STAMP)
 	mkdir -p $(@D)
-	$(CCACHE) $(COMPILE) $(if $(filter $(FAST_SOURCES),$<),-O2) $(if $(filter tests/%,$<),-Itests) \
+	$(CCACHE) $(COMPILE) $(call speed_of,$<) $(if $(filter tests/%,$<),-Itests) \
 	    -MMD -MP -c $< -o $@
 
 # The compiler does not report what the assembler embeds.

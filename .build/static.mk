@@ -4,13 +4,9 @@ CC := $(TRIPLE)-gcc
 AR := $(TRIPLE)-ar
 GCC_FILES := $(dir $(shell $(CC) -print-libgcc-file-name))
 
-# Code that runs for every sample or trace packet is compiled for speed, and the rest for size.
-FAST_SOURCES := decode/base/% decode/perf/record.c $(wildcard arch/*/branches.c) report/profile/% tests/% \
-    $(patsubst %,decode/etm/%.c,follower blocks frames packets decoder) \
-    $(patsubst %,decode/elf/%.c,kernel_names symbol_table plt) decode/text/% report/export/folded.c \
-    $(patsubst %,decode/unwind/%.c,unwind ordinary_frames step chain cfi_table cfi_entry cfi_row rule_cache) \
-    $(patsubst %,decode/machine/%.c,samples stack_builder catalog address_space) \
-    $(patsubst %,decode/trace/%.c,events reader) $(patsubst %,record/sampler/%.c,drain ring)
+# Code that runs for every sample or trace packet is compiled for speed, and the rest for size. Such a file
+# says so itself, in a comment with these words, so that it keeps its speed wherever it moves.
+speed_of = $(if $(or $(filter tests/%,$1),$(findstring HOT FILE,$(file <$1))),-O2)
 
 # Unwind tables would be a tenth of the executable. eprof.debug has the same rules in .debug_frame.
 CODEGEN := -Os -g -fno-pie -ffunction-sections -fdata-sections -fstack-protector \

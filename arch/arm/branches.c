@@ -1,5 +1,5 @@
 /* The A32 and T32 instructions that a trace unit reports, with the loops of Armv8.1-M. */
-#include "arch/branches.h"
+#include "arch/branches.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

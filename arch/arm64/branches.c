@@ -1,5 +1,5 @@
 /* The A64 instructions that a trace unit reports. */
-#include "arch/branches.h"
+#include "arch/branches.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

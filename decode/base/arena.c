@@ -1,4 +1,4 @@
-#include "base/arena.h"
+#include "base/arena.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

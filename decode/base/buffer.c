@@ -1,4 +1,4 @@
-#include "base/buffer.h"
+#include "base/buffer.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/vec.h"
 

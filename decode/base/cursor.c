@@ -1,4 +1,4 @@
-#include "base/cursor.h"
+#include "base/cursor.h" /* HOT FILE: the build compiles it for speed. */
 
 uint64_t cursor_leb128(struct cursor *cursor, bool is_signed)
 {

@@ -1,4 +1,4 @@
-#include "base/file.h"
+#include "base/file.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "base/map.h"
+#include "base/map.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

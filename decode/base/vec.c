@@ -1,4 +1,4 @@
-#include "base/vec.h"
+#include "base/vec.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

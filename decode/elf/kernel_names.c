@@ -1,4 +1,4 @@
-#include "elf/kernel_names.h"
+#include "elf/kernel_names.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/file.h"
 #include "base/macros.h"

@@ -1,6 +1,6 @@
 /* Names PLT stubs by decoding which GOT slot each one jumps through, and finding that slot's relocation.
  * Counting entries instead goes wrong with BTI, pointer authentication, IBT, Thumb stubs and ifuncs. */
-#include "base/macros.h"
+#include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
 #include "base/map.h"
 #include "elf/symbol_table.h"
 

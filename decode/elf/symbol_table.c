@@ -1,4 +1,4 @@
-#include "elf/symbol_table.h"
+#include "elf/symbol_table.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 #include "text/parse.h"

@@ -1,4 +1,4 @@
-#include "machine/address_space.h"
+#include "machine/address_space.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
     MOST_GROWTH = 2 /* a mapping may split another */

@@ -1,4 +1,4 @@
-#include "machine/catalog.h"
+#include "machine/catalog.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "text/parse.h"
 

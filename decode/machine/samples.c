@@ -1,5 +1,5 @@
 /* From a parsed sample to a sample event: its stack, its branches and its other details. */
-#include "elf/symbols.h"
+#include "elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
 #include "machine_state.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "machine/stack_builder.h"
+#include "machine/stack_builder.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "machine/naming.h"
 

@@ -1,4 +1,4 @@
-#include "perf/record.h"
+#include "perf/record.h" /* HOT FILE: the build compiles it for speed. */
 
 #include <sys/mman.h>
 #include <sys/sysmacros.h>

@@ -1,4 +1,4 @@
-#include "text/escape.h"
+#include "text/escape.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
     INVALID = 0x110000,

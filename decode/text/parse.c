@@ -1,4 +1,4 @@
-#include "text/parse.h"
+#include "text/parse.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "trace/reader.h"
+#include "trace/reader.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "coding.h"
 

@@ -1,5 +1,5 @@
 /* Finding the FDE of an address. */
-#include "base/macros.h"
+#include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
 #include "unwind/cfi.h"
 
 #include <dwarf.h>

@@ -1,5 +1,5 @@
 /* From one frame's registers to its caller's. */
-#include "unwind/cfi.h"
+#include "unwind/cfi.h" /* HOT FILE: the build compiles it for speed. */
 #include "walk.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Folded stacks, as flamegraph.pl and its kin read them: THREAD;root;...;leaf COUNT. */
-#include "report/export.h"
+#include "report/export.h" /* HOT FILE: the build compiles it for speed. */
 #include "text/escape.h"
 
 #include <inttypes.h>

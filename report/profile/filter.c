@@ -1,4 +1,4 @@
-#include "report/filter.h"
+#include "report/filter.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "text/parse.h"
 

@@ -1,4 +1,4 @@
-#include "report/inputs.h"
+#include "report/inputs.h" /* HOT FILE: the build compiles it for speed. */
 
 #include <sys/stat.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "report/labels.h"
+#include "report/labels.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/file.h"
 #include "elf/lines.h"

@@ -10,6 +10,12 @@ from support.run import Program, run
 
 VERSION = (ROOT / ".build/version").read_text().strip()
 MAIN = '#include "base/answer.h"\n\nint main(void)\n{\n    return ANSWER;\n}\n'
+SIZE_PROBE = """#include "base/answer.h"
+#ifndef __OPTIMIZE_SIZE__
+#define __OPTIMIZE_SIZE__ 0
+#endif
+int for_size(void) { return __OPTIMIZE_SIZE__; }
+"""
 EMBEDDER = r'''
 __asm__(".section .rodata\n.globl page\npage: .incbin \"report/page.html\"\n.text");
 '''
@@ -66,6 +72,19 @@ def test_follows_embedded_and_removed_files(build_sh):
         run(f"build/{HOST}/eprof", status=ord(text))
     Path("report/embed.c").unlink()
     assert "undefined reference" in build_sh(status=2).stderr
+
+
+def test_a_hot_file_keeps_its_speed_wherever_it_moves(build_sh):
+    write("include/base/answer.h", "int for_size(void);\n#define ANSWER for_size()\n")
+    write("report/a.c", "/* HOT FILE */\n" + SIZE_PROBE)
+    Path("record").mkdir()
+    for place in ("report/a.c", "record/b.c"):
+        Path("report/a.c").rename(place)
+        build_sh()
+        run(f"build/{HOST}/eprof", status=0)
+    write("record/b.c", SIZE_PROBE)
+    build_sh()
+    run(f"build/{HOST}/eprof", status=1)
 
 
 def test_refuses_an_executable_over_the_limit(build_sh):

@@ -9,7 +9,7 @@ WERROR ?= -Werror
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wvla \
     -Wformat=2 -Wundef -Wcast-qual -Wwrite-strings -Wimplicit-fallthrough -Wpointer-arith -Wredundant-decls
 LANGUAGE := -std=c11 -D_GNU_SOURCE -D_FILE_OFFSET_BITS=64 -DEPROF_VERSION=\"$(VERSION)\" \
-    -Iinclude $(WARNINGS)
+    -Iinclude -iquote . $(WARNINGS)
 LIBS := -ldw -lelf -llzma -lzstd -liberty -lz -lm
 
 ifeq ($(VARIANT),system)
@@ -32,7 +32,7 @@ export CCACHE_NOHASHDIR := 1
 CCACHE := $(shell command -v ccache)
 COMPILE := $(CC) $(LANGUAGE) $(WERROR) $(CODEGEN) -pipe -ffile-prefix-map=$(CURDIR)=.
 
-TREE := $(sort $(shell find $(wildcard arch decode record report) /dev/null -type f ! -name '.*'))
+TREE := $(sort $(shell find $(wildcard base arch decode record report) /dev/null -type f ! -name '.*'))
 SOURCES := $(filter %.c,$(TREE))
 SUPPORT := $(wildcard tests/support/*.c)
 objects_of = $(1:%.c=$(OUT)/obj/%.o)

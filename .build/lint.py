@@ -20,10 +20,23 @@ ANALYSER_BUDGET = ["-Xclang", "-analyzer-config", "-Xclang", "max-nodes=50000"]
 # A file that tests one of these is also checked as that CPU's compiler sees it.
 CPU_MACROS = {"__aarch64__": "aarch64-linux-gnu", "__arm__": "arm-linux-gnueabihf"}
 
-# A module may include the modules of lower layers and of its own. Those not named here are decode's.
-LAYERS = {"base": 0, "arch": 1, "record": 3, "report": 3}
-DECODE_LAYER = 2
-LIBRARY_CALLERS = {"libelf.h": "elf", "gelf.h": "elf", "elfutils/libdw.h": "elf"}
+# A folder may include itself and the folders on earlier lines.
+LAYERS = [
+    ["base"],
+    ["arch"],
+    ["decode/elf"],
+    ["decode/model"],
+    ["decode/unwind"],
+    ["decode/runtime"],
+    ["decode/kernel"],
+    ["decode/machine"],
+    ["decode/trace", "decode/perf_data", "decode/etm", "decode/spe"],
+    ["decode/input"],
+    ["record", "report"],
+    ["prof.c"],
+]
+RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
+LIBRARY_CALLERS = {"libelf.h": "decode/elf", "gelf.h": "decode/elf", "elfutils/libdw.h": "decode/elf"}
 
 
 def complaints(*command: object) -> str:
@@ -81,37 +94,39 @@ def tidy(source: Path, *target: str) -> str:
     return found
 
 
-def module_of(path: Path) -> str | None:
-    """None stands for the command layer's top files and for tests, which may include anything."""
-    if path.parts[0] in ("include", "decode") and len(path.parts) > 2:
-        return path.parts[1]
-    return path.parts[0] if path.parts[0] in LAYERS else None
+def folder_of(path: str) -> str:
+    """The folder of LAYERS that holds a source or a header, if any does."""
+    parts = os.path.normpath(path).removeprefix("include/").split("/")
+    return "/".join(parts[:2]) if parts[0] == "decode" else parts[0]
 
 
-def include_fault(path: Path, module: str, header: str, quoted: bool) -> str | None:
-    if not quoted:
-        caller = LIBRARY_CALLERS.get(header, module)
-        return None if caller == module else f"only decode/{caller} may use {header}"
-    if header == "command.h":
-        return None if LAYERS.get(module) == LAYERS["record"] else f"{module} is below the command layer"
-    beside = Path(os.path.normpath(path.parent / header))
-    other = module_of(beside if beside.exists() else Path("include", header))
-    if other in (None, module):
-        return None
-    mine, theirs = LAYERS.get(module, DECODE_LAYER), LAYERS.get(str(other), DECODE_LAYER)
-    return None if theirs < mine or theirs == mine == DECODE_LAYER else f"{module} may not include {other}"
+def include_fault(path: Path, header: str) -> str | None:
+    mine, theirs = folder_of(str(path)), folder_of(header)
+    if LIBRARY_CALLERS.get(header, mine) != mine:
+        return f"only {LIBRARY_CALLERS[header]} may use {header}"
+    if header.startswith(".") or "/../" in header:
+        return "a header is named by its path from the top, or from include/"
+    if theirs in RANKS and theirs != mine and RANKS[theirs] >= RANKS[mine]:
+        return f"{mine} may not include {theirs}"
+    if os.path.exists(header) and (theirs != mine or path.parts[0] == "include"):
+        return f"{header} is private to {theirs}; move it to include/ if others need it"
+    return None
 
 
-def include_direction(paths: list[Path]) -> str:
-    found = ""
-    for path in paths:
-        if not (module := module_of(path)):
-            continue
-        for number, line in enumerate(path.read_text().splitlines(), 1):
-            match = re.match(r'\s*#\s*include\s*(["<])([^">]+)', line)
-            if match and (fault := include_fault(path, module, match[2], match[1] == '"')):
-                found += f"{path}:{number}: error: {fault} [include direction]\n"
-    return found
+def layer_faults(path: Path) -> Iterator[tuple[int, str]]:
+    if folder_of(str(path)) not in RANKS:
+        yield 1, "its folder has no place in LAYERS"
+        return
+    for number, line in enumerate(path.read_text().splitlines(), 1):
+        match = re.match(r'\s*#\s*include\s*["<]([^">]+)', line)
+        if match and (fault := include_fault(path, match[1])):
+            yield number, fault
+
+
+def layering(paths: list[Path]) -> str:
+    product = [path for path in paths if path.parts[0] not in ("tests", "docs")]
+    return "".join(f"{path}:{number}: error: {fault} [layers]\n"
+                   for path in product for number, fault in layer_faults(path))
 
 
 def is_shell(path: Path) -> bool:
@@ -134,7 +149,7 @@ def checks(files: list[Path]) -> Iterator[Check]:
             yield partial(complaints, *command.split(), *paths)
     if any(path.parts[0] == "report" and path.suffix in (".js", ".ts") for path in files):
         yield partial(complaints, ".build/javascript/lint.sh")
-    yield partial(include_direction, c_files)
+    yield partial(layering, c_files)
     # The largest first, so that no core idles at the end.
     for source in sorted(c_files, key=os.path.getsize, reverse=True):
         if source.suffix != ".c":

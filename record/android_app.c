@@ -1,9 +1,9 @@
 #include "record/android_app.h"
 
+#include "base/command.h"
+#include "base/parse.h"
 #include "base/subprocess.h"
-#include "command.h"
 #include "record/targets.h"
-#include "text/parse.h"
 
 #include <errno.h>
 #include <fcntl.h>

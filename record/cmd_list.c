@@ -1,7 +1,7 @@
-#include "record/event_verbs.h"
+#include "base/escape.h"
 #include "record/events/names.h"
 #include "record/events/trial.h"
-#include "text/escape.h"
+#include "record/verbs.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

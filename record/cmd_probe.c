@@ -1,5 +1,5 @@
-#include "record/event_verbs.h"
 #include "record/events/survey.h"
+#include "record/verbs.h"
 
 struct probe_settings {
     bool json;

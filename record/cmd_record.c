@@ -1,13 +1,14 @@
 /* `eprof record`: a session whose events go to a trace. */
 #include "base/clock.h"
-#include "machine/naming.h"
+#include "base/parse.h"
+#include "decode/machine/naming.h"
+#include "decode/trace/chunk.h"
+#include "decode/trace/file.h"
+#include "decode/trace/writer.h"
 #include "record/android_app.h"
-#include "record/record_verb.h"
-#include "record/signals.h"
-#include "text/parse.h"
-#include "trace/chunk.h"
-#include "trace/file.h"
-#include "trace/writer.h"
+#include "record/cmd_record_summary.h"
+#include "record/session/signals.h"
+#include "record/verbs.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -120,8 +121,12 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
         signals_guard_output(recorder->file.fd);
     TRY(trace_writer_create(&recorder->writer, recorder->file.fd, buffer_string(&recorder->file.path),
                             &session->catalog, error));
-    const struct session_consumer consumer = {trace_writer_sink(recorder->writer), flush, tick,
-                                              recorder->output->is_in_app ? STDIN_FILENO : -1, recorder};
+    const struct live_consumer consumer = {trace_writer_sink(recorder->writer),
+                                           flush,
+                                           tick,
+                                           NULL,
+                                           recorder->output->is_in_app ? STDIN_FILENO : -1,
+                                           recorder};
     TRY(session_attach(session, &consumer, error));
     TRY(session_start(session, error));
     TRY(trace_file_commit(&recorder->file, error));

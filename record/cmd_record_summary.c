@@ -1,8 +1,8 @@
 /* The status line and the closing summary of a recording. */
+#include "record/cmd_record_summary.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "etm/stage.h"
-#include "record/record_verb.h"
+#include "decode/etm/stage.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>

@@ -1,7 +1,7 @@
 #include "base/file.h"
-#include "record/event_verbs.h"
+#include "base/parse.h"
 #include "record/stat/count_run.h"
-#include "text/parse.h"
+#include "record/verbs.h"
 
 #include <errno.h>
 #include <fcntl.h>

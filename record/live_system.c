@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "record/kernel_lookup.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/kernel/symbol_lookup.h"
 
 #include <dirent.h>
 #include <errno.h>

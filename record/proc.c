@@ -1,9 +1,9 @@
 #include "record/proc.h"
 
 #include "base/file.h"
-#include "record/sysfs.h"
+#include "base/parse.h"
+#include "record/events/sysfs.h"
 #include "record/targets.h"
-#include "text/parse.h"
 
 #include <limits.h>
 #include <stdio.h>

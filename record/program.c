@@ -1,7 +1,7 @@
 #include "record/program.h"
 
 #include "base/macros.h"
-#include "elf/symbols.h"
+#include "decode/elf/symbols.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "record/targets.h"
 
 #include "base/file.h"
+#include "base/parse.h"
 #include "record/proc.h"
-#include "text/parse.h"
 
 #include <dirent.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
-#include "report/annotate.h"
+#include "base/parse.h"
+#include "report/annotate/annotate.h"
 #include "report/verbs.h"
-#include "text/parse.h"
 
 #include <unistd.h>
 

@@ -1,5 +1,5 @@
-#include "report/diff.h"
-#include "report/output.h"
+#include "report/diff/diff.h"
+#include "report/export/output.h"
 #include "report/verbs.h"
 
 #include <math.h>

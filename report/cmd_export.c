@@ -1,6 +1,6 @@
-#include "report/export.h"
+#include "base/parse.h"
+#include "report/export/export.h"
 #include "report/verbs.h"
-#include "text/parse.h"
 
 #define FIELD(name) .field = offsetof(struct export_settings, name)
 static const struct option_spec export_options[] = {

@@ -1,5 +1,5 @@
-#include "report/info.h"
 #include "report/verbs.h"
+#include "report/views/info.h"
 
 struct info_settings {
     bool json;

@@ -1,5 +1,5 @@
 #include "report/verbs.h"
-#include "report/views.h"
+#include "report/views/views.h"
 
 enum {
     SUMMARY_THREAD_ROWS = 5,

@@ -1,5 +1,5 @@
-#include "report/script.h"
-#include "report/stream.h"
+#include "report/profile/stream.h"
+#include "report/text/script.h"
 #include "report/verbs.h"
 
 struct script_settings {

@@ -1,5 +1,5 @@
+#include "arch/arm/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 enum {
     ALWAYS = 14,

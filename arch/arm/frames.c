@@ -1,7 +1,7 @@
 #include "arch/frames.h"
 
+#include "arch/arm/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 enum {
     MODE_WINDOW = 16, /* words that vote on an address's instruction set */

@@ -1,5 +1,5 @@
+#include "arch/arm/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 static bool is_wide(uint32_t first_half)
 {

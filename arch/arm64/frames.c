@@ -1,7 +1,7 @@
 #include "arch/frames.h"
 
+#include "arch/arm64/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 enum {
     PERF_VECTOR_GRANULE = 46,

@@ -1,4 +1,4 @@
-#include "instructions.h"
+#include "arch/arm64/instructions.h"
 
 #include "base/macros.h"
 

@@ -1,5 +1,5 @@
+#include "arch/x86_64/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 enum {
     MAX_SIZE = 15,

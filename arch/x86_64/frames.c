@@ -1,7 +1,7 @@
 #include "arch/frames.h"
 
+#include "arch/x86_64/instructions.h"
 #include "base/macros.h"
-#include "instructions.h"
 
 enum {
     NONE = NO_REGISTER,

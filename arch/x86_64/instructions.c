@@ -1,4 +1,4 @@
-#include "instructions.h"
+#include "arch/x86_64/instructions.h"
 
 #include "base/macros.h"
 

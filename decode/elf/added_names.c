@@ -1,6 +1,6 @@
 /* Ranges are classed by size. Each class has buckets at least as wide as its ranges, and a range is listed
  * in the bucket where it starts, so an address can lie only in those of its own bucket and the one before. */
-#include "elf/added_names.h"
+#include "decode/elf/added_names.h"
 
 #include "base/macros.h"
 

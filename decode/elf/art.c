@@ -2,10 +2,10 @@
  * ELF files. The process keeps running while we read, so what was read counts only if the descriptor's
  * sequence lock stood still meanwhile. */
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/jit.h"
-#include "elf/symbol_table.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/jit.h"
+#include "decode/elf/symbol_table.h"
 
 struct process {
     const struct live_system *live;

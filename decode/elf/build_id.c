@@ -1,5 +1,5 @@
 #include "base/macros.h"
-#include "elf/elf_file.h"
+#include "decode/elf/elf_file.h"
 
 enum {
     PERF_BUILD_ID_SIZE = 20

@@ -1,5 +1,5 @@
-#include "elf/symbols.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/symbols.h"
 
 #include <setjmp.h>
 #include <stdio.h>

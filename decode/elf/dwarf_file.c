@@ -1,7 +1,7 @@
-#include "elf/dwarf_file.h"
+#include "decode/elf/dwarf_file.h"
 
 #include "base/macros.h"
-#include "text/parse.h"
+#include "base/parse.h"
 
 static const char *const needed[] = {"info", "abbrev",      "line",   "line_str", "str",
                                      "addr", "str_offsets", "ranges", "rnglists"};

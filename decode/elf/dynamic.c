@@ -1,6 +1,6 @@
 /* Finds the tables of a file whose section headers were removed, as sstrip does on small systems. */
 #include "base/macros.h"
-#include "elf/elf_file.h"
+#include "decode/elf/elf_file.h"
 
 #include <elf.h>
 

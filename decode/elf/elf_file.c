@@ -1,8 +1,8 @@
-#include "elf/elf_file.h"
+#include "decode/elf/elf_file.h"
 
 #include "base/macros.h"
 #include "base/map.h"
-#include "text/parse.h"
+#include "base/parse.h"
 
 static const struct {
     const char *name;

@@ -1,6 +1,6 @@
 /* Compressed sections. */
 #include "base/macros.h"
-#include "elf/elf_file.h"
+#include "decode/elf/elf_file.h"
 
 #define ZLIB_CONST
 #include <elf.h>

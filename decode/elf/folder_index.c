@@ -1,10 +1,10 @@
-#include "elf/folder_index.h"
+#include "decode/elf/folder_index.h"
 
 #include "base/arena.h"
 #include "base/buffer.h"
 #include "base/map.h"
+#include "base/parse.h"
 #include "base/vec.h"
-#include "text/parse.h"
 
 #include <dirent.h>
 

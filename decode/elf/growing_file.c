@@ -1,8 +1,8 @@
-#include "elf/growing_file.h"
+#include "decode/elf/growing_file.h"
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/image_state.h"
+#include "decode/elf/image_state.h"
 
 #include <unistd.h>
 

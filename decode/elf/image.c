@@ -1,9 +1,9 @@
 /* An image's code, addresses and unwind tables. Nothing here reads a symbol. */
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/jit.h"
-#include "elf/symbol_table.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/jit.h"
+#include "decode/elf/symbol_table.h"
 
 static void free_mini_debug_info(struct mini_debug_info *mini)
 {

@@ -1,12 +1,12 @@
 /* Interning, and which image a mapping means. */
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/folder_index.h"
-#include "elf/image_state.h"
-#include "elf/jit.h"
-#include "elf/kernel_names.h"
-#include "elf/zip.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/folder_index.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/jit.h"
+#include "decode/elf/kernel_names.h"
+#include "decode/elf/zip.h"
 
 #include <limits.h>
 #include <stdio.h>

@@ -1,10 +1,10 @@
-#include "elf/jit.h"
+#include "decode/elf/jit.h"
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/growing_file.h"
-#include "elf/image_state.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/growing_file.h"
+#include "decode/elf/image_state.h"
 
 #include <inttypes.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /* The running kernel and its modules, as images. */
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/kernel_names.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/kernel_names.h"
 
 #include <limits.h>
 #include <stdio.h>

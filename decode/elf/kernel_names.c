@@ -1,10 +1,10 @@
-#include "elf/kernel_names.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/elf/kernel_names.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/symbol_table.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/symbol_table.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,11 +1,11 @@
-#include "elf/lines.h"
+#include "decode/elf/lines.h"
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/dwarf_file.h"
-#include "elf/image_state.h"
-#include "elf/range_index.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/dwarf_file.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/range_index.h"
 
 #include <dwarf.h>
 #include <limits.h>

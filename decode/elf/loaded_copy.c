@@ -1,7 +1,7 @@
 /* Rebuilds a library from a process's memory, for a user who cannot open the file after an upgrade deleted
  * it. The loaded segments hold the code, the unwind tables and the exported names. */
 #include "base/macros.h"
-#include "elf/search.h"
+#include "decode/elf/search.h"
 
 #include <sys/mman.h>
 

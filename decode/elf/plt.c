@@ -2,7 +2,7 @@
  * Counting entries instead goes wrong with BTI, pointer authentication, IBT, Thumb stubs and ifuncs. */
 #include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
 #include "base/map.h"
-#include "elf/symbol_table.h"
+#include "decode/elf/symbol_table.h"
 
 #include <elf.h>
 

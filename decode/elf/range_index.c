@@ -1,4 +1,4 @@
-#include "elf/range_index.h"
+#include "decode/elf/range_index.h"
 
 #include "base/macros.h"
 

@@ -1,7 +1,7 @@
-#include "elf/search.h"
+#include "decode/elf/search.h"
 
 #include "base/file.h"
-#include "elf/zip.h"
+#include "decode/elf/zip.h"
 
 #include <limits.h>
 #include <stdio.h>

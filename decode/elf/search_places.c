@@ -1,9 +1,9 @@
 /* Where an image's files may be. docs/symbols.md lists the same places in the same order. */
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/folder_index.h"
-#include "elf/search.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/folder_index.h"
+#include "decode/elf/search.h"
 
 #include <limits.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
-#include "elf/symbol_table.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/elf/symbol_table.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
-#include "text/parse.h"
+#include "base/parse.h"
 
 #define THUMB_BIT BIT(0)
 

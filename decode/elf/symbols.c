@@ -1,11 +1,11 @@
 /* Chooses among an image's sources of names. */
-#include "elf/symbols.h"
+#include "decode/elf/symbols.h"
 
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/jit.h"
-#include "elf/kernel_names.h"
-#include "elf/symbol_table.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/jit.h"
+#include "decode/elf/kernel_names.h"
+#include "decode/elf/symbol_table.h"
 
 static bool add_file_symbols(struct symbol_table *table, struct image *image)
 {

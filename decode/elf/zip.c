@@ -1,4 +1,4 @@
-#include "elf/zip.h"
+#include "decode/elf/zip.h"
 
 #include "base/macros.h"
 

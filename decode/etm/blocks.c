@@ -1,4 +1,4 @@
-#include "etm/blocks.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/etm/blocks.h" /* HOT FILE: the build compiles it for speed. */
 
 /* Reads instructions in order, across the seams between regions. */
 struct walk {

@@ -1,6 +1,6 @@
-#include "etm/call_stack.h"
+#include "decode/etm/call_stack.h"
 
-#include "machine/naming.h"
+#include "decode/machine/naming.h"
 
 enum {
     /* The kernel steps back to restart a system call, and on after it has emulated an instruction. */

@@ -1,4 +1,4 @@
-#include "etm/clock.h"
+#include "decode/etm/clock.h"
 
 void etm_clock_anchor(struct etm_clock *clock, struct etm_anchor anchor)
 {

@@ -1,4 +1,4 @@
-#include "etm/code.h"
+#include "decode/etm/code.h"
 
 #include "base/file.h"
 #include "base/macros.h"

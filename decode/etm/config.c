@@ -1,4 +1,4 @@
-#include "etm/config.h"
+#include "decode/etm/config.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "etm/counts.h"
+#include "decode/etm/counts.h"
 
 #include "base/buffer.h"
 

@@ -1,4 +1,4 @@
-#include "etm/decoder.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/etm/decoder.h" /* HOT FILE: the build compiles it for speed. */
 
 void etm_decoder_init(struct etm_decoder *decoder, const struct etm_config *config, struct etm_engine *engine,
                       struct etm_memory memory, struct etm_output output, struct etm_totals *totals)

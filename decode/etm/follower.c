@@ -1,4 +1,4 @@
-#include "etm/follower.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/etm/follower.h" /* HOT FILE: the build compiles it for speed. */
 
 /* An M-profile core gives this address for an exception that follows another with no code between. */
 #define TAIL_CHAIN_ADDRESS UINT64_C(0xfffffffe)

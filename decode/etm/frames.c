@@ -1,4 +1,4 @@
-#include "etm/frames.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/etm/frames.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

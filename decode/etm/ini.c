@@ -1,8 +1,8 @@
-#include "etm/ini.h"
+#include "decode/etm/ini.h"
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "text/parse.h"
+#include "base/parse.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "etm/merge.h"
+#include "decode/etm/merge.h"
 
 enum {
     MAX_SEGMENT_SIZE = 16384 /* so that streams without timestamps take turns too */

@@ -1,4 +1,4 @@
-#include "etm/packets.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/etm/packets.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
     SYNC_END = 0x80,

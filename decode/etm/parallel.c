@@ -1,4 +1,4 @@
-#include "etm/parallel.h"
+#include "decode/etm/parallel.h"
 
 #include <stdatomic.h>
 

@@ -1,4 +1,4 @@
-#include "etm/recording.h"
+#include "decode/etm/recording.h"
 
 void etm_recording_init(struct etm_recording *recording, struct catalog *catalog)
 {

@@ -1,9 +1,9 @@
-#include "etm/session.h"
+#include "decode/etm/session.h"
 
-#include "etm/merge.h"
-#include "etm/parallel.h"
-#include "etm/snapshot.h"
-#include "etm/summary.h"
+#include "decode/etm/merge.h"
+#include "decode/etm/parallel.h"
+#include "decode/etm/snapshot.h"
+#include "decode/etm/summary.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
-#include "etm/snapshot.h"
+#include "decode/etm/snapshot.h"
 
 #include "base/file.h"
-#include "etm/ini.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/etm/ini.h"
 
 #include <dirent.h>
 #include <stdio.h>

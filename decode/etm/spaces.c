@@ -1,4 +1,4 @@
-#include "etm/spaces.h"
+#include "decode/etm/spaces.h"
 
 static const struct address_space *mappings_of(const struct etm_spaces *spaces, uint32_t space)
 {

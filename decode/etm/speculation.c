@@ -1,4 +1,4 @@
-#include "etm/speculation.h"
+#include "decode/etm/speculation.h"
 
 /* How many of the architecture's P0 elements, the unit of commits and cancels, a packet stands for. */
 static uint32_t weight_of(const struct etm_config *config, const struct etm_packet *packet)

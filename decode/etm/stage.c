@@ -1,8 +1,8 @@
-#include "etm/stage.h"
+#include "decode/etm/stage.h"
 
-#include "etm/calls.h"
-#include "etm/counts.h"
-#include "machine/naming.h"
+#include "decode/etm/calls.h"
+#include "decode/etm/counts.h"
+#include "decode/machine/naming.h"
 
 struct etm_stage {
     struct catalog *catalog;

@@ -1,4 +1,4 @@
-#include "etm/streams.h"
+#include "decode/etm/streams.h"
 
 #include "base/file.h"
 

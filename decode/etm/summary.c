@@ -1,4 +1,4 @@
-#include "etm/summary.h"
+#include "decode/etm/summary.h"
 
 #include "base/buffer.h"
 

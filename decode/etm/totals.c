@@ -1,4 +1,4 @@
-#include "etm/totals.h"
+#include "decode/etm/totals.h"
 
 void etm_totals_add_gap(struct etm_totals *totals, const struct etm_gap *gap)
 {

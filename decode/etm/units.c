@@ -1,4 +1,4 @@
-#include "etm/units.h"
+#include "decode/etm/units.h"
 
 #include "base/macros.h"
 

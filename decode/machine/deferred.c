@@ -1,5 +1,5 @@
 /* Samples whose user chain the kernel delivers later, when the thread returns to user space. */
-#include "machine_state.h"
+#include "decode/machine/machine_state.h"
 
 /* Past either bound, all that waits is given up. */
 enum {

@@ -1,5 +1,5 @@
 /* The machine's life, its streams, and the routing of records. */
-#include "machine_state.h"
+#include "decode/machine/machine_state.h"
 
 struct machine *machine_create(const struct machine_config *config)
 {

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "machine/machine.h"
-#include "machine/stack_builder.h"
+#include "decode/machine/machine.h"
+#include "decode/machine/stack_builder.h"
 
 struct stream {
     struct stream_config config; /* without its strings */

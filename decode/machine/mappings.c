@@ -1,6 +1,6 @@
 /* Entering mappings, the kernel's and the processes', under their images. */
-#include "machine_state.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/machine/machine_state.h"
 
 enum {
     SMALLEST_PAGE = 4096

@@ -1,7 +1,7 @@
-#include "machine/naming.h"
+#include "decode/machine/naming.h"
 
-#include "elf/symbols.h"
-#include "unwind/unwind.h"
+#include "decode/elf/symbols.h"
+#include "decode/unwind/unwind.h"
 
 function_id catalog_function_at(struct catalog *catalog, const struct frame *frame)
 {

@@ -1,5 +1,5 @@
 /* Blocked time: from a thread's leaving the CPU to its return, under the stack that it left with. */
-#include "machine_state.h"
+#include "decode/machine/machine_state.h"
 
 static bool begin(const struct machine *machine, struct task *task, const struct record_origin *origin)
 {

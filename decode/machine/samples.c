@@ -1,6 +1,6 @@
 /* From a parsed sample to a sample event: its stack, its branches and its other details. */
-#include "elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
-#include "machine_state.h"
+#include "decode/elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/machine/machine_state.h"
 
 enum {
     WORD = sizeof(uint64_t),

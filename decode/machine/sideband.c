@@ -1,7 +1,7 @@
 /* The records that are not samples. Each reader parses its payload and checks the cursor before it acts. */
-#include "elf/symbols.h"
-#include "machine_state.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/symbols.h"
+#include "decode/machine/machine_state.h"
 
 enum {
 

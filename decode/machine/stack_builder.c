@@ -1,6 +1,6 @@
-#include "machine/stack_builder.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/machine/stack_builder.h" /* HOT FILE: the build compiles it for speed. */
 
-#include "machine/naming.h"
+#include "decode/machine/naming.h"
 
 static inline struct frame unnamed_frame(const struct mapping *mapping, uint64_t address, bool is_return,
                                          bool is_kernel)

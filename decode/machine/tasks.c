@@ -1,4 +1,4 @@
-#include "machine/tasks.h"
+#include "decode/machine/tasks.h"
 
 #include <stdio.h>
 

@@ -1,5 +1,5 @@
 /* The chunk that describes the recording: its facts and event types. */
-#include "coding.h"
+#include "decode/trace/coding.h"
 
 enum {
     ABOUT_FACTS,

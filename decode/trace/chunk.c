@@ -1,4 +1,4 @@
-#include "trace/chunk.h"
+#include "decode/trace/chunk.h"
 
 #include "base/macros.h"
 

@@ -2,8 +2,8 @@
  * An encoder's failures show in the columns or the catalog, and a decoder's in the cursors or the catalog. */
 #pragma once
 
-#include "machine/event.h"
-#include "trace/chunk.h"
+#include "decode/model/event.h"
+#include "decode/trace/chunk.h"
 
 static inline void put_signed(struct buffer *out, uint64_t difference)
 {

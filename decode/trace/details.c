@@ -1,5 +1,5 @@
 /* The optional parts of a sample: a mask of those that are present, then each in the order of its bit. */
-#include "coding.h"
+#include "decode/trace/coding.h"
 
 enum detail_part {
     PART_FIELDS = 1 << 0,

@@ -1,5 +1,5 @@
 /* The chunk that holds events. */
-#include "coding.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/trace/coding.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
     KIND_IS_OTHER = 1,

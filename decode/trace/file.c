@@ -1,4 +1,4 @@
-#include "trace/file.h"
+#include "decode/trace/file.h"
 
 #include <errno.h>
 #include <fcntl.h>

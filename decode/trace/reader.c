@@ -1,6 +1,6 @@
-#include "trace/reader.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/trace/reader.h" /* HOT FILE: the build compiles it for speed. */
 
-#include "coding.h"
+#include "decode/trace/coding.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 /* The chunk that defines images, strings, threads, functions, frames and stacks. */
-#include "coding.h"
-#include "elf/symbols.h"
-#include "machine/naming.h"
+#include "decode/elf/symbols.h"
+#include "decode/machine/naming.h"
+#include "decode/trace/coding.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,7 +1,7 @@
-#include "trace/writer.h"
+#include "decode/trace/writer.h"
 
 #include "base/file.h"
-#include "coding.h"
+#include "decode/trace/coding.h"
 
 #include <errno.h>
 

@@ -1,8 +1,8 @@
 /* The two searches through a function's branches: forward to its end, and from its start. */
-#include "unwind/analysis.h"
+#include "decode/unwind/analysis.h"
 
 #include "base/macros.h"
-#include "symbolic.h"
+#include "decode/unwind/symbolic.h"
 
 enum {
     MAX_PENDING_PATHS = 24,

@@ -1,6 +1,6 @@
 /* The DWARF stack machine, without the operations that CFI may not use. */
 #include "base/macros.h"
-#include "unwind/cfi.h"
+#include "decode/unwind/cfi.h"
 
 #include <dwarf.h>
 

@@ -1,6 +1,6 @@
 /* Runs an FDE's instructions up to an address. */
 #include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
-#include "unwind/cfi.h"
+#include "decode/unwind/cfi.h"
 
 #include <dwarf.h>
 

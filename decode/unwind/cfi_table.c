@@ -1,6 +1,6 @@
 /* Finding the FDE of an address. */
 #include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
-#include "unwind/cfi.h"
+#include "decode/unwind/cfi.h"
 
 #include <dwarf.h>
 

@@ -1,6 +1,6 @@
 /* The kernel's frame-pointer chain. It belongs to the same instant as the registers and the stack copy, but
  * it silently skips every function that keeps no frame record, so each of its frames is checked. */
-#include "walk.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/unwind/walk.h" /* HOT FILE: the build compiles it for speed. */
 
 static size_t chain_length(const struct walk *walk)
 {

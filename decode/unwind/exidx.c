@@ -1,4 +1,4 @@
-#include "unwind/exidx.h"
+#include "decode/unwind/exidx.h"
 
 #include "base/macros.h"
 

@@ -1,6 +1,6 @@
 /* Short runs of code that the unwinder must recognise. */
-#include "symbolic.h"
-#include "unwind/analysis.h"
+#include "decode/unwind/analysis.h"
+#include "decode/unwind/symbolic.h"
 
 enum {
     SHORT_RUN = 16, /* instructions */

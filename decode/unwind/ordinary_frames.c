@@ -1,5 +1,5 @@
 /* The hot path: most frames have a cached rule from tables, and all that they saved is in the stack copy. */
-#include "walk.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/unwind/walk.h" /* HOT FILE: the build compiles it for speed. */
 
 static inline uint64_t saved_word(struct bytes saved, size_t slot, size_t word_size)
 {

@@ -1,4 +1,4 @@
-#include "rule_cache.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/unwind/rule_cache.h" /* HOT FILE: the build compiles it for speed. */
 
 static struct recovery recovery_for_slot(const struct frame_abi *abi, const struct row *row, unsigned index)
 {

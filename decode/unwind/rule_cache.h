@@ -3,7 +3,7 @@
 
 #include "base/macros.h"
 #include "base/map.h"
-#include "site.h"
+#include "decode/unwind/site.h"
 
 enum {
     RULE_CACHE_SET_BITS = 13,

@@ -1,8 +1,8 @@
-#include "site.h"
+#include "decode/unwind/site.h"
 
 #include "base/macros.h"
-#include "tables.h"
-#include "unwind/analysis.h"
+#include "decode/unwind/analysis.h"
+#include "decode/unwind/tables.h"
 
 enum {
     LIVE_BYTES_BEFORE = 1024, /* what we read of code that has no file */

@@ -2,8 +2,8 @@
  * cache. */
 #pragma once
 
-#include "unwind/row.h"
-#include "unwind/unwind.h"
+#include "decode/unwind/row.h"
+#include "decode/unwind/unwind.h"
 
 struct site {
     const struct frame_abi *abi;

@@ -1,6 +1,6 @@
 /* From one frame's registers to its caller's. */
-#include "unwind/cfi.h" /* HOT FILE: the build compiles it for speed. */
-#include "walk.h"
+#include "decode/unwind/cfi.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/unwind/walk.h"
 
 enum {
     THUMB_FLAG = 0x20

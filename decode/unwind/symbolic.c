@@ -1,4 +1,4 @@
-#include "symbolic.h"
+#include "decode/unwind/symbolic.h"
 
 #include "base/macros.h"
 

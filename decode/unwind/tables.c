@@ -1,9 +1,9 @@
-#include "tables.h"
+#include "decode/unwind/tables.h"
 
 #include "base/macros.h"
-#include "unwind/cfi.h"
-#include "unwind/exidx.h"
-#include "unwind/unwind.h"
+#include "decode/unwind/cfi.h"
+#include "decode/unwind/exidx.h"
+#include "decode/unwind/unwind.h"
 
 static const enum image_table cfi_sources[] = {TABLE_EH_FRAME, TABLE_DEBUG_FRAME, TABLE_MINI_DEBUG_FRAME,
                                                TABLE_MINI_EH_FRAME};

@@ -2,8 +2,8 @@
  * .eh_frame, .debug_frame, the same two from MiniDebugInfo, then the least exact, .ARM.exidx. */
 #pragma once
 
-#include "elf/image.h"
-#include "unwind/row.h"
+#include "decode/elf/image.h"
+#include "decode/unwind/row.h"
 
 /* STATUS_NOT_FOUND when no table covers the address, which is the ELF file's own. `row` may be NULL. */
 enum status tables_find(struct image *image, const struct frame_abi *abi, uint64_t address,

@@ -1,5 +1,5 @@
 /* The loop: each frame is stepped by the best source that covers it. */
-#include "walk.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/unwind/walk.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
     WALKS_PER_JIT_EPOCH = 1024,

@@ -2,7 +2,7 @@
  * ways to step (step.c) and the join to the kernel's chain (chain.c). */
 #pragma once
 
-#include "rule_cache.h"
+#include "decode/unwind/rule_cache.h"
 
 enum {
     MEMORY_WINDOW_BYTES = 4096, /* read at once from a stopped thread */

@@ -1,12 +1,12 @@
-/* The verbs that read traces. */
+/* The verbs that run on the host, and the view of `top`. */
 #pragma once
 
-#include "command.h"
+#include "base/command.h"
+#include "decode/model/live.h"
 
-extern const struct verb info_verb;
-extern const struct verb report_verb;
-extern const struct verb script_verb;
-extern const struct verb annotate_verb;
-extern const struct verb diff_verb;
-extern const struct verb export_verb;
-extern const struct verb etm_verb;
+extern const struct verb info_verb, report_verb, script_verb, annotate_verb, diff_verb, export_verb, etm_verb,
+    adb_verb;
+
+/* Shows the hottest functions of the last few seconds. On a terminal the view redraws in place and takes
+ * keys; anywhere else it prints one plain table at each flush. Only one view may be open at a time. */
+live_consumer_opener top_open;

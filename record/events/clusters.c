@@ -1,4 +1,4 @@
-#include "record/event_spec.h"
+#include "record/events/spec.h"
 
 #include <inttypes.h>
 

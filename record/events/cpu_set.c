@@ -1,6 +1,6 @@
-#include "record/event_spec.h"
-#include "record/sysfs.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/spec.h"
+#include "record/events/sysfs.h"
 
 #include <unistd.h>
 

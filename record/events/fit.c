@@ -1,8 +1,8 @@
 /* Fitting events to a kernel. An event that the kernel refuses makes one concession after another until it
  * opens, and then takes back each that it turns out not to need. */
+#include "base/parse.h"
+#include "record/events/permissions.h"
 #include "record/events/trial.h"
-#include "record/permissions.h"
-#include "text/parse.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-#include "record/kernel.h"
+#include "record/events/kernel.h"
 
 #include <errno.h>
 #include <sys/syscall.h>

@@ -1,6 +1,6 @@
 #include "record/events/names.h"
 
-#include "text/parse.h"
+#include "base/parse.h"
 
 #include <stdio.h>
 #include <strings.h>

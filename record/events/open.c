@@ -1,5 +1,5 @@
+#include "record/events/kernel.h"
 #include "record/events/trial.h"
-#include "record/kernel.h"
 
 #include <errno.h>
 #include <sys/resource.h>

@@ -1,8 +1,8 @@
-#include "record/permissions.h"
+#include "record/events/permissions.h"
 
-#include "record/event_spec.h"
-#include "record/kernel.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/kernel.h"
+#include "record/events/spec.h"
 
 #include <errno.h>
 #include <inttypes.h>

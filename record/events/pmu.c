@@ -1,7 +1,7 @@
-#include "record/pmu.h"
+#include "record/events/pmu.h"
 
-#include "record/event_spec.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/spec.h"
 
 #include <inttypes.h>
 

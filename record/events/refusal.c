@@ -1,6 +1,6 @@
 /* perf_event_open has a dozen errnos for a hundred causes. This finds the cause. */
+#include "record/events/permissions.h"
 #include "record/events/trial.h"
-#include "record/permissions.h"
 
 #include <errno.h>
 #include <sys/resource.h>

@@ -1,6 +1,6 @@
-#include "record/sample_options.h"
+#include "record/events/sample_options.h"
 
-#include "text/parse.h"
+#include "base/parse.h"
 
 #include <stdio.h>
 #include <strings.h>

@@ -1,8 +1,8 @@
 #include "record/events/sheet.h"
 
-#include "record/event_spec.h"
-#include "text/escape.h"
-#include "text/parse.h"
+#include "base/escape.h"
+#include "base/parse.h"
+#include "record/events/spec.h"
 
 #include <inttypes.h>
 

@@ -1,9 +1,9 @@
+#include "base/parse.h"
 #include "base/subprocess.h"
+#include "record/events/kernel.h"
+#include "record/events/permissions.h"
 #include "record/events/survey.h"
 #include "record/events/trial.h"
-#include "record/kernel.h"
-#include "record/permissions.h"
-#include "text/parse.h"
 
 #include <stdio.h>
 #include <sys/resource.h>

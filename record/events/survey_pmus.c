@@ -1,6 +1,6 @@
+#include "record/events/sample_options.h"
 #include "record/events/survey.h"
 #include "record/events/trial.h"
-#include "record/sample_options.h"
 
 #include <stdio.h>
 #include <time.h>

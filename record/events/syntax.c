@@ -3,9 +3,9 @@
  *     list  = item {"," item}
  *     item  = event | "{" event {"," event} "}" [":" modifiers]
  *     event = (NAME | PMU | SYSTEM ":" TRACEPOINT | breakpoint | probe) ["/" terms "/"] [[":"] modifiers] */
+#include "base/parse.h"
 #include "record/events/names.h"
 #include "record/events/parser.h"
-#include "text/parse.h"
 
 #include <ctype.h>
 

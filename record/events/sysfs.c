@@ -1,8 +1,8 @@
-#include "record/sysfs.h"
+#include "record/events/sysfs.h"
 
 #include "base/file.h"
-#include "record/kernel.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/kernel.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 /* Events that PMUs count: by name, or as PMU/term=value,.../. */
+#include "base/parse.h"
 #include "record/events/names.h"
 #include "record/events/parser.h"
-#include "text/parse.h"
 
 #include <ctype.h>
 #include <fnmatch.h>

@@ -1,8 +1,8 @@
 /* Events that fire at a place: tracepoints, breakpoints, kprobes and uprobes. Each samples every hit. */
+#include "base/parse.h"
 #include "record/events/names.h"
 #include "record/events/parser.h"
 #include "record/program.h"
-#include "text/parse.h"
 
 #include <ctype.h>
 #include <errno.h>

@@ -1,10 +1,10 @@
 #include "record/hardware/address_filter.h"
 
 #include "base/file.h"
-#include "elf/symbols.h"
-#include "perf/abi.h"
+#include "base/parse.h"
+#include "decode/elf/symbols.h"
+#include "decode/kernel/abi.h"
 #include "record/program.h"
-#include "text/parse.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/file.h"
-#include "etm/counts.h"
-#include "etm/session.h"
-#include "machine/naming.h"
+#include "decode/etm/counts.h"
+#include "decode/etm/session.h"
+#include "decode/machine/naming.h"
 #include "record/live_system.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
 #include "record/hardware/coresight.h"
 
-#include "etm/units.h"
+#include "base/parse.h"
+#include "decode/etm/units.h"
 #include "record/events/trial.h"
 #include "record/hardware/aux_buffers.h"
-#include "text/parse.h"
 
 #include <unistd.h>
 

@@ -1,8 +1,8 @@
 #include "record/hardware/hardware_trace.h"
 
 #include "base/clock.h"
-#include "etm/stage.h"
-#include "perf/spe.h"
+#include "decode/etm/stage.h"
+#include "decode/spe/stage.h"
 #include "record/hardware/address_filter.h"
 #include "record/hardware/code_keeper.h"
 #include "record/hardware/coresight.h"

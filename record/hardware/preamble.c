@@ -1,9 +1,9 @@
 #include "record/hardware/preamble.h"
 
 #include "base/clock.h"
-#include "perf/counter_clock.h"
+#include "base/parse.h"
+#include "decode/kernel/counter_clock.h"
 #include "record/hardware/coresight.h"
-#include "text/parse.h"
 
 void preamble_store_clock(struct catalog *catalog)
 {

@@ -1,9 +1,9 @@
 #include "record/hardware/snapshots.h"
 
 #include "base/clock.h"
+#include "base/parse.h"
 #include "record/program.h"
-#include "record/tracee.h"
-#include "text/parse.h"
+#include "record/sampler/tracee.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
-#include "record/cpu_rings.h"
+#include "record/sampler/cpu_rings.h"
 
-#include "record/permissions.h"
+#include "record/events/permissions.h"
 
 #include <errno.h>
 #include <unistd.h>

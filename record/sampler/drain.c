@@ -1,4 +1,4 @@
-#include "record/drain.h" /* HOT FILE: the build compiles it for speed. */
+#include "record/sampler/drain.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/clock.h"
 

@@ -1,8 +1,8 @@
-#include "record/event_plan.h"
+#include "record/sampler/event_plan.h"
 
+#include "record/events/permissions.h"
+#include "record/events/sample_options.h"
 #include "record/hardware/aux_plan.h"
-#include "record/permissions.h"
-#include "record/sample_options.h"
 
 #include <time.h>
 #include <unistd.h>

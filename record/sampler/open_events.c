@@ -1,4 +1,4 @@
-#include "record/open_events.h"
+#include "record/sampler/open_events.h"
 
 #include "record/events/trial.h"
 

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "record/hardware/hardware_trace.h"
 #include "record/proc.h"
-#include "record/sampler.h"
+#include "record/sampler/sampler.h"
 
 #include <errno.h>
 

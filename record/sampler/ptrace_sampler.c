@@ -1,9 +1,9 @@
 /* Sampling by stopping threads with ptrace, which reads a stack of any depth and needs no perf events. */
 #include "base/clock.h"
 #include "record/proc.h"
-#include "record/sampler.h"
-#include "record/tracee.h"
-#include "record/tracer.h"
+#include "record/sampler/sampler.h"
+#include "record/sampler/tracee.h"
+#include "record/sampler/tracer.h"
 
 #include <errno.h>
 #include <sys/timerfd.h>

@@ -1,4 +1,4 @@
-#include "record/ring.h" /* HOT FILE: the build compiles it for speed. */
+#include "record/sampler/ring.h" /* HOT FILE: the build compiles it for speed. */
 
 #include <errno.h>
 #include <stdatomic.h>

@@ -1,9 +1,9 @@
-#include "record/tracee.h"
+#include "record/sampler/tracee.h"
 
 #include "base/clock.h"
+#include "base/parse.h"
+#include "record/events/sysfs.h"
 #include "record/live_system.h"
-#include "record/sysfs.h"
-#include "text/parse.h"
 
 #include <elf.h>
 #include <sys/ptrace.h>

@@ -1,8 +1,8 @@
-#include "record/tracer.h"
+#include "record/sampler/tracer.h"
 
 #include "base/clock.h"
+#include "record/events/sysfs.h"
 #include "record/proc.h"
-#include "record/sysfs.h"
 
 #include <errno.h>
 #include <fcntl.h>

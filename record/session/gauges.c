@@ -1,7 +1,7 @@
-#include "record/gauges.h"
+#include "record/session/gauges.h"
 
-#include "record/sysfs.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/sysfs.h"
 
 #include <stdio.h>
 

@@ -1,10 +1,10 @@
 /* Setting a recording up, and taking it down. */
-#include "record/session.h"
+#include "record/session/session.h"
 
 #include "base/clock.h"
 #include "record/live_system.h"
 #include "record/proc.h"
-#include "record/signals.h"
+#include "record/session/signals.h"
 
 #include <errno.h>
 #include <poll.h>
@@ -126,8 +126,7 @@ static enum status open_sampler(struct session *session, struct error *error)
     return STATUS_OK;
 }
 
-enum status session_attach(struct session *session, const struct session_consumer *consumer,
-                           struct error *error)
+enum status session_attach(struct session *session, const struct live_consumer *consumer, struct error *error)
 {
     session->consumer = *consumer;
     const struct machine_config config = {

@@ -1,7 +1,7 @@
 /* A recording while it runs. */
 #include "base/clock.h"
-#include "record/session.h"
-#include "record/signals.h"
+#include "record/session/session.h"
+#include "record/session/signals.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -105,7 +105,7 @@ static enum status tick(struct session *session, struct schedule *schedule, uint
     schedule->tick = now + TICK_MS * NS_PER_MS;
     if (session->plan.scope == SCOPE_TARGETS && !targets_any_alive(&session->plan.targets))
         return end_with(session, SIGTERM, true);
-    const struct session_consumer *consumer = &session->consumer;
+    const struct live_consumer *consumer = &session->consumer;
     const enum status status = consumer->tick ? consumer->tick(consumer->context, error) : STATUS_OK;
     return status == STATUS_END ? end_with(session, SIGTERM, true) : status;
 }

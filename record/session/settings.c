@@ -1,6 +1,6 @@
-#include "record/settings.h"
+#include "record/session/settings.h"
 
-#include "text/parse.h"
+#include "base/parse.h"
 
 #include <unistd.h>
 

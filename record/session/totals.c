@@ -1,4 +1,4 @@
-#include "record/totals.h"
+#include "record/session/totals.h"
 
 static bool add_cut(struct totals *totals, const struct catalog *catalog, const struct stack *stack)
 {

@@ -1,5 +1,5 @@
+#include "base/escape.h"
 #include "record/stat/tally.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 

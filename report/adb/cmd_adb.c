@@ -1,10 +1,10 @@
 #include "base/clock.h"
+#include "base/parse.h"
 #include "base/subprocess.h"
-#include "machine/source.h"
-#include "report/adb_verb.h"
-#include "report/device.h"
-#include "text/parse.h"
-#include "trace/file.h"
+#include "decode/input/input.h"
+#include "decode/trace/file.h"
+#include "report/adb/device.h"
+#include "report/verbs.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -128,7 +128,8 @@ static enum status pull_binaries(struct job *job, struct error *error)
 }
 
 /* `words` starts with a reading verb, and gets the files to look in and the trace. */
-static enum status run_reader(struct job *job, const char *const *first_words, struct error *error)
+static enum status run_reader(struct job *job, const struct verb *verb, const char *const *first_words,
+                              struct error *error)
 {
     const struct settings *settings = job->settings;
     const char *symfs = settings->symfs ? settings->symfs : settings->pull_root;
@@ -141,7 +142,7 @@ static enum status run_reader(struct job *job, const char *const *first_words, s
     VEC_EACH (folder, &settings->debug_dirs)
         has_memory &= VEC_PUSH(&words, "--debug-dir") && VEC_PUSH(&words, *folder);
     has_memory &= VEC_PUSH(&words, buffer_string(&job->file.path)) && VEC_PUSH(&words, NULL);
-    const enum status status = has_memory ? command_run(words.items, error) : FAIL_NO_MEMORY(error);
+    const enum status status = has_memory ? command_run(verb, words.items, error) : FAIL_NO_MEMORY(error);
     VEC_FREE(&words);
     return status;
 }
@@ -156,8 +157,9 @@ static enum status present(struct job *job, struct error *error)
     if (job->settings->pull_root)
         TRY(pull_binaries(job, error));
     /* The page comes first, since a pager or `head` may end the report early. */
-    TRY(run_reader(job, (const char *const[]){"export", "--format", "html", "-o", page, NULL}, error));
-    TRY(run_reader(job, (const char *const[]){"report", NULL}, error));
+    TRY(run_reader(job, &export_verb, (const char *const[]){"export", "--format", "html", "-o", page, NULL},
+                   error));
+    TRY(run_reader(job, &report_verb, (const char *const[]){"report", NULL}, error));
     fflush(stdout);
     say("the trace is %s; for the flame graph, open %s", trace, page);
     return STATUS_OK;

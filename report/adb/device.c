@@ -1,9 +1,9 @@
-#include "report/device.h"
+#include "report/adb/device.h"
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "base/parse.h"
 #include "base/subprocess.h"
-#include "text/parse.h"
 
 #include <errno.h>
 #include <limits.h>

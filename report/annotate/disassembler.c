@@ -1,8 +1,8 @@
-#include "report/disassembler.h"
+#include "report/annotate/disassembler.h"
 
 #include "base/macros.h"
+#include "base/parse.h"
 #include "base/subprocess.h"
-#include "text/parse.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,4 +1,4 @@
-#include "report/annotate.h"
+#include "report/annotate/annotate.h"
 
 static uint64_t name_hash(const struct label *label)
 {

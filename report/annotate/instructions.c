@@ -1,7 +1,7 @@
 #include "base/file.h"
-#include "elf/lines.h"
-#include "report/annotate.h"
-#include "report/disassembler.h"
+#include "decode/elf/lines.h"
+#include "report/annotate/annotate.h"
+#include "report/annotate/disassembler.h"
 
 #include <inttypes.h>
 

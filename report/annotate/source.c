@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "report/annotate.h"
+#include "report/annotate/annotate.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "report/change.h"
+#include "report/diff/change.h"
 
 #include "base/macros.h"
 

@@ -1,5 +1,5 @@
-#include "report/diff.h"
-#include "report/flame_svg.h"
+#include "report/diff/diff.h"
+#include "report/export/flame_svg.h"
 
 #include <math.h>
 

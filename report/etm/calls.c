@@ -1,9 +1,9 @@
 /* `eprof etm calls`: a table of each function's calls, or every call in order. */
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "etm/calls.h"
-#include "report/labels.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "decode/etm/calls.h"
+#include "report/profile/labels.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "etm/parallel.h"
+#include "decode/etm/parallel.h"
 #include "report/verbs.h"
 
 #define FIELD(name) .field = offsetof(struct etm_settings, name)

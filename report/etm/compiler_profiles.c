@@ -1,8 +1,8 @@
 /* Range and branch counts for AutoFDO and BOLT, in simpleperf's text forms, and for llvm-profgen. */
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "report/export.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "report/export/export.h"
 
 #include <fnmatch.h>
 #include <inttypes.h>

@@ -1,10 +1,10 @@
 /* `eprof etm coverage`: the functions and lines that ran, as a table or as an lcov tracefile. */
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "elf/lines.h"
-#include "machine/naming.h"
-#include "report/labels.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "decode/elf/lines.h"
+#include "decode/machine/naming.h"
+#include "report/profile/labels.h"
 
 #include <inttypes.h>
 

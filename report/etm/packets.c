@@ -1,5 +1,5 @@
 /* `eprof etm packets`: one line a packet. */
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
 #include <inttypes.h>
 

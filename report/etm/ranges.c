@@ -1,9 +1,9 @@
 /* `eprof etm ranges` and `eprof etm count`. */
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "machine/naming.h"
-#include "report/labels.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "decode/machine/naming.h"
+#include "report/profile/labels.h"
 
 #include <inttypes.h>
 #include <sched.h>

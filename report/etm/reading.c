@@ -1,8 +1,8 @@
-#include "report/etm.h"
+#include "report/etm/etm.h"
 
-#include "elf/symbols.h"
-#include "etm/snapshot.h"
-#include "report/labels.h"
+#include "decode/elf/symbols.h"
+#include "decode/etm/snapshot.h"
+#include "report/profile/labels.h"
 
 #include <inttypes.h>
 

@@ -1,7 +1,7 @@
 #include "report/export/encoding.h"
 
+#include "base/escape.h"
 #include "base/macros.h"
-#include "text/escape.h"
 
 #define ZLIB_CONST
 #include <zlib.h>

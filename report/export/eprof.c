@@ -1,8 +1,8 @@
 /* Any input as a trace: converts a perf.data, cuts a part out of a trace, or stores names found here.
  * Only samples are filtered, since AUX data cannot be decoded without the other events. */
-#include "report/export.h"
-#include "report/stream.h"
-#include "trace/writer.h"
+#include "decode/trace/writer.h"
+#include "report/export/export.h"
+#include "report/profile/stream.h"
 
 struct converter {
     struct stream stream;

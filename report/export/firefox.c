@@ -1,9 +1,9 @@
 /* The Firefox Profiler's processed format, which is tables of columns. Version 60 is the first whose threads
  * share their tables; the profiler upgrades it on loading. Label N is both frame N and function N. */
-#include "report/export.h"
+#include "base/escape.h"
 #include "report/export/encoding.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 

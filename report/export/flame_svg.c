@@ -1,10 +1,10 @@
 /* Each frame is an <svg> of its own, which clips its text, placed in percent of the picture's width. */
-#include "report/flame_svg.h"
+#include "report/export/flame_svg.h"
 
-#include "report/export.h"
+#include "base/escape.h"
 #include "report/export/encoding.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 

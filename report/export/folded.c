@@ -1,6 +1,6 @@
 /* Folded stacks, as flamegraph.pl and its kin read them: THREAD;root;...;leaf COUNT. */
-#include "report/export.h" /* HOT FILE: the build compiles it for speed. */
-#include "text/escape.h"
+#include "base/escape.h"
+#include "report/export/export.h" /* HOT FILE: the build compiles it for speed. */
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "report/export.h"
+#include "report/export/export.h"
 
 const struct export_format *const export_formats[] = {
     &folded_format,

@@ -1,10 +1,10 @@
 /* Writes the viewer in report/viewer around a profile. Names and facts go in as JSON. The bulk goes in as
  * columns of LEB128 numbers, gzipped and in base64. report/viewer/data.js reads both. */
 
-#include "report/export.h"
+#include "base/escape.h"
 #include "report/export/encoding.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
-#include "text/escape.h"
 
 #define ZLIB_CONST
 #include <inttypes.h>

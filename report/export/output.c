@@ -1,7 +1,7 @@
-#include "report/output.h"
+#include "report/export/output.h"
 
 #include "base/macros.h"
-#include "text/parse.h"
+#include "base/parse.h"
 
 #include <errno.h>
 #include <fcntl.h>

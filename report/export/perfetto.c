@@ -3,9 +3,9 @@
  *
  * Events are kept until the input ends, because JIT code may be named late. The profile's own timeline
  * would not do: its sort loses the order of the many blocks of instruction trace that share a time. */
-#include "etm/stage.h"
-#include "report/export.h"
+#include "decode/etm/stage.h"
 #include "report/export/encoding.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
 
 // clang-format off

@@ -1,7 +1,7 @@
 /* pprof's profile.proto, gzipped. A location is one of the catalog's frames, so it keeps its address and
  * its file's build ID, and a store can name it again from debug files. */
-#include "report/export.h"
 #include "report/export/encoding.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
 
 // clang-format off

@@ -1,8 +1,8 @@
 /* speedscope's own format. It shows one profile at a time, so each event has one of all threads, and then
  * each thread has one in time order. */
-#include "report/export.h"
+#include "base/escape.h"
+#include "report/export/export.h"
 #include "report/export/tracks.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 

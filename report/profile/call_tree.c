@@ -1,4 +1,4 @@
-#include "report/call_tree.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/call_tree.h" /* HOT FILE: the build compiles it for speed. */
 
 bool call_tree_init(struct call_tree *tree)
 {

@@ -1,6 +1,6 @@
-#include "report/filter.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/filter.h" /* HOT FILE: the build compiles it for speed. */
 
-#include "text/parse.h"
+#include "base/parse.h"
 
 #define LIST(name, letter, member, value, text)                                                         \
     {                                                                                                   \

@@ -1,4 +1,6 @@
-#include "report/inputs.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/inputs.h" /* HOT FILE: the build compiles it for speed. */
+
+#include "decode/kernel/symbol_lookup.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -55,7 +57,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
     *inputs = (struct inputs){.search = {.symfs = settings->symfs,
                                          .debug_dirs = settings->debug_dirs.items,
                                          .debug_dir_count = settings->debug_dirs.count,
-                                         .describe_host_kernel = invocation->describe_kernel,
+                                         .describe_host_kernel = kernel_lookup,
                                          .notifier = &say_notifier},
                               .kcore = settings->kcore,
                               .keeps_art_frames = settings->keeps_art_frames};

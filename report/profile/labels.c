@@ -1,9 +1,9 @@
-#include "report/labels.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/labels.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/file.h"
-#include "elf/lines.h"
-#include "elf/symbols.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/elf/lines.h"
+#include "decode/elf/symbols.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "report/ledger.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/ledger.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 

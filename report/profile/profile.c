@@ -1,6 +1,6 @@
 /* Loading adds up samples by the catalog's stack, which costs one look-up a sample. Names, the filters on
  * them and the merging by path come afterwards, once for each distinct stack. */
-#include "report/profile.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
 #define NO_WEIGHT UINT32_MAX
 

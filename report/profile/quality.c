@@ -1,5 +1,5 @@
 /* How far a recording can be trusted, and what else it saw beside samples. */
-#include "report/profile.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
 static const char *keep_text(struct quality *quality, const struct event *event)
 {

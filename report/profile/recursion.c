@@ -1,4 +1,4 @@
-#include "report/recursion.h" /* HOT FILE: the build compiles it for speed. */
+#include "report/profile/recursion.h" /* HOT FILE: the build compiles it for speed. */
 
 /* The folded path that leads to a node of the source, as a list of earlier nodes of the source. */
 struct step {

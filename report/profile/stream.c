@@ -1,4 +1,4 @@
-#include "report/stream.h"
+#include "report/profile/stream.h"
 
 enum status stream_open(struct stream *stream, const struct profile_settings *settings,
                         struct invocation *invocation)

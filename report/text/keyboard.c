@@ -1,4 +1,4 @@
-#include "report/keyboard.h"
+#include "report/text/keyboard.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "report/sample_text.h"
+#include "report/text/sample_text.h"
 
 const char *access_aspect_name(enum access_aspect aspect)
 {

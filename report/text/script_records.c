@@ -1,6 +1,6 @@
 /* The events that are not samples, as text. */
-#include "report/script.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "report/text/script.h"
 
 #include <inttypes.h>
 

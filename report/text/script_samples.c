@@ -1,10 +1,10 @@
-#include "perf/spe.h"
-#include "perf/tracepoint.h"
-#include "report/profile.h"
-#include "report/sample_text.h"
-#include "report/script.h"
-#include "text/escape.h"
-#include "text/parse.h"
+#include "base/escape.h"
+#include "base/parse.h"
+#include "decode/kernel/tracepoint.h"
+#include "decode/spe/stage.h"
+#include "report/profile/profile.h"
+#include "report/text/sample_text.h"
+#include "report/text/script.h"
 
 #include <inttypes.h>
 

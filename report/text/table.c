@@ -1,7 +1,7 @@
-#include "report/table.h"
+#include "report/text/table.h"
 
+#include "base/escape.h"
 #include "base/macros.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
-#include "report/terminal.h"
+#include "report/text/terminal.h"
 
+#include "base/escape.h"
 #include "base/macros.h"
-#include "text/escape.h"
 
 #include <inttypes.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "report/tree_drawing.h"
+#include "report/text/tree_drawing.h"
 
 enum {
     DEEPEST_INDENT = 24,

@@ -1,7 +1,7 @@
 /* Branch stacks: the hot edges, the mispredicted ones, and the mix of kinds. */
-#include "report/sample_text.h"
-#include "report/views.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "report/text/sample_text.h"
+#include "report/views/views.h"
 
 enum {
     SEEN,

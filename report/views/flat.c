@@ -1,8 +1,8 @@
 /* The table of functions, or of whatever --sort names. A row is a *context* (the keys about a sample's
  * thread, CPU and input) with a *place* (the keys about a frame). */
 #include "base/file.h"
-#include "report/views.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "report/views/views.h"
 
 static const struct {
     const char *name;

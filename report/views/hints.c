@@ -1,6 +1,6 @@
 /* What stands under a report: reasons for doubt first, then what to try next. */
-#include "report/views.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "report/views/views.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 /* The keys are a contract: docs/reading.md lists them. */
-#include "report/info.h"
-#include "report/script.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "report/text/script.h"
+#include "report/views/info.h"
 
 #include <inttypes.h>
 

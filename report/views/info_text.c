@@ -1,8 +1,8 @@
-#include "perf/counter_clock.h"
-#include "report/info.h"
-#include "report/script.h"
-#include "report/views.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "decode/kernel/counter_clock.h"
+#include "report/text/script.h"
+#include "report/views/info.h"
+#include "report/views/views.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "report/views.h"
+#include "report/views/views.h"
 
 static struct measure with_total(struct measure measure)
 {

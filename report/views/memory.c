@@ -1,6 +1,6 @@
 /* Memory samples: where loads and stores were served, how long they took, and by which code and data. */
-#include "report/sample_text.h"
-#include "report/views.h"
+#include "report/text/sample_text.h"
+#include "report/views/views.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
 /* The files that would add most to a profile if the host had them. */
-#include "report/info.h"
-#include "report/table.h"
+#include "report/text/table.h"
+#include "report/views/info.h"
 
 static bool is_cut_for_want_of_tables(const struct stack *stack)
 {

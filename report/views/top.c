@@ -1,9 +1,10 @@
-#include "report/top.h"
-
-#include "report/keyboard.h"
-#include "report/labels.h"
-#include "report/ledger.h"
-#include "report/table.h"
+/* The view of `eprof top`. Each new segment of the catalog starts it afresh. */
+#include "decode/machine/naming.h"
+#include "report/profile/labels.h"
+#include "report/profile/ledger.h"
+#include "report/text/keyboard.h"
+#include "report/text/table.h"
+#include "report/verbs.h"
 
 #include <math.h>
 #include <unistd.h>
@@ -23,7 +24,7 @@ struct heat {
 };
 
 struct top {
-    const struct catalog *catalog;
+    struct catalog *catalog;
     uint32_t generation;
     uint32_t event_type;
     struct ledger fresh; /* since the last redraw, by stack */
@@ -32,7 +33,6 @@ struct top {
     uint64_t stacks_seen;
     uint64_t samples;
     uint64_t lost;
-    size_t rows;
     size_t order; /* SELF or TOTAL */
     bool has_keyboard;
     bool is_frozen;
@@ -47,26 +47,9 @@ static enum status start_afresh(struct top *top, struct error *error)
     return labels_init(&top->labels, top->catalog, &(struct label_settings){0}, error);
 }
 
-enum status top_create(struct top **top, const struct catalog *catalog, size_t rows, struct error *error)
+static void close_view(void *context)
 {
-    *top = calloc(1, sizeof **top);
-    if (!*top)
-        return FAIL_NO_MEMORY(error);
-    **top = (struct top){.catalog = catalog, .event_type = UINT32_MAX, .rows = rows};
-    const enum status status = start_afresh(*top, error);
-    if (status != STATUS_OK) {
-        top_destroy(*top);
-        *top = NULL;
-        return status;
-    }
-    (*top)->has_keyboard = isatty(STDOUT_FILENO) && keyboard_open();
-    return STATUS_OK;
-}
-
-void top_destroy(struct top *top)
-{
-    if (!top)
-        return;
+    struct top *top = context;
     if (top->has_keyboard)
         keyboard_close();
     ledger_free(&top->fresh);
@@ -89,11 +72,6 @@ static enum status count_event(void *context, const struct event *event, struct 
     top->samples++;
     ledger_add(&top->fresh, &(struct ledger_row){{event->sample.stack}, {MAX_OF(event->sample.period, 1)}});
     return top->fresh.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
-}
-
-struct event_sink top_sink(struct top *top)
-{
-    return (struct event_sink){count_event, top};
 }
 
 static bool add_stack(struct top *top, stack_id leaf, double value)
@@ -165,10 +143,8 @@ static enum status print_table(const struct top *top, const struct terminal *ter
 
 static enum status print_view(const struct top *top, const struct terminal *terminal, struct error *error)
 {
-    size_t rows = top->rows ? top->rows : PLAIN_ROWS;
-    if (terminal->height)
-        rows =
-            MIN_OF(top->rows ? top->rows : SIZE_MAX, MAX_OF(terminal->height, OTHER_LINES + 1) - OTHER_LINES);
+    const size_t rows =
+        terminal->height ? MAX_OF(terminal->height, OTHER_LINES + 1) - OTHER_LINES : PLAIN_ROWS;
     terminal_line(terminal, TINT_BOLD, 0, "eprof top: %s sample%s%s%s, %s lost",
                   count_text(top->samples).text, plural(top->samples), top->samples ? " of " : "",
                   top->samples ? top->catalog->event_types.items[top->event_type].name : "",
@@ -207,19 +183,17 @@ static enum status draw(const struct top *top, struct error *error)
     return status == STATUS_OK && (fflush(stdout) != 0 || ferror(stdout)) ? STATUS_END : status;
 }
 
-enum status top_redraw(struct top *top, struct error *error)
+static enum status redraw(void *context, struct error *error)
 {
+    struct top *top = context;
+    catalog_name_frames(top->catalog);
     TRY(take_fresh_samples(top, error));
     return top->is_frozen ? STATUS_OK : draw(top, error);
 }
 
-int top_key_fd(const struct top *top)
+static enum status read_keys(void *context, struct error *error)
 {
-    return top->has_keyboard ? STDIN_FILENO : -1;
-}
-
-enum status top_read_keys(struct top *top, struct error *error)
-{
+    struct top *top = context;
     for (int key; top->has_keyboard && (key = keyboard_read()) >= 0;) {
         if (key == 'q' || key == 'Q')
             return STATUS_END;
@@ -234,4 +208,16 @@ enum status top_read_keys(struct top *top, struct error *error)
         TRY(draw(top, error));
     }
     return STATUS_OK;
+}
+
+enum status top_open(struct live_consumer *consumer, struct catalog *catalog, struct error *error)
+{
+    struct top *top = malloc(sizeof *top);
+    if (!top)
+        return FAIL_NO_MEMORY(error);
+    *top = (struct top){.catalog = catalog, .event_type = UINT32_MAX};
+    top->has_keyboard = isatty(STDOUT_FILENO) && keyboard_open();
+    *consumer = (struct live_consumer){
+        {count_event, top}, redraw, read_keys, close_view, top->has_keyboard ? STDIN_FILENO : -1, top};
+    return start_afresh(top, error);
 }

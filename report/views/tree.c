@@ -1,6 +1,6 @@
 /* Call trees: top down or bottom up, of all stacks or around one function. */
-#include "report/tree_drawing.h"
-#include "report/views.h"
+#include "report/text/tree_drawing.h"
+#include "report/views/views.h"
 
 struct source {
     struct folded_tree folded;

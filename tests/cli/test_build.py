@@ -96,14 +96,21 @@ def test_refuses_an_executable_over_the_limit(build_sh):
 @pytest.mark.parametrize("path, text, complaint", [
     ("decode/elf/a.c", "int  spaced;\n", "clang-format"),
     ("decode/elf/a.c", "#define TWICE(x) x * 2\n", "bugprone-macro-parentheses"),
-    ("include/elf/a.h", '#include "record/ring.h"\n', "elf may not include record"),
+    ("include/decode/elf/a.h", '#include "record/ring.h"\n', "decode/elf may not include record"),
+    ("decode/model/a.h", '#include "decode/unwind/a.h"\n', "decode/model may not include decode/unwind"),
+    ("decode/etm/a.h", '#include <decode/spe/a.h>\n', "decode/etm may not include decode/spe"),
+    ("decode/elf/a.h", '#include "../model/a.h"\n', "by its path from the top"),
+    ("decode/new/a.h", "", "no place in LAYERS"),
+    ("report/a.h", '#include "prof.c"\n', "report may not include prof.c"),
+    ("report/a.h", '#include "base/private.h"\n', "is private to base"),
     ("record/a.h", '#include "report/tree.h"\n', "record may not include report"),
-    ("arch/a.h", '#include "elf/image.h"\n', "arch may not include elf"),
+    ("arch/a.h", '#include "decode/elf/image.h"\n', "arch may not include decode/elf"),
     ("report/a.h", "#include <gelf.h>\n", "only decode/elf may use"),
     ("a.sh", "#!/bin/sh\nrm $1\n", "SC2086"),
 ])
 def test_lint_finds(build_sh, path, text, complaint):
     require("clang-tidy")
     run(require("git"), "init")
+    write("base/private.h", "")
     write(path, text)
     assert complaint in build_sh("lint", path, status=1).stdout

@@ -1,7 +1,7 @@
 /* A byte for the CPU and the form, the header's size in two, the header, then the frames. */
 #include "base/macros.h"
+#include "decode/unwind/cfi.h"
 #include "support/fuzz.h"
-#include "unwind/cfi.h"
 
 static bool read_word(void *context, uint64_t address, uint64_t *value)
 {

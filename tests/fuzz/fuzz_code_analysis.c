@@ -1,6 +1,6 @@
 /* A byte for the CPU, an offset in two, then code. */
+#include "decode/unwind/analysis.h"
 #include "support/fuzz.h"
-#include "unwind/analysis.h"
 
 #include <stdlib.h>
 

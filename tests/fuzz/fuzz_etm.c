@@ -1,10 +1,10 @@
 /* A recording of instruction trace: a byte that picks the consumer, and then records, each a byte for its
  * kind, one for its CPU and thread, one for its flags, two for its size, and its data. Every byte of trace
  * must be accounted for, and in the same way on one thread as on several. */
-#include "elf/symbols.h"
-#include "etm/calls.h"
-#include "etm/counts.h"
-#include "etm/stage.h"
+#include "decode/elf/symbols.h"
+#include "decode/etm/calls.h"
+#include "decode/etm/counts.h"
+#include "decode/etm/stage.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
 

@@ -1,6 +1,6 @@
 #include "support/scripted_kernel.h"
 
-#include "record/sample_options.h"
+#include "record/events/sample_options.h"
 #include "support/fuzz.h"
 
 static void check_groups(const struct event_list *list)

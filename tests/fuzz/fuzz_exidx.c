@@ -1,6 +1,6 @@
 /* The input serves as both .ARM.exidx and .ARM.extab. */
+#include "decode/unwind/exidx.h"
 #include "support/fuzz.h"
-#include "unwind/exidx.h"
 
 #include <stdlib.h>
 

@@ -1,7 +1,7 @@
 /* The input is an ELF file: its headers, compressed sections, symbols, PLT and source lines. */
 #include "base/macros.h"
-#include "elf/lines.h"
-#include "elf/symbols.h"
+#include "decode/elf/lines.h"
+#include "decode/elf/symbols.h"
 #include "support/fuzz.h"
 
 #include <assert.h>

@@ -1,7 +1,7 @@
 /* The input is read as a perf map and as a jitdump, in two steps as if it grew, and as the memory behind
  * ART's descriptor. */
 #include "base/macros.h"
-#include "elf/jit.h"
+#include "decode/elf/jit.h"
 #include "support/fuzz.h"
 
 #include <assert.h>

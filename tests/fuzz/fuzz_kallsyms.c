@@ -1,8 +1,8 @@
 /* The input is a saved kallsyms, and then a live kallsyms, modules list and build ID note at once. */
 #include "base/file.h"
-#include "elf/symbols.h"
+#include "base/parse.h"
+#include "decode/elf/symbols.h"
 #include "support/fuzz.h"
-#include "text/parse.h"
 
 #include <assert.h>
 

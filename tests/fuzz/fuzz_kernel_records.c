@@ -1,5 +1,5 @@
 /* A byte of options, an attr, then records, as a ring would give them. */
-#include "machine/machine.h"
+#include "decode/machine/machine.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
 

@@ -1,5 +1,5 @@
-#include "perf/file.h"
-#include "perf/spe.h"
+#include "decode/perf_data/file.h"
+#include "decode/spe/stage.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
 

@@ -1,6 +1,6 @@
 /* A snapshot folder's files, in the order of the names below, with SEPARATOR between them. */
 #include "base/file.h"
-#include "etm/stage.h"
+#include "decode/etm/stage.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* A byte for the size of the AUX information, that, then trace. */
-#include "perf/spe.h"
+#include "decode/spe/stage.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
 

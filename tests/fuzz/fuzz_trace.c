@@ -1,8 +1,8 @@
 /* The trace reader. Checksums and deflate would hide the decoders from mutation, so an input that is not
  * itself a trace is taken as unpacked chunks: a type, a column count, and each column's size and bytes. */
+#include "decode/trace/chunk.h"
 #include "support/fuzz.h"
 #include "support/random_trace.h"
-#include "trace/chunk.h"
 
 static void pack(struct bytes input, struct buffer *trace)
 {

@@ -1,5 +1,5 @@
 /* A format, a NUL, then a raw record. */
-#include "perf/tracepoint.h"
+#include "decode/kernel/tracepoint.h"
 #include "support/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

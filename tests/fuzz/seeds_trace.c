@@ -1,6 +1,6 @@
+#include "decode/trace/chunk.h"
 #include "support/fuzz.h"
 #include "support/random_trace.h"
-#include "trace/chunk.h"
 
 static void write_unpacked(struct bytes trace)
 {

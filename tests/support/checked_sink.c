@@ -1,6 +1,6 @@
 #include "support/checked_sink.h"
 
-#include "machine/naming.h"
+#include "decode/machine/naming.h"
 
 static enum status check_event(void *context, const struct event *event, struct error *error)
 {

@@ -1,8 +1,8 @@
 #include "support/random_trace.h"
 
 #include "base/file.h"
-#include "trace/reader.h"
-#include "trace/writer.h"
+#include "decode/trace/reader.h"
+#include "decode/trace/writer.h"
 
 #include <inttypes.h>
 #include <stdio.h>

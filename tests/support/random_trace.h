@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "machine/source.h"
+#include "decode/model/source.h"
 
 /* Writes `count` events of every kind, with flushes and restarts among them, and appends one line for each
  * to `expected`. The same seed gives the same trace. */

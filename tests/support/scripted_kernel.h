@@ -11,9 +11,9 @@
  * & has one of these bits, ~ has none of them. Each open adds a line to the file `opens`. */
 #pragma once
 
-#include "record/kernel.h"
-#include "record/sysfs.h"
-#include "text/parse.h"
+#include "base/parse.h"
+#include "record/events/kernel.h"
+#include "record/events/sysfs.h"
 
 #include <inttypes.h>
 #include <stdio.h>

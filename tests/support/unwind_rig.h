@@ -1,7 +1,7 @@
 /* A process made up for the unwinder: mappings, registers by name, a stack and a chain. Aborts on misuse. */
 #pragma once
 
-#include "unwind/unwind.h"
+#include "decode/unwind/unwind.h"
 
 struct rig {
     const struct arch *cpu;

@@ -2,11 +2,11 @@
  *
  *     dump_events [--symfs DIR] [--decode-aux] [--hide-art-frames] FILE
  */
-#include "elf/symbols.h"
-#include "machine/java_frames.h"
-#include "machine/source.h"
-#include "perf/tracepoint.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "decode/elf/symbols.h"
+#include "decode/input/input.h"
+#include "decode/kernel/tracepoint.h"
+#include "decode/runtime/java_frames.h"
 
 #include <inttypes.h>
 

@@ -7,8 +7,8 @@
  *     fit=PID  open=CPU  clusters= */
 #include "support/scripted_kernel.h"
 
-#include "record/sample_options.h"
-#include "text/escape.h"
+#include "base/escape.h"
+#include "record/events/sample_options.h"
 
 static void print_text(const char *key, const char *text)
 {

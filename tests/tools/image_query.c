@@ -16,10 +16,10 @@
  */
 #include "base/file.h"
 #include "base/macros.h"
-#include "elf/image_state.h"
-#include "elf/lines.h"
+#include "base/parse.h"
+#include "decode/elf/image_state.h"
+#include "decode/elf/lines.h"
 #include "record/live_system.h"
-#include "text/parse.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -19,8 +19,8 @@
  * These add to the next `sample` line:
  *     field INDEX VALUE, branch FROM TO FLAGS, counter EVENT VALUE, registers MASK VALUE..., raw TEXT */
 #include "base/file.h"
-#include "text/parse.h"
-#include "trace/writer.h"
+#include "base/parse.h"
+#include "decode/trace/writer.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -4,9 +4,9 @@
  * For eh-frame, eh-frame-alone (without its header), debug-frame and exidx, the line is the entry's start and
  * the row in readelf's notation: "START CFA REGISTER=RULE...". For "sizes" it is the size of the instruction.
  */
+#include "decode/unwind/cfi.h"
+#include "decode/unwind/exidx.h"
 #include "support/unwind_rig.h"
-#include "unwind/cfi.h"
-#include "unwind/exidx.h"
 
 #include <inttypes.h>
 #include <stdio.h>

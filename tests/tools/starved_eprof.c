@@ -1,7 +1,7 @@
 /* All of eprof, with an allocator that fails: FAIL_AT=N fails the Nth allocation, and FAIL_FROM=N all from
  * that one on. With neither, it prints the number of allocations last. Freed memory is spoilt, and never
  * reused. */
-#include "../../prof.c" /* NOLINT(bugprone-suspicious-include): this tool is that program */
+#include "prof.c" /* NOLINT(bugprone-suspicious-include): this tool is that program */
 
 #include <stdatomic.h>
 #include <sys/mman.h>

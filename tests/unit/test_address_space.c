@@ -1,7 +1,7 @@
 /* An address space against a plain array with one entry for each address. */
 #include "base/map.h"
+#include "decode/model/address_space.h"
 #include "harness.h"
-#include "machine/address_space.h"
 
 enum {
     ADDRESSES = 600,

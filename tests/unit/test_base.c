@@ -1,11 +1,11 @@
 /* The helpers that every module leans on. */
+#include "base/escape.h"
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/map.h"
+#include "base/parse.h"
+#include "decode/model/address_space.h"
 #include "harness.h"
-#include "machine/address_space.h"
-#include "text/escape.h"
-#include "text/parse.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

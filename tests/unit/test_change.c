@@ -1,7 +1,7 @@
 /* Simulated pairs of runs, with 500 functions, sampling noise and drift. */
 #include "base/map.h"
 #include "harness.h"
-#include "report/change.h"
+#include "report/diff/change.h"
 
 #include <math.h>
 

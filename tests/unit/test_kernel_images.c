@@ -1,6 +1,6 @@
 /* The running kernel's images and names, with /proc stood in for by files in the working directory. */
 #include "base/file.h"
-#include "elf/symbols.h"
+#include "decode/elf/symbols.h"
 #include "harness.h"
 
 #include <fcntl.h>

@@ -1,6 +1,6 @@
 /* What only a recorder asks of the machine. tests/cli/test_machine.py has what a file can show. */
+#include "decode/machine/machine.h"
 #include "harness.h"
-#include "machine/machine.h"
 
 enum {
     PID = 10,

@@ -1,8 +1,8 @@
 /* What goes into a trace comes out, and damage costs only what it touches. */
+#include "base/parse.h"
+#include "decode/trace/chunk.h"
 #include "harness.h"
 #include "support/random_trace.h"
-#include "text/parse.h"
-#include "trace/chunk.h"
 
 struct round_trip {
     struct buffer trace;

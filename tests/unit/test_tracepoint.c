@@ -1,5 +1,5 @@
+#include "decode/kernel/tracepoint.h"
 #include "harness.h"
-#include "perf/tracepoint.h"
 
 #define FIELD(declaration, offset, size, is_signed) \
     "\tfield:" declaration ";\toffset:" #offset ";\tsize:" #size ";\tsigned:" #is_signed ";\n"

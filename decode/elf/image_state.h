@@ -1,0 +1,98 @@
+/* What the files of decode/elf share about images. Nothing outside that folder includes this. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "decode/elf/added_names.h"
+#include "decode/elf/elf_file.h"
+
+struct found_file {
+    struct elf_file elf;
+    struct bytes mapping; /* of the whole file or archive; none for supplied content */
+    const char *path;
+};
+
+struct mini_debug_info {
+    struct buffer content;
+    struct elf_file elf;
+};
+
+struct image_state {
+    struct image_set *set;
+    struct image_identity given; /* before the search completed it */
+    /* The first and the latest mapping, either of whose processes may lead to the file. */
+    struct mapped_file witnesses[2];
+    bool is_deleted;
+    bool is_retired; /* later mappings of the same name are another image */
+    bool file_searched, debug_file_searched, mini_loaded, symbols_loaded;
+    struct found_file *file;
+    struct found_file *debug_file;
+    const char *refused;
+    struct bytes archive; /* when the image is an archive whose members are mapped */
+    struct mini_debug_info *mini;
+    struct buffer supplied;
+    struct buffer debug_frame, mini_debug_frame; /* when they had to be expanded */
+    struct symbol_table *symbols;
+    struct added_names added;
+    struct jit_names *jit;
+    struct line_index *lines;
+    struct image_attachment unwind_data;
+};
+
+struct loaded_module {
+    const char *name; /* in brackets */
+    uint64_t start;
+    uint64_t size;
+    struct image *image; /* NULL until it is hit */
+};
+
+struct image_set {
+    struct image_search search;
+    VEC(struct image *) images;
+    struct map index; /* by kind, path and pid */
+    struct arena memory;
+    struct kernel_names *kernel;
+    struct image *latest_kernel;
+    struct image *live_kernel;
+    VEC(struct loaded_module) modules;
+    struct folder_index *folders;
+    /* The processes that last mapped a file or led to one, the latest first. When one in a container is gone,
+     * its parent is usually among them. */
+    uint32_t recent_pids[16];
+    VEC(struct image *) running_jit; /* on a device: the JIT images whose names are still held */
+    uint32_t jit_epoch;
+    uint32_t held_jit_files;
+};
+
+/* Opens a path as `pid` sees it, or, for pid 0, as we do. Gives a descriptor or -1. */
+int image_set_open(const struct image_set *set, uint32_t pid, const char *path);
+/* Appends a small file of /proc or /sys; nothing on a host. */
+void image_set_read_live(const struct image_set *set, const char *path, struct buffer *content);
+
+/* The two halves of the search. Each runs at most once, and gives NULL when it finds nothing. The second
+ * gives the file itself when that has its own debug information. */
+const struct elf_file *search_file(struct image *image);
+const struct elf_file *search_debug_file(struct image *image);
+/* Maps the archive that `image` names; none when it is not found. */
+struct bytes search_archive(struct image *image);
+/* The file that dwz moved shared debug information to. The caller frees it. */
+struct found_file *search_supplement(struct image *image, const char *path, const struct build_id *id);
+void found_file_free(struct found_file *found);
+
+/* The ELF file inside .gnu_debugdata, or NULL. */
+const struct elf_file *image_mini_debug_info(struct image *image);
+/* The JIT image of a process, made if need be; NULL when memory runs out. */
+struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch_id arch);
+void image_set_remember_pid(struct image_set *set, uint32_t pid);
+void line_index_free(struct line_index *index);
+void image_release(struct image *image);
+
+static inline bool image_has_changed(const struct image *image)
+{
+    return image->state->file && elf_file_has_changed(&image->state->file->elf);
+}
+
+static inline bool image_is_kernel_code(const struct image *image)
+{
+    return image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE;
+}

@@ -1,0 +1,44 @@
+/* One pass of the search for an image's files. search_places.c knows where to look, and search.c judges
+ * what is there. Every function that gives a bool gives true when the pass is over. */
+#pragma once
+
+#include "decode/elf/image_state.h"
+
+enum search_goal {
+    GOAL_FILE,
+    GOAL_DEBUG_FILE,
+    GOAL_ARCHIVE,
+    GOAL_SUPPLEMENT,
+};
+
+/* What speaks for a candidate when there is no build ID to compare. */
+enum evidence {
+    EVIDENCE_NONE,
+    EVIDENCE_NAME,  /* it has the image's name, in a place that the user or the trace gave */
+    EVIDENCE_INODE, /* it is the mapped file, if its inode agrees */
+    EVIDENCE_PROVEN,
+};
+
+struct search {
+    struct image *image;
+    enum search_goal goal;
+    const char *path;   /* the image's, or its archive's */
+    const char *member; /* in the archive, or NULL */
+    struct build_id build_id;
+    const char *link; /* from .gnu_debuglink, or NULL */
+    uint32_t link_crc;
+    struct found_file *found;
+    const char *refused;
+    struct build_id refused_id;
+};
+
+bool search_all_places(struct search *search);
+/* Takes over the descriptor, which may be -1. */
+bool search_offer(struct search *search, int fd, const char *path, enum evidence evidence);
+/* Offers a copy of what the image's process has loaded. */
+bool search_offer_memory(struct search *search);
+
+/* The segments of a mapped ELF file, at their file offsets, to be released by file_unmap; none on failure.
+ * `bias` is how far the loader moved the file. */
+struct bytes loaded_copy_make(const struct live_system *live, const struct mapped_file *mapped,
+                              uint64_t *bias);

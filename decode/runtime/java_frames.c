@@ -1,0 +1,115 @@
+#include "decode/runtime/java_frames.h"
+
+#include "base/parse.h"
+
+enum role {
+    ROLE_NATIVE,
+    ROLE_RUNTIME,
+    ROLE_TRAMPOLINE, /* from Java to a native method */
+    ROLE_INTERPRETED,
+    ROLE_COMPILED,
+};
+
+static enum role role_of_image(const struct image_identity *image)
+{
+    static const char *const bytecode[] = {".dex", ".vdex", ".jar", ".apk"};
+    if (text_ends_with(image->path, "/libart.so") || text_ends_with(image->path, "/libartd.so"))
+        return ROLE_RUNTIME;
+    if (image->kind == IMAGE_JIT)
+        return ROLE_COMPILED;
+    for (size_t i = 0; i < COUNT_OF(bytecode); i++)
+        if (text_ends_with(image->path, bytecode[i]))
+            return ROLE_INTERPRETED;
+    return strstr(image->path, ".dex extracted in memory") ? ROLE_INTERPRETED : ROLE_NATIVE;
+}
+
+static void learn_images(struct java_filter *filter, struct catalog *catalog)
+{
+    for (uint32_t id = filter->image_roles.count; id <= image_set_count(catalog->images) && !catalog->failed;
+         id++) {
+        const struct image *image = image_set_get(catalog->images, id);
+        const enum role role = image ? role_of_image(&image->identity) : ROLE_NATIVE;
+        filter->has_seen_runtime |= role == ROLE_RUNTIME;
+        catalog->failed |= !VEC_PUSH(&filter->image_roles, role);
+    }
+}
+
+static string_id name_of(const struct catalog *catalog, frame_id frame)
+{
+    return catalog->functions.items[catalog->frames.items[frame].function].name;
+}
+
+/* Of the frame at `index`, counted from the leaf; native past the root. */
+static enum role role_at(const struct java_filter *filter, const struct catalog *catalog, size_t index)
+{
+    if (index >= filter->frames.count)
+        return ROLE_NATIVE;
+    const frame_id frame = filter->frames.items[index];
+    const enum role role = filter->image_roles.items[catalog->frames.items[frame].image];
+    const char *name = catalog_text(catalog, name_of(catalog, frame));
+    if (role >= ROLE_INTERPRETED)
+        return name[0] ? role : ROLE_NATIVE;
+    return text_ends_with(name, "jni_trampoline") ? ROLE_TRAMPOLINE : role;
+}
+
+static bool is_plumbing(enum role role)
+{
+    return role == ROLE_RUNTIME || role == ROLE_TRAMPOLINE;
+}
+
+/* Zeroes each run of the runtime's frames that touches a Java frame, except the native methods in it. */
+static void strike_out_runtime(struct java_filter *filter, const struct catalog *catalog)
+{
+    enum role before = ROLE_NATIVE;
+    for (size_t start = 0, end; start < filter->frames.count; start = end + 1) {
+        for (end = start; is_plumbing(role_at(filter, catalog, end));)
+            end++;
+        const enum role after = role_at(filter, catalog, end);
+        for (size_t i = start; i < end && (before >= ROLE_INTERPRETED || after >= ROLE_INTERPRETED); i++)
+            if (role_at(filter, catalog, i + 1) != ROLE_TRAMPOLINE)
+                filter->frames.items[i] = 0;
+        before = after;
+    }
+}
+
+static stack_id rebuild(const struct java_filter *filter, struct catalog *catalog, stack_id root)
+{
+    stack_id stack = root;
+    string_id interpreted_caller = 0;
+    for (size_t i = filter->frames.count; i-- > 0;) {
+        const frame_id frame = filter->frames.items[i];
+        if (!frame)
+            continue;
+        const enum role role = role_at(filter, catalog, i);
+        if (role == ROLE_COMPILED && name_of(catalog, frame) == interpreted_caller)
+            stack = catalog->stacks.items[stack].parent;
+        interpreted_caller = role == ROLE_INTERPRETED ? name_of(catalog, frame) : 0;
+        stack = catalog_stack(catalog, stack, frame);
+    }
+    return stack;
+}
+
+stack_id java_filter_apply(struct java_filter *filter, struct catalog *catalog, stack_id stack)
+{
+    learn_images(filter, catalog);
+    if (!filter->has_seen_runtime || stack < CUT_LIMIT || catalog->failed)
+        return stack;
+    const stack_id known = map_get(&filter->results, stack);
+    if (known)
+        return known;
+    filter->frames.count = 0;
+    stack_id root = stack;
+    for (; root >= CUT_LIMIT; root = catalog->stacks.items[root].parent)
+        catalog->failed |= !VEC_PUSH(&filter->frames, catalog->stacks.items[root].frame);
+    strike_out_runtime(filter, catalog);
+    const stack_id result = rebuild(filter, catalog, root);
+    catalog->failed |= result && !map_add(&filter->results, stack, result);
+    return result;
+}
+
+void java_filter_free(struct java_filter *filter)
+{
+    VEC_FREE(&filter->image_roles);
+    VEC_FREE(&filter->frames);
+    map_free(&filter->results);
+}

@@ -1,0 +1,212 @@
+#include "decode/spe/stage.h"
+#include "base/parse.h"
+#include "decode/kernel/counter_clock.h"
+#include "decode/machine/stack_builder.h"
+#include "decode/model/history.h"
+#include "decode/spe/record.h"
+
+#include <inttypes.h>
+
+enum {
+    WORD = sizeof(uint64_t),
+    MAX_CPUS = 4096
+};
+
+struct spe_stage {
+    struct catalog *catalog;
+    struct event_sink next;
+    const struct notifier *notifier;
+    bool is_active;
+    struct history history;
+    VEC(uint64_t) midr_by_cpu;
+    uint64_t default_midr;
+    uint64_t skipped_bytes;
+    uint64_t interrupted_runs;
+};
+
+/* What the samples of one EVENT_AUX share. */
+struct run {
+    const struct event *event;
+    struct counter_clock clock;
+    uint32_t event_type;
+    uint64_t period;
+    uint64_t midr;
+};
+
+/* Version 1 is two words. Version 2 has a header, then for each CPU a magic number, the CPU, a count and that
+ * many words, of which the first is the MIDR. */
+static void read_info(struct spe_stage *stage, struct bytes info)
+{
+    const char *cpu_id = catalog_fact(stage->catalog, FACT_CPU_ID);
+    if (!cpu_id || !parse_hex(bytes_of_string(cpu_id), &stage->default_midr))
+        stage->default_midr = 0;
+    struct cursor cursor = cursor_at(info, WORD);
+    const uint64_t header_words = cursor_u64(&cursor);
+    cursor_seek(&cursor, 0);
+    cursor_array(&cursor, header_words, WORD);
+    while (info.size > 2 * WORD && cursor_left(&cursor)) {
+        cursor_skip(&cursor, WORD);
+        const uint64_t cpu = cursor_u64(&cursor);
+        struct cursor words = cursor_over(cursor_array(&cursor, cursor_u64(&cursor), WORD));
+        const uint64_t midr = cursor_u64(&words);
+        if (words.failed || cpu >= MAX_CPUS)
+            continue;
+        if (VEC_EXTEND_TO(&stage->midr_by_cpu, cpu + 1))
+            stage->midr_by_cpu.items[cpu] = stage->default_midr = midr;
+        else
+            stage->catalog->failed = true;
+    }
+}
+
+static uint32_t find_event_type(struct catalog *catalog)
+{
+    for (uint32_t index = 0; index < catalog->event_types.count; index++)
+        if (text_starts_with(catalog->event_types.items[index].name, SPE_EVENT))
+            return index;
+    return catalog_event_type(catalog, &(struct event_type){.name = SPE_EVENT});
+}
+
+static thread_id thread_of(struct spe_stage *stage, const struct run *run, const struct spe_record *record,
+                           uint64_t time)
+{
+    uint32_t tid = record->context;
+    if (!record->has_context) {
+        const thread_id running = history_running(&stage->history, run->event->cpu, time);
+        const thread_id thread = running ? running : run->event->thread;
+        if (!thread)
+            return 0;
+        tid = stage->catalog->threads.items[thread].tid;
+    }
+    const thread_id known = history_thread(&stage->history, tid, time);
+    if (known)
+        return known;
+    const string_id name = catalog_string(stage->catalog, bytes_of_string(tid ? "[unknown]" : "swapper"));
+    return catalog_thread(stage->catalog, &(struct thread){tid, tid, name, name});
+}
+
+static frame_id frame_of(struct spe_stage *stage, thread_id thread, uint64_t address, uint64_t time)
+{
+    const bool is_kernel = address >> 63;
+    const uint32_t pid = stage->catalog->threads.items[thread].pid;
+    const struct mapping *mapping = is_kernel ? history_kernel_mapping(&stage->history, address)
+                                              : history_user_mapping(&stage->history, pid, address, time);
+    const struct frame frame = frame_at(stage->catalog, mapping, address, false, is_kernel);
+    return catalog_frame(stage->catalog, &frame);
+}
+
+static void set_field(struct sample_detail *detail, enum sample_field field, bool is_present, uint64_t value)
+{
+    detail->field_mask |= is_present ? 1U << field : 0;
+    detail->fields[field] = value;
+}
+
+static void describe_access(struct sample_detail *detail, const struct spe_record *record, uint64_t midr)
+{
+    set_field(detail, FIELD_ADDRESS, record->has_address[SPE_DATA_ADDRESS],
+              record->addresses[SPE_DATA_ADDRESS]);
+    set_field(detail, FIELD_PHYSICAL_ADDRESS, record->has_address[SPE_PHYSICAL_ADDRESS],
+              record->addresses[SPE_PHYSICAL_ADDRESS]);
+    set_field(detail, FIELD_LATENCY, true, record->latencies[SPE_TOTAL_LATENCY]);
+    set_field(detail, FIELD_INSTRUCTION_LATENCY, true, record->latencies[SPE_ISSUE_LATENCY]);
+    set_field(detail, FIELD_THIRD_LATENCY, true, record->latencies[SPE_TRANSLATION_LATENCY]);
+    set_field(detail, FIELD_DATA_SOURCE, true, spe_data_source(record, midr));
+}
+
+static enum status emit_sample(struct spe_stage *stage, const struct run *run,
+                               const struct spe_record *record, struct error *error)
+{
+    const uint64_t time = record->timestamp ? counter_clock_time(&run->clock, record->timestamp) : 0;
+    const uint64_t pc = record->addresses[SPE_PC];
+    const thread_id thread = thread_of(stage, run, record, time);
+    const frame_id frame = frame_of(stage, thread, pc, time);
+    struct sample_detail detail = {0};
+    struct branch branch;
+    if (record->class == SPE_LOAD_OR_STORE) {
+        describe_access(&detail, record, run->midr);
+    } else if (record->class == SPE_BRANCH && record->has_address[SPE_BRANCH_TARGET]) {
+        const uint64_t target = record->addresses[SPE_BRANCH_TARGET];
+        branch = (struct branch){pc, target, frame, frame_of(stage, thread, target, time),
+                                 spe_branch_flags(record)};
+        detail.branches = &branch;
+        detail.branch_count = 1;
+    }
+    const struct event event = {
+        .kind = EVENT_SAMPLE,
+        .thread = thread,
+        .cpu = run->event->cpu,
+        .time = time ? time : run->event->time,
+        .sample = {run->event_type, catalog_stack(stage->catalog, CUT_NONE, frame), pc, run->period,
+                   detail.field_mask || detail.branch_count ? &detail : NULL},
+    };
+    return stage->catalog->failed ? FAIL_NO_MEMORY(error) : sink_accept(&stage->next, &event, error);
+}
+
+static enum status decode_run(struct spe_stage *stage, const struct event *event, struct error *error)
+{
+    struct catalog *catalog = stage->catalog;
+    struct run run = {event, counter_clock_load(catalog), find_event_type(catalog), 1, stage->default_midr};
+    if (catalog->failed)
+        return FAIL_NO_MEMORY(error);
+    const struct perf_attr *attr = &catalog->event_types.items[run.event_type].attr;
+    if (attr->sample_period && !(attr->flags & ATTR_FREQ))
+        run.period = attr->sample_period;
+    if (event->cpu < stage->midr_by_cpu.count)
+        run.midr = stage->midr_by_cpu.items[event->cpu];
+    stage->interrupted_runs += (event->values[2] & (AUX_TRUNCATED | AUX_PARTIAL)) != 0;
+    struct cursor trace = cursor_over(event->data);
+    for (struct spe_record record; spe_next_record(&trace, &record, &stage->skipped_bytes);)
+        TRY(emit_sample(stage, &run, &record, error));
+    history_forget_switches(&stage->history, event->cpu);
+    return STATUS_OK;
+}
+
+static enum status accept_event(void *context, const struct event *event, struct error *error)
+{
+    struct spe_stage *stage = context;
+    if (event->kind == EVENT_AUX_INFO) {
+        stage->is_active = event->values[0] == AUX_ARM_SPE;
+        if (stage->is_active)
+            read_info(stage, event->data);
+    }
+    /* A recorder may give the mappings that were there before it, and only then the AUX information. */
+    if (stage->is_active || event->kind == EVENT_MAP)
+        history_learn(&stage->history, event);
+    if (stage->is_active && event->kind == EVENT_AUX)
+        return decode_run(stage, event, error);
+    return sink_accept(&stage->next, event, error);
+}
+
+struct spe_stage *spe_stage_create(struct catalog *catalog, const struct event_sink *next,
+                                   const struct notifier *notifier)
+{
+    struct spe_stage *stage = calloc(1, sizeof *stage);
+    if (stage)
+        *stage = (struct spe_stage){catalog, *next, notifier, .history.catalog = catalog};
+    return stage;
+}
+
+struct event_sink spe_stage_sink(struct spe_stage *stage)
+{
+    return (struct event_sink){accept_event, stage};
+}
+
+void spe_stage_finish(const struct spe_stage *stage)
+{
+    if (stage->skipped_bytes)
+        notify(stage->notifier, "%" PRIu64 " bytes of SPE trace held no whole record, and were skipped",
+               stage->skipped_bytes);
+    if (stage->interrupted_runs)
+        notify(stage->notifier,
+               "SPE lost samples %" PRIu64
+               " times, as its buffer filled; record with a larger period or AUX buffer",
+               stage->interrupted_runs);
+}
+
+void spe_stage_destroy(struct spe_stage *stage)
+{
+    if (!stage)
+        return;
+    history_free(&stage->history);
+    VEC_FREE(&stage->midr_by_cpu);
+    free(stage);
+}

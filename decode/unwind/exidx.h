@@ -1,0 +1,20 @@
+/* The tables of Arm's exception handling ABI, .ARM.exidx and .ARM.extab. They describe only a function's
+ * body, and a linker merges neighbours that unwind alike. Addresses are the ELF file's own. */
+#pragma once
+
+#include "decode/elf/image.h"
+#include "decode/unwind/row.h"
+
+struct exidx_entry {
+    struct extent extent; /* up to the next entry */
+    bool can_unwind;
+    bool is_inline;
+    uint32_t word;    /* the instructions of an inline entry */
+    uint64_t address; /* of another's, in .ARM.extab */
+};
+
+bool exidx_find(const struct image_section *index, uint64_t address, struct exidx_entry *entry);
+
+/* `extab` is any stretch of the image that holds the instructions. Fails with STATUS_NOT_FOUND when the entry
+ * refuses to unwind, STATUS_CORRUPT, or STATUS_UNSUPPORTED. */
+enum status exidx_row(const struct exidx_entry *entry, const struct image_section *extab, struct row *row);

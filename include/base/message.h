@@ -1,0 +1,8 @@
+/* Messages to the user. Only the command layer calls say(); it hands say_notifier to the layers below. */
+#pragma once
+
+#include "base/error.h"
+
+/* Prints one line on stderr, after "eprof: ", escaped for a terminal. */
+void say(const char *format, ...) __attribute__((format(printf, 1, 2)));
+extern const struct notifier say_notifier;

@@ -1,0 +1,31 @@
+/* The names of an image's functions. Its symbols are read at the first look-up. */
+#pragma once
+
+#include "base/buffer.h"
+#include "decode/elf/image.h"
+
+struct symbol {
+    const char *name; /* mangled; valid until the image's next look-up or addition */
+    uint64_t start;   /* an offset in the image */
+    uint64_t size;
+};
+
+/* False when no symbol covers `offset`. */
+bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symbol);
+/* Takes the mangled or the demangled name. */
+bool image_find_symbol_named(struct image *image, const char *name, struct symbol *symbol);
+
+/* Look-ups reread a running program's JIT names at most every few milliseconds. After this call the next
+ * look-up in each image does so for certain: use it before a last try at nameless frames. The names of a
+ * process that has ended are freed some eight calls later. */
+void image_set_expire_jit_names(struct image_set *set);
+
+/* Adds a name that the image's files lack: from a KSYMBOL record, or stored in a perf.data. A later symbol
+ * hides an earlier one, and an empty name gives only bounds, which any file overrides. Copies the name; false
+ * when memory runs out. */
+bool image_add_symbol(struct image *image, const struct symbol *symbol);
+/* Names the kernel and its modules from a saved /proc/kallsyms. False when memory runs out. */
+bool image_set_add_kallsyms(struct image_set *set, struct bytes text);
+
+/* Appends a C++ or Rust name in its readable form, and any other as it is. */
+void demangle_append(struct buffer *out, const char *name);

@@ -1,0 +1,47 @@
+/* What became of a trace. Every byte of it is counted under exactly one fate. */
+#pragma once
+
+#include "decode/etm/blocks.h"
+
+enum etm_fate {
+    FATE_DECODED,
+    FATE_FRAMING,     /* the formatter's own bytes, and padding */
+    FATE_BEFORE_SYNC, /* the trace starts in mid-stream, as a buffer that has wrapped does */
+    FATE_DAMAGED,     /* from a packet that makes no sense up to the next sync point */
+    FATE_OVERFLOW,    /* from an overflow or a discard up to the next sync point */
+    FATE_CUT,         /* the start of a packet, at the end of a buffer */
+    FATE_UNSUPPORTED, /* another protocol */
+    FATE_NO_UNIT,     /* a trace ID that no trace unit is known to have */
+    FATE_COUNT
+};
+
+enum etm_gap_cause {
+    GAP_NO_CODE,
+    GAP_WRONG_CODE, /* the trace does what the image's code cannot */
+    GAP_OVERLOOKED  /* the same, but the code was followed on */
+};
+
+struct etm_gap {
+    struct etm_place lowest; /* of those in one image */
+    enum etm_gap_cause cause;
+    uint64_t count;
+};
+
+enum {
+    ETM_MAX_GAPS = 32
+};
+
+struct etm_totals {
+    uint64_t ranges;
+    uint64_t instructions;
+    uint64_t pathless_instructions; /* that Q elements count without saying which they were */
+    uint64_t skipped_atoms;         /* branches in code that could not be followed */
+    uint64_t overflows;
+    uint64_t bytes[FATE_COUNT];
+    uint64_t other_gaps; /* in the images that did not fit below */
+    size_t gap_count;
+    struct etm_gap gaps[ETM_MAX_GAPS];
+};
+
+void etm_totals_add_gap(struct etm_totals *totals, const struct etm_gap *gap);
+void etm_totals_add(struct etm_totals *totals, const struct etm_totals *more);

@@ -1,0 +1,107 @@
+/* Follows processes, threads and mappings through the kernel's records, unwinds the samples, and gives the
+ * result to a sink as events. Records must come in time order. Every function that returns a status passes
+ * on the sink's failure, or STATUS_NO_MEMORY; a malformed record is only counted. */
+#pragma once
+
+#include "decode/kernel/record.h"
+#include "decode/machine/tasks.h"
+#include "decode/model/event.h"
+
+#define KERNEL_PATH "[kernel.kallsyms]"
+
+struct machine;
+
+/* What the machine may ask of whoever feeds it. Each function may be NULL. */
+struct machine_hooks {
+    /* Completes a mapping before it is used, for example with a build ID from a file's header. */
+    void (*complete_mapping)(void *context, struct mapped_file *mapped);
+    /* Hears of each user mapping once it has its image. */
+    void (*mapped)(void *context, const struct mapping *mapping);
+    /* Records were lost and a sample fell outside the mappings: a chance to call machine_map. */
+    enum status (*refresh_process)(void *context, uint32_t pid, struct error *error);
+    /* Reads a running process's code, for that which has no file. Gives the number of bytes read. */
+    size_t (*read_memory)(void *context, uint32_t pid, uint64_t address, void *out, size_t size);
+    /* Takes over an AUX record, whose data only the feeder has: it adds `data`, and `values[0]`, the queue.
+     * Without this hook and with `emit_mappings`, the sink gets the event with all of its data absent. */
+    enum status (*aux_record)(void *context, const struct record_origin *origin, struct event *event,
+                              uint64_t size, struct error *error);
+    void *context;
+};
+
+struct machine_config {
+    struct catalog *catalog;
+    struct event_sink sink;
+    struct machine_hooks hooks;
+    const struct arch *kernel;
+    uint64_t pac_mask;
+    uint32_t chain_limit;        /* perf_event_max_stack, for events that set none; 0 when unknown */
+    bool emit_mappings;          /* give EVENT_MAP, which only AUX decoding needs */
+    bool keep_failed_unwinds;    /* attach a bounded number to their samples */
+    bool threads_attached_twice; /* a thread may carry two copies of an event, of which only one must count */
+};
+
+enum stream_role {
+    STREAM_SAMPLES,
+    STREAM_SIDEBAND,     /* gives no samples, and so has no event type */
+    STREAM_OFF_CPU,      /* its samples only tell where a thread left the CPU */
+    STREAM_SCHED_SWITCH, /* its samples tell that, and are samples too */
+};
+
+/* The records of one perf_attr. Streams with one name share an event type. */
+struct stream_config {
+    const char *name;
+    const char *format; /* a tracepoint's, or NULL */
+    struct perf_attr attr;
+    enum stream_role role;
+    uint64_t kept_user_registers; /* those to show, as against those sampled only for unwinding */
+    /* simpleperf's way: chains hold addresses inside the calls, and in a sample without a stack copy the user
+     * chain is the result of its own unwinding. */
+    bool has_finished_chains;
+};
+
+struct machine_counts {
+    uint64_t sample_records;
+    uint64_t merged_ticks; /* that a clock's timer missed, and the kernel added to the next sample's period */
+    uint64_t unknown_records;
+    uint64_t malformed_records;
+    uint64_t malformed_bytes;
+};
+
+/* NULL when memory runs out. */
+struct machine *machine_create(const struct machine_config *config);
+void machine_destroy(struct machine *machine);
+/* For what is learnt only after creation. */
+struct machine_config *machine_config(struct machine *machine);
+const struct machine_counts *machine_counts(const struct machine *machine);
+
+/* Streams count from 0. A record whose id is unknown belongs to the first. */
+enum status machine_add_stream(struct machine *machine, const struct stream_config *config,
+                               struct error *error);
+enum status machine_add_event_id(struct machine *machine, uint64_t id, size_t stream, struct error *error);
+/* The attr that lays out a record; a zeroed one before there is any stream. */
+const struct perf_attr *machine_attr_of(const struct machine *machine, const struct perf_record *record);
+
+enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
+/* Takes a sample that was parsed, or made, elsewhere. `memory` is NULL unless the thread is stopped. */
+enum status machine_sample(struct machine *machine, size_t stream, const struct perf_sample *sample,
+                           const struct memory_reader *memory, struct error *error);
+/* Gives what still waits: samples without their deferred chain, and threads that are blocked at `time`. */
+enum status machine_finish(struct machine *machine, uint64_t time, struct error *error);
+
+/* For what existed before the recording, and for samplers that get no records. */
+struct task_table *machine_tasks(struct machine *machine);
+enum status machine_map(struct machine *machine, const struct mapped_file *mapped, uint64_t time,
+                        struct error *error);
+/* The same for a feeder that chooses the image itself. A NULL image counts as memory having run out. */
+enum status machine_map_image(struct machine *machine, uint32_t pid, const struct mapping *mapping,
+                              uint64_t time, struct error *error);
+/* The mapping's path is a module's path or "[name]", or starts with "[kernel"; then its offset is _text. */
+enum status machine_map_kernel(struct machine *machine, const struct mapped_file *mapped,
+                               struct error *error);
+/* The module that holds `address`, or else the kernel. NULL when memory runs out. */
+struct image *machine_kernel_image(struct machine *machine, uint64_t address);
+/* Gives the sink any event, once the catalog is known to be sound. */
+enum status machine_emit(struct machine *machine, const struct event *event, struct error *error);
+
+/* Restarts the catalog, and carries over the stacks of blocked threads. */
+enum status machine_restart_catalog(struct machine *machine, struct error *error);

@@ -1,0 +1,11 @@
+/* Gives the catalog's frames their functions. This is the only step that reads symbols, and unwinding never
+ * waits for it. A frame that no symbol covers gets the nameless function of its unwind entry, if it has one.
+ */
+#pragma once
+
+#include "decode/model/catalog.h"
+
+/* The function at one place, or 0. */
+function_id catalog_function_at(struct catalog *catalog, const struct frame *frame);
+/* Names the frames that are new since the last call and have no name yet. */
+void catalog_name_frames(struct catalog *catalog);

@@ -1,0 +1,32 @@
+/* Turns addresses and unwound frames into the catalog's frames and stacks. A zeroed builder is ready. */
+#pragma once
+
+#include "decode/model/event.h"
+
+struct stack_step {
+    struct frame frame;
+    stack_id stack;
+};
+
+/* Remembers the last stack, because the next one usually shares most of it. */
+struct stack_builder {
+    VEC(struct stack_step) path;
+    uint32_t generation;
+    stack_id root;
+    size_t depth; /* of the stack being built */
+};
+
+/* The frame for an address; `mapping` may be NULL. JIT code is named at once, before its address is reused.
+ */
+struct frame frame_at(struct catalog *catalog, const struct mapping *mapping, uint64_t address,
+                      bool is_return, bool is_kernel);
+
+/* Start, then push the frames from the outermost to the leaf. Each gives the stack so far. */
+stack_id stack_builder_start(struct stack_builder *builder, const struct catalog *catalog,
+                             enum cut_reason cut);
+stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catalog,
+                            const struct frame *frame);
+/* Starts a stack and pushes the user frames of an unwind. */
+stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catalog *catalog,
+                                     const struct unwind_result *unwound);
+void stack_builder_free(struct stack_builder *builder);

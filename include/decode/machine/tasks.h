@@ -1,0 +1,80 @@
+/* The processes and threads of a machine at one time. A zeroed table is empty. Functions that give a task
+ * give NULL only when memory runs out. A task stays put until its tid is reused, or until many more have
+ * exited after it: the kernel goes on sampling a thread for a moment after it reports its exit. */
+#pragma once
+
+#include "decode/model/address_space.h"
+#include "decode/model/catalog.h"
+
+enum {
+    TASK_NAME_SIZE = 128,
+    LINGERING_TASKS = 256
+};
+
+struct process {
+    uint32_t pid;
+    uint32_t references;
+    char name[TASK_NAME_SIZE];
+    bool has_own_name; /* from an exec, as against its parent's or a guess */
+    struct address_space space;
+    uint64_t refreshed_at; /* when its mappings were last read from the live system */
+};
+
+/* The one event that speaks for a stream and CPU in a thread that was attached twice. */
+struct event_claim {
+    uint64_t stream_and_cpu;
+    uint64_t event_id;
+};
+
+/* The last readings of counters, by event id. A zeroed one is empty. */
+struct counter_totals {
+    VEC(uint64_t) values;
+    struct map by_id; /* to an index, plus 1 */
+};
+
+/* Turns a counter's total into its increase since the last call. False when memory runs out. */
+bool counter_totals_advance(struct counter_totals *totals, uint64_t id, uint64_t *value);
+void counter_totals_free(struct counter_totals *totals);
+
+struct task {
+    uint32_t tid;
+    struct process *process;
+    char name[TASK_NAME_SIZE];
+    bool is_in_exec; /* no sample has shown the new program's registers yet */
+    bool has_exited;
+    bool is_overdue; /* a main thread that lingers only because its process has other threads */
+
+    bool has_left_cpu; /* by its last switch record */
+    uint64_t on_cpu_since;
+    uint64_t off_cpu_since; /* 0 while it runs */
+    stack_id off_cpu_stack;
+    uint64_t off_cpu_address;
+    uint32_t off_cpu_cpu;
+    VEC(struct event_claim) claims;
+    struct counter_totals totals;
+
+    thread_id thread; /* a cache for task_thread */
+    uint32_t thread_generation;
+};
+
+struct task_table {
+    VEC(struct task *) tasks;
+    struct map by_tid; /* to an index in `tasks`, plus 1 */
+    uint32_t exited[LINGERING_TASKS];
+    size_t exit_count;
+};
+
+/* The thread, made nameless if it is new. */
+struct task *tasks_get(struct task_table *table, uint32_t pid, uint32_t tid);
+/* NULL when the thread is not known. */
+struct task *tasks_find(const struct task_table *table, uint32_t tid);
+/* A new thread, with its parent's name. A new process starts with its parent's mappings. */
+struct task *tasks_fork(struct task_table *table, uint32_t pid, uint32_t tid, const struct task *parent);
+void tasks_exit(struct task_table *table, struct task *task);
+void tasks_free(struct task_table *table);
+
+/* Renaming a main thread renames its process too, until an exec has named that: Android's apps never exec. */
+void task_rename(struct task *task, struct bytes name);
+void task_exec(struct task *task, struct bytes name);
+/* The catalog's entry for the task under its present name. */
+thread_id task_thread(struct task *task, struct catalog *catalog);

@@ -1,0 +1,134 @@
+/* The tables that events refer to: strings, images, functions, frames, stacks, threads, event types and
+ * facts about the recording. Each entry is interned, so equal ids mean equal things, and its id is its
+ * index in the table. Entry 0 of the first five tables stands for "none".
+ *
+ * Interning gives 0 and sets `failed`, which stays set, when memory runs out. It may move a table, but
+ * never a string. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
+#include "decode/elf/image.h"
+#include "decode/kernel/abi.h"
+#include "decode/model/cut.h"
+
+typedef uint32_t string_id;
+typedef uint32_t function_id;
+typedef uint32_t frame_id;
+typedef uint32_t stack_id;
+typedef uint32_t thread_id;
+
+struct function {
+    uint32_t image;
+    string_id name; /* mangled; 0 when only its bounds are known, from its unwind entry */
+    uint64_t start; /* an offset in the image */
+    uint64_t size;
+};
+
+struct frame {
+    uint64_t offset; /* in the image; the address itself when there is no image */
+    uint32_t image;
+    function_id function; /* 0 until it is named, and when nothing names it */
+    bool is_return;       /* `offset` follows a call, so the call itself is at offset - 1 */
+    bool is_kernel;
+};
+
+/* Stacks form a prefix tree, in which a parent's id is below its children's. The ids below CUT_LIMIT are
+ * its roots and have no frame: stack 0 is the root of whole stacks, stack N of those cut for reason N. */
+struct stack {
+    stack_id parent;
+    frame_id frame;
+    uint32_t depth : 27; /* the number of frames */
+    uint32_t cut : 5;    /* an enum cut_reason */
+};
+
+/* A thread under one name: renaming it makes another entry. */
+struct thread {
+    uint32_t pid;
+    uint32_t tid;
+    string_id name;
+    string_id process_name;
+};
+
+struct event_type {
+    const char *name;    /* "cycles", "sched:sched_switch", "off-cpu", "instructions" */
+    const char *format;  /* a tracepoint's format file, or "" */
+    bool period_is_time; /* periods are nanoseconds */
+    struct perf_attr attr;
+};
+
+struct fact {
+    const char *key;
+    const char *value;
+};
+
+/* The keys of facts. Numbers are in decimal, and times in nanoseconds. */
+#define FACT_ARCH "arch" /* of the kernel, by struct arch's name */
+#define FACT_HOST "host"
+#define FACT_KERNEL "kernel"
+#define FACT_RECORDER "recorder"     /* "eprof 1.2.3", "perf 6.1", "simpleperf" */
+#define FACT_COMMAND "command"       /* the recorder's command line */
+#define FACT_CALL_GRAPH "call_graph" /* the mode's name */
+#define FACT_CPUS "cpus"
+#define FACT_CLUSTERS "clusters" /* "armv8_cortex_a55:0-3 armv8_cortex_a76:4-7" */
+#define FACT_DATE "date"         /* since 1970, at FACT_START */
+#define FACT_START "start"       /* on the samples' clock */
+#define FACT_CPU_ID "cpu_id"     /* on arm64, the first CPU's MIDR in hexadecimal */
+#define FACT_PAC_MASK "pac_mask"
+#define FACT_INSTRUCTION_TRACE \
+    "instruction_trace"            /* how it was recorded; the functions then serve as symbols */
+#define FACT_WALL_TIME "wall_time" /* these three only once the recording has finished */
+#define FACT_CPU_TIME "cpu_time"
+#define FACT_RECORDER_CPU_TIME "recorder_cpu_time"
+
+struct catalog {
+    struct image_set *images;
+    VEC(const char *) strings;
+    VEC(struct function) functions;
+    VEC(struct frame) frames;
+    VEC(struct stack) stacks;
+    VEC(struct thread) threads;
+    VEC(struct event_type) event_types;
+    VEC(struct fact) facts;
+    uint32_t generation; /* counts restarts */
+    bool failed;
+
+    size_t named_frames; /* how many catalog_name_frames has seen */
+    struct map string_index, function_index, frame_index, stack_index, thread_index;
+    struct arena string_memory;
+    struct arena lasting_memory;
+};
+
+/* Call catalog_free even when it fails. */
+enum status catalog_init(struct catalog *catalog, const struct image_search *search, struct error *error);
+void catalog_free(struct catalog *catalog);
+/* Forgets all but images, event types and facts, so that a long recording holds bounded memory. */
+void catalog_restart(struct catalog *catalog);
+
+/* The text ends at its first NUL, if it has one. */
+string_id catalog_string(struct catalog *catalog, struct bytes text);
+function_id catalog_function(struct catalog *catalog, const struct function *function);
+/* A frame is identified without its function, unless it is JIT code, where addresses are reused. */
+frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
+stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame);
+thread_id catalog_thread(struct catalog *catalog, const struct thread *thread);
+/* Event types are identified by name, and counted from 0. Copies the strings. */
+uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type);
+
+void catalog_set_fact(struct catalog *catalog, const char *key, const char *value);
+void catalog_set_number(struct catalog *catalog, const char *key, uint64_t value);
+/* NULL, or 0, when it is not known. */
+const char *catalog_fact(const struct catalog *catalog, const char *key);
+uint64_t catalog_number(const struct catalog *catalog, const char *key);
+
+static inline const char *catalog_text(const struct catalog *catalog, string_id id)
+{
+    return catalog->strings.items[id];
+}
+
+/* The offset that names a frame: inside the call, for a return address. */
+static inline uint64_t frame_lookup_offset(const struct frame *frame)
+{
+    return frame->offset - frame->is_return;
+}

@@ -1,0 +1,10 @@
+/* Reads an .eprof trace as the event stream. It gives all that is intact, counts the rest in the summary and
+ * tells the notifier. A stack whose definition was damaged comes out cut, never wrong. */
+#pragma once
+
+#include "decode/model/source.h"
+
+/* Fails only for a bad header, a later version, no memory, or as the sink does. */
+enum status trace_read(struct bytes content, const char *path, const struct source_options *options,
+                       struct catalog *catalog, const struct event_sink *sink, struct source_summary *summary,
+                       struct error *error);

@@ -1,0 +1,19 @@
+/* Writes the event stream as an .eprof trace, which docs/trace-format.md specifies. */
+#pragma once
+
+#include "decode/model/event.h"
+
+struct trace_writer;
+
+/* Writes the header. The writer borrows the catalog and the descriptor; `path` is for messages. */
+enum status trace_writer_create(struct trace_writer **writer, int fd, const char *path,
+                                struct catalog *catalog, struct error *error);
+void trace_writer_destroy(struct trace_writer *writer);
+
+/* Events wait in memory until there are enough for a chunk, or until a flush. */
+struct event_sink trace_writer_sink(struct trace_writer *writer);
+/* Writes what waits, with the definitions and names that it needs. Flush before restarting the catalog. */
+enum status trace_writer_flush(struct trace_writer *writer, struct error *error);
+/* Flushes, and marks the trace as finished. */
+enum status trace_writer_finish(struct trace_writer *writer, struct error *error);
+uint64_t trace_writer_size(const struct trace_writer *writer);

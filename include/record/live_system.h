@@ -1,6 +1,0 @@
-/* Running processes, as /proc shows them. */
-#pragma once
-
-#include "elf/image.h"
-
-extern const struct live_system live_system_proc;

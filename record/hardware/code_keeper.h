@@ -1,0 +1,21 @@
+/* A stage of the recorder's event stream that decodes instruction trace as it passes, to learn which code
+ * ran. It puts that code ahead of the trace as EVENT_CODE, and names its functions in the catalog, so that
+ * any host can decode and name it. Or it passes on only the counts of ranges and branches. */
+#pragma once
+
+#include "decode/model/event.h"
+
+struct code_keeper;
+
+enum status code_keeper_create(struct code_keeper **made, struct catalog *catalog, bool only_counts,
+                               const struct event_sink *next, struct error *error);
+/* Takes NULL. */
+void code_keeper_destroy(struct code_keeper *keeper);
+
+struct event_sink code_keeper_sink(struct code_keeper *keeper);
+/* Gives the counts so far, if it is time to. Each wait is twice the last, so that a recording that is killed
+ * keeps half of them, and yet the trace hardly grows with time. */
+enum status code_keeper_tick(struct code_keeper *keeper, uint64_t now, struct error *error);
+/* Gives the last counts, and tells the notifier what became of the trace. */
+enum status code_keeper_finish(struct code_keeper *keeper, const struct notifier *notifier,
+                               struct error *error);

@@ -1,0 +1,11 @@
+/* What a decoder of hardware trace must know before the first byte: the units, the kernel's place, and how
+ * the trace's timestamps turn into the samples' time. */
+#pragma once
+
+#include "decode/machine/machine.h"
+#include "record/sampler/event_plan.h"
+
+enum status preamble_emit(const struct event_plan *events, bool overwrites, struct machine *machine,
+                          struct error *error);
+/* Stores the conversion that holds now. It drifts, as the samples' clock is steered. */
+void preamble_store_clock(struct catalog *catalog);

@@ -1,0 +1,23 @@
+/* What /proc says of tasks that are already running. A task may vanish at any moment, which is no failure. */
+#pragma once
+
+#include "base/buffer.h"
+#include "decode/machine/machine.h"
+
+struct proc_stat {
+    char name[TASK_NAME_SIZE];
+    char state;        /* 'R' running, 'Z' a zombie... */
+    uint64_t cpu_time; /* in nanoseconds, but only as fine as a clock tick */
+    uint64_t thread_count;
+};
+
+bool proc_read_stat(uint32_t pid, uint32_t tid, struct proc_stat *stat);
+/* The number after `key`, such as "Tgid:", in a task's status file; 0 when it is gone. */
+uint64_t proc_status_number(uint32_t tid, const char *key);
+/* The time that all CPUs have been busy since boot. */
+uint64_t proc_busy_time(void);
+
+/* Gives the machine the process's executable mappings. */
+enum status proc_load_mappings(struct machine *machine, uint32_t pid, uint64_t time, struct error *error);
+/* Gives it those, and the process's threads with their names. */
+enum status proc_load_process(struct machine *machine, uint32_t pid, uint64_t time, struct error *error);

@@ -1,0 +1,32 @@
+/* A thread that empties the rings into one bounded queue, in time order, keeping only the valid part of each
+ * stack copy. It does nothing else, so reading symbols or waiting for a slow disk loses no sample, even with
+ * the few samples that an unprivileged ring holds. When the queue is full it waits, and the kernel counts
+ * what is then lost. */
+#pragma once
+
+#include "record/sampler/ring.h"
+
+struct drain;
+
+/* `layout` is any of the events' attrs: all place the time and the id alike. NULL on failure, with errno set.
+ */
+struct drain *drain_create(const struct perf_attr *layout);
+/* Unmaps the rings too. */
+void drain_destroy(struct drain *drain);
+
+/* Takes over a mapped ring, before drain_start. It unmaps the ring, and gives false, when memory runs out. */
+bool drain_add_ring(struct drain *drain, struct ring *ring);
+/* The ring that was mapped from `fd`, or NULL. Only its size and control page are for others to use. */
+const struct ring *drain_ring_of(const struct drain *drain, int fd);
+/* Tells the layout of an event's samples. False when memory runs out. */
+bool drain_add_event(struct drain *drain, uint64_t id, const struct perf_attr *attr);
+
+enum status drain_start(struct drain *drain, struct error *error);
+/* Readable when there are records to take. */
+int drain_fd(const struct drain *drain);
+/* The records so far, valid until the next call. After drain_stop, call it until it gives none. */
+struct bytes drain_take(struct drain *drain);
+/* Makes the next drain_take give all that is in the rings now, as far as the queue holds it. */
+void drain_catch_up(struct drain *drain);
+/* Ends the thread. Disable the events first. */
+void drain_stop(struct drain *drain);

@@ -1,0 +1,37 @@
+/* A source of samples for a machine: the kernel's perf events, or ptrace. Once opened it is attached to its
+ * targets. It samples a held command from its exec, and other targets from the first set_paused(false). */
+#pragma once
+
+#include "decode/machine/machine.h"
+#include "record/command_launch.h"
+#include "record/session/settings.h"
+
+struct sampler_context {
+    const struct record_plan *plan;
+    struct launched_command *command;
+    struct machine *machine;
+    const struct notifier *notifier;
+};
+
+struct sampler {
+    int fd;            /* readable when `collect` has work; SIGCHLD may mean so too */
+    uint64_t cpu_time; /* that the targets used; known after `stop` */
+    uint64_t deadline; /* when `collect` has work in any case; or 0 */
+    enum status (*collect)(struct sampler *sampler, struct error *error);
+    void (*set_paused)(struct sampler *sampler, bool paused);
+    /* Does nothing without a flight recording, and may then be NULL. */
+    enum status (*save_snapshot)(struct sampler *sampler, struct error *error);
+    /* Stops, and gives the machine all that is left. */
+    enum status (*stop)(struct sampler *sampler, struct error *error);
+    /* Leaves the targets running as if nothing had happened. */
+    void (*destroy)(struct sampler *sampler);
+};
+
+/* Both set `*sampler` as soon as there is something to destroy, even if they then fail. `*is_unavailable`
+ * tells that the kernel has no perf events for this user at all; the machine is then untouched. */
+enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,
+                              bool *is_unavailable, struct error *error);
+enum status ptrace_sampler_open(const struct sampler_context *context, struct sampler **sampler,
+                                struct error *error);
+/* The first option that ptrace cannot serve, or NULL. */
+const char *ptrace_sampler_lacks(const struct record_plan *plan);

@@ -1,0 +1,51 @@
+/* One recording, from holding the command to its last event. The caller supplies where the events go: a trace
+ * for `record`, a screen for `top`.
+ *
+ *     session_prepare, session_attach, session_start, session_run, session_end_command, session_free
+ *
+ * Call session_free whichever of these fails. A session does not move. */
+#pragma once
+
+#include "decode/model/live.h"
+#include "record/sampler/sampler.h"
+#include "record/session/gauges.h"
+#include "record/session/totals.h"
+
+struct session {
+    struct record_plan plan;
+    struct launched_command command;
+    struct catalog catalog;
+    struct totals totals;
+    uint64_t start_time;
+    uint64_t wall_time; /* these three once session_run has returned */
+    uint64_t cpu_time;
+    int signal_for_command; /* what session_end_command sends, or 0 */
+    bool stopped_by_us;     /* by --duration or by the consumer, so the command's fate is not its own */
+
+    struct live_consumer consumer;
+    const struct notifier *user;
+    struct notifier notifier; /* tells the user, and keeps the note for the trace */
+    struct buffer notes;      /* those that are not yet events, each ended by a NUL */
+    struct machine *machine;
+    struct sampler *sampler;
+    struct gauges gauges;
+    int signal_fd;
+    bool is_paused;
+};
+
+/* Makes the plan, holds the command, and makes the catalog. */
+enum status session_prepare(struct session *session, const struct record_settings *settings,
+                            char *const *command, enum command_streams streams, const struct notifier *user,
+                            struct error *error);
+/* Opens the sampler, falling back to ptrace where there are no perf events. Events may follow at once. */
+enum status session_attach(struct session *session, const struct live_consumer *consumer,
+                           struct error *error);
+/* Starts sampling, and lets the command run. */
+enum status session_start(struct session *session, struct error *error);
+/* Records until the command or the targets end, the time is up, a signal comes, or standard output hangs up.
+ * The consumer has every event by then, but has not been asked to flush the last ones. */
+enum status session_run(struct session *session, struct error *error);
+/* Ends the command if the recording ended first; after a failure, waits for it instead. Gives its exit
+ * status, or 0 where there is none to give. */
+int session_end_command(struct session *session, bool after_failure);
+void session_free(struct session *session);

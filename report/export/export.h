@@ -1,0 +1,41 @@
+/* The formats of `eprof export`. Each is one constant, listed in report/export/formats.c. */
+#pragma once
+
+#include "report/export/output.h"
+#include "report/profile/profile.h"
+
+struct export_settings {
+    const char *format;
+    const char *output;
+    bool period; /* where a format has one number a stack: summed periods, not samples */
+    struct profile_settings profile;
+};
+
+/* Has either `write` or `convert`. Neither needs to check its writes to the file. */
+struct export_format {
+    const char *name;
+    const char *suffix; /* of the output names that imply this format; may be NULL */
+    enum output_kind kind;
+    struct profile_needs needs;
+    /* The profile may be empty. */
+    enum status (*write)(FILE *out, const struct profile *profile, const struct export_settings *settings,
+                         struct error *error);
+    /* For a format that needs the events themselves, and so reads the inputs by itself. */
+    enum status (*convert)(const struct output *output, const struct export_settings *settings,
+                           struct invocation *invocation);
+};
+
+/* Ends with NULL. */
+extern const struct export_format *const export_formats[];
+
+extern const struct export_format folded_format;
+extern const struct export_format html_format;
+extern const struct export_format svg_format;
+extern const struct export_format pprof_format;
+extern const struct export_format firefox_format;
+extern const struct export_format speedscope_format;
+extern const struct export_format perfetto_format;
+extern const struct export_format autofdo_format;
+extern const struct export_format bolt_format;
+extern const struct export_format profgen_format;
+extern const struct export_format eprof_format;

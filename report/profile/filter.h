@@ -1,0 +1,74 @@
+/* Which samples a reading verb looks at. A sample must pass every option that is given, and passes an
+ * option by matching any item of its comma-separated list. Names may hold the wildcards * and ?. */
+#pragma once
+
+#include "report/profile/call_tree.h"
+#include "report/profile/inputs.h"
+
+struct filter_settings {
+    struct text_list events, pids, tids, comms, cpus, clusters;
+    struct text_list libraries, symbols, focus, ignore;
+    const char *time;
+};
+extern const struct option_spec filter_options[];
+
+struct number_range {
+    uint64_t first;
+    uint64_t last;
+};
+
+struct number_ranges {
+    struct number_range *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct time_bound {
+    uint64_t time;
+    bool given;
+    bool is_relative;
+};
+
+/* Remembers a verdict for each id: 0 until it is known. */
+struct verdicts {
+    uint8_t *items;
+    size_t count;
+    size_t capacity;
+};
+
+struct filter {
+    struct filter_settings settings;
+    const struct inputs *inputs;
+    bool by_event; /* some option is about threads, CPUs or time */
+    bool by_stack;
+    bool failed; /* memory ran out */
+    struct number_ranges pids, tids, cpus;
+    struct time_bound from, to;
+    struct verdicts of_event_types, of_threads, of_cpus, of_labels, of_nodes;
+};
+
+/* Call filter_free even when it fails. */
+enum status filter_init(struct filter *filter, const struct filter_settings *settings,
+                        const struct inputs *inputs, struct error *error);
+void filter_free(struct filter *filter);
+
+/* By thread, CPU and time. An event other than a sample passes the options about what it lacks. */
+bool filter_passes_event(struct filter *filter, const struct event *event);
+bool filter_passes_event_type(struct filter *filter, uint32_t event_type);
+/* By library and function. Always give the same tree. */
+bool filter_passes_path(struct filter *filter, const struct call_tree *tree, const struct labels *labels,
+                        node_id node);
+/* By every option, for a verb that takes samples one by one. */
+bool filter_passes_sample(struct filter *filter, struct call_tree *tree, struct labels *labels,
+                          const struct event *event);
+/* After reading: fails when --event or --cluster names none that the inputs have. */
+enum status filter_check(struct filter *filter, struct error *error);
+
+/* The value of an option, such as 0.5 or 10%. */
+enum status parse_percent(const char *option, const char *text, double *percent, struct error *error);
+
+/* Whether `pattern` is the label's text, or its name with or without parameters and a compiler's suffix. */
+bool label_matches(const struct label *label, struct bytes pattern);
+
+/* The name of the cluster that holds `cpu`; empty when the recording does not tell. */
+struct bytes cluster_of_cpu(const struct catalog *catalog, uint32_t cpu);

@@ -1,0 +1,139 @@
+/* All inputs, filtered and merged: what every view and exporter draws from. Its memory grows with the
+ * number of distinct stacks, and with the number of samples only when a timeline is asked for. */
+#pragma once
+
+#include "report/profile/filter.h"
+
+#define NO_EVENT UINT32_MAX
+
+struct profile_settings {
+    struct input_settings input;
+    struct filter_settings filter;
+    struct label_settings labels;
+};
+
+/* For the groups of a verb whose settings, of `type`, have a struct profile_settings named `profile`. */
+// clang-format off
+#define PROFILE_OPTION_GROUPS(type)                              \
+    {"Input", input_options, offsetof(type, profile.input)},     \
+    {"Filters", filter_options, offsetof(type, profile.filter)}, \
+    {"Names", label_options, offsetof(type, profile.labels)}
+// clang-format on
+
+/* What a view needs beyond weights by event, thread and path. */
+struct profile_needs {
+    bool timeline;
+    bool skips_aux; /* the observer gets AUX events, which do not become samples */
+    bool by_cpu;
+    bool by_input;
+    bool by_address; /* by the catalog's stack, which keeps offsets, as well as by path */
+    /* Sees each event that passes the filters on threads, CPUs and time. */
+    struct event_sink observer;
+};
+
+struct amount {
+    uint64_t samples;
+    uint64_t period; /* their sum */
+};
+
+/* No two weights of a profile agree in all that it tells apart. A counter that was read with each sample
+ * has weights of its own, whose periods are its increases. */
+struct weight {
+    uint32_t event_type;
+    thread_id thread;
+    uint32_t cpu;   /* NO_CPU unless by_cpu */
+    uint32_t input; /* 0 unless by_input */
+    stack_id stack; /* unless by_address, just one of the stacks that have this path */
+    node_id node;   /* in the profile's tree; never the root */
+    struct amount amount;
+};
+
+/* Times count from the start of each input, so merged inputs overlap. */
+struct timed_sample {
+    uint64_t time;
+    uint64_t period;
+    uint32_t weight; /* its index: the event, the thread and the stack are there */
+    uint32_t cpu;
+};
+
+struct cut_count {
+    enum cut_reason reason;
+    uint32_t image; /* of the outermost frame that was reached */
+    uint64_t samples;
+};
+
+struct marker {
+    uint64_t time;
+    const char *text;
+};
+
+struct gauge {
+    enum gauge_kind kind;
+    const char *name;
+    uint32_t input;
+    int64_t lowest;
+    int64_t highest;
+    double sum;
+    uint64_t readings;
+};
+
+struct quality {
+    uint64_t samples; /* of all events together, after the filters */
+    uint64_t complete_stacks;
+    uint64_t lost;
+    uint64_t throttles;
+    bool finished;
+    VEC(struct cut_count) cuts; /* the commonest first */
+    VEC(const char *) notes;    /* each once */
+    VEC(struct marker) markers;
+    VEC(struct gauge) gauges;
+    struct map index;
+    struct arena memory;
+};
+
+/* Summed over all threads, before the filters. */
+struct thread_time {
+    uint64_t alive; /* from each one's first event to its last */
+    uint64_t off_cpu;
+};
+
+/* Must not move once it is loaded. */
+struct profile {
+    struct inputs inputs; /* with the catalog */
+    struct filter filter;
+    struct labels labels;
+    struct call_tree tree; /* may hold nodes that no weight refers to */
+    VEC(struct weight) weights;
+    VEC(struct timed_sample) timeline; /* in time order */
+    VEC(struct amount) totals;         /* by event type */
+    VEC(struct amount) unfiltered;     /* the same before the filters, without the counters of group reads */
+    /* The first that has samples, preferring those that were sampled on the CPU. If none has: 0, which may
+     * not exist. */
+    uint32_t main_event;
+    uint32_t off_cpu_event; /* or NO_EVENT */
+    uint64_t duration;      /* of the longest input */
+    struct thread_time thread_time;
+    struct quality quality;
+};
+
+/* Call profile_free even when it fails. */
+enum status profile_load(struct profile *profile, const struct profile_settings *settings,
+                         const struct profile_needs *needs, struct invocation *invocation);
+void profile_free(struct profile *profile);
+
+/* Fails, with the likely cause, when no sample is left. */
+enum status profile_require_samples(const struct profile *profile, struct error *error);
+
+/* The thread's name, or "[unknown]". */
+const char *thread_name(const struct catalog *catalog, thread_id thread);
+
+static inline void amount_add(struct amount *sum, struct amount amount)
+{
+    sum->samples += amount.samples;
+    sum->period += amount.period;
+}
+
+/* For the loader: both give false when memory runs out. */
+bool quality_note_event(struct quality *quality, const struct inputs *inputs, const struct event *event);
+bool quality_count_stacks(struct profile *profile);
+void quality_free(struct quality *quality);

@@ -1,0 +1,97 @@
+/* The parts of `eprof report`. */
+#pragma once
+
+#include "report/profile/ledger.h"
+#include "report/profile/profile.h"
+#include "report/text/table.h"
+
+/* What a view adds up: one event's periods, or wall time, which is on-CPU and off-CPU time together. */
+struct measure {
+    const struct profile *profile;
+    uint32_t event;
+    uint32_t off_cpu_event; /* NO_EVENT except for wall time */
+    double scale;           /* from `event`'s periods to nanoseconds, for wall time */
+    bool counts_samples;    /* the recording has no periods */
+    bool is_time;
+    struct amount total; /* with values in place of periods */
+};
+
+struct measure measure_of_event(const struct profile *profile, uint32_t event);
+/* False unless the profile has off-CPU samples. */
+bool measure_of_wall_time(const struct profile *profile, struct measure *measure);
+/* Zero for a weight of another event. */
+struct amount measure_weight(const struct measure *measure, const struct weight *weight);
+/* Each node's own value, for the caller to free; NULL when memory runs out. */
+uint64_t *measure_nodes(const struct measure *measure);
+
+/* How much of a list to show. */
+struct view_limits {
+    double percent;
+    size_t rows; /* 0 for all */
+};
+
+enum sort_key {
+    SORT_COMM,
+    SORT_PID,
+    SORT_TID,
+    SORT_CPU,
+    SORT_CLUSTER,
+    SORT_INPUT,
+    SORT_DSO, /* from here on, keys are about a frame */
+    SORT_SYMBOL,
+    SORT_SRCFILE,
+    SORT_SRCLINE,
+    SORT_KEY_COUNT
+};
+
+struct flat_options {
+    enum sort_key keys[SORT_KEY_COUNT];
+    size_t key_count;
+    bool by_total;
+    bool hides_total;
+    bool shows_all_events; /* a column of each one's self share */
+    bool is_csv;
+    struct view_limits limits;
+};
+
+/* Takes perf's names, with commas between them. */
+enum status flat_parse_keys(struct flat_options *options, const char *text, struct error *error);
+bool flat_has_key(const struct flat_options *options, enum sort_key key);
+/* One row for each combination of the keys. A total counts a sample once, however deep its recursion. */
+enum status flat_print(const struct terminal *terminal, const struct measure *measure,
+                       const struct flat_options *options, const char *title, struct error *error);
+
+struct tree_options {
+    bool is_bottom_up;
+    const char *function; /* the root; NULL for all stacks */
+    bool keeps_recursion;
+    struct view_limits limits; /* `rows` is a target, which the hottest path may exceed */
+};
+
+enum status tree_print(const struct terminal *terminal, const struct measure *measure,
+                       const struct tree_options *options, struct error *error);
+
+/* Gathers, as a profile's observer, what weights do not keep. Zero it, and set `profile`. */
+struct details {
+    struct profile *profile;
+    bool has_accesses;
+    bool has_branches;
+    bool keeps_accesses;
+    bool keeps_branches;
+    struct ledger accesses;    /* by frame and data source */
+    struct ledger cache_lines; /* by process and address */
+    struct ledger edges;       /* by both frames, and the branch's aspects */
+};
+
+void memory_note_sample(struct details *details, const struct event *event);
+enum status memory_print(const struct terminal *terminal, struct details *details, size_t rows,
+                         struct error *error);
+void branches_note_sample(struct details *details, const struct event *event);
+enum status branches_print(const struct terminal *terminal, struct details *details, size_t rows,
+                           struct error *error);
+
+/* One line for each of the commonest `count` causes of cut stacks, with its fix. */
+void cuts_print(const struct terminal *terminal, const struct profile *profile, size_t count);
+/* What a reader should know before trusting the profile, and what to try next. */
+enum status hints_print(const struct terminal *terminal, const struct measure *measure,
+                        const struct details *details, struct error *error);

@@ -2,7 +2,6 @@
 #include "record/cmd_record_summary.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "decode/etm/stage.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
@@ -112,7 +111,7 @@ static void print_samples(const struct session *session)
     buffer_printf(&line, "%" PRIu64 " samples", totals->samples);
     size_t shown = 0;
     VEC_EACH (type, &session->catalog.event_types)
-        if (type->attr.type != ETM_SAMPLE_TYPE && shown < CAUSES_SHOWN)
+        if (type->origin != ORIGIN_INSTRUCTION_TRACE && shown < CAUSES_SHOWN)
             buffer_printf(&line, "%s%s", shown++ ? " + " : " of ", type->name);
     buffer_printf(&line, ", %" PRIu64 " lost", totals->lost);
     if (totals->samples && session->plan.mode != UNWIND_NONE)

@@ -19,12 +19,12 @@ static enum status count_event(void *context, const struct event *event, struct 
 {
     (void)error;
     struct info *info = context;
-    if (event->kind < EVENT_KIND_COUNT)
+    if (event->kind != EVENT_SAMPLE || !event->sample.is_counter_reading)
         info->counts[event->kind]++;
     if (event->kind == EVENT_AUX_INFO)
-        info->aux_format = event->values[0];
+        info->aux_format = event->aux_info.format;
     if (event->kind == EVENT_AUX)
-        info->aux_bytes += event->data.size;
+        info->aux_bytes += event->aux.data.size;
     return STATUS_OK;
 }
 

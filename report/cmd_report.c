@@ -110,7 +110,7 @@ static enum status observe(void *context, const struct event *event, struct erro
     struct details *details = context;
     struct profile *profile = details->profile;
     if (event->kind == EVENT_SAMPLE && event->sample.detail &&
-        filter_passes_sample(&profile->filter, &profile->tree, &profile->labels, event)) {
+        filter_passes_stack(&profile->filter, &profile->tree, &profile->labels, event->sample.stack)) {
         memory_note_sample(details, event);
         branches_note_sample(details, event);
     }

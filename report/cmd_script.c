@@ -1,4 +1,4 @@
-#include "report/profile/stream.h"
+#include "report/profile/profile.h"
 #include "report/text/script.h"
 #include "report/verbs.h"
 
@@ -27,7 +27,7 @@ static const struct option_spec script_options[] = {
 };
 
 struct printer {
-    struct stream stream;
+    struct profile profile;
     struct script script;
 };
 
@@ -35,12 +35,12 @@ static enum status print_event(void *context, const struct event *event, struct 
 {
     struct printer *printer = context;
     struct script *script = &printer->script;
-    struct filter *filter = &printer->stream.filter;
+    const struct filter *filter = &printer->profile.filter;
     const bool picks_samples = filter->by_stack || filter->settings.events.count;
     script->text.size = 0;
     if (event->kind == EVENT_SAMPLE)
         script_sample(script, event);
-    else if (script->fields & BIT(SHOW_RECORDS) && !picks_samples && filter_passes_event(filter, event))
+    else if (script->fields & BIT(SHOW_RECORDS) && !picks_samples)
         script_record(script, event);
     if (script->text.failed || script->scratch.failed || script->labels->failed)
         return FAIL_NO_MEMORY(error);
@@ -53,20 +53,21 @@ static enum status run_script(struct invocation *invocation)
 {
     const struct script_settings *settings = invocation->settings;
     struct printer printer = {
-        .script = {.labels = &printer.stream.labels,
+        .script = {.labels = &printer.profile.labels,
                    .shows_nanoseconds = settings->nanoseconds,
                    .hides_stacks = settings->hides_stacks,
                    .most_frames = settings->most_frames.given ? settings->most_frames.value : UINT64_MAX}};
     TRY(script_parse_fields(settings->fields, &printer.script.fields, &invocation->error));
     struct profile_settings profile = settings->profile;
     profile.labels.lines |= (printer.script.fields & BIT(SHOW_SOURCE_LINE)) != 0;
-    enum status status = stream_open(&printer.stream, &profile, invocation);
+    enum status status = profile_open(&printer.profile, &profile, invocation);
+    const struct profile_needs needs = {
+        .skips_aux = settings->keeps_aux, .keeps_groups = true, .observer = {print_event, &printer}};
     if (status == STATUS_OK)
-        status = stream_read(&printer.stream, !settings->keeps_aux,
-                             &(struct event_sink){print_event, &printer}, &invocation->error);
+        status = profile_replay(&printer.profile, &needs, &invocation->error);
     buffer_free(&printer.script.text);
     buffer_free(&printer.script.scratch);
-    stream_close(&printer.stream);
+    profile_free(&printer.profile);
     return status == STATUS_END ? STATUS_OK : status;
 }
 

@@ -17,7 +17,7 @@ static struct etm_call *top_of(const struct etm_thread *thread)
 struct etm_site etm_site_at(struct etm_calls *calls, struct etm_place place, bool is_kernel)
 {
     struct catalog *catalog = calls->catalog;
-    const struct frame frame = {.image = place.image, .offset = place.offset, .is_kernel = is_kernel};
+    const struct frame frame = frame_in_image(calls->catalog, place.image, place.offset, false, is_kernel);
     const function_id id = catalog_function_at(catalog, &frame);
     const struct function *function = &catalog->functions.items[id];
     const char *name = catalog_text(catalog, function->name);
@@ -68,7 +68,9 @@ static void push(struct etm_calls *calls, struct etm_thread *thread, struct etm_
 
 static frame_id frame_at(struct etm_calls *calls, struct etm_place place, bool is_return, bool is_kernel)
 {
-    return catalog_frame(calls->catalog, &(struct frame){place.offset, place.image, 0, is_return, is_kernel});
+    const struct frame frame =
+        frame_in_image(calls->catalog, place.image, place.offset, is_return, is_kernel);
+    return catalog_frame(calls->catalog, &frame);
 }
 
 /* A call that the top one makes from `frame`. */
@@ -113,7 +115,7 @@ static void restart(struct etm_calls *calls, struct etm_thread *thread, const st
             const struct frame frame = calls->catalog->frames.items[thread->seed.items[i]];
             const struct etm_site caller = {.place.image = frame.image,
                                             .function = catalog_function_at(calls->catalog, &frame),
-                                            .is_kernel = frame.is_kernel};
+                                            .is_kernel = frame.kind == FRAME_KERNEL};
             push(calls, thread, call, &caller);
             if (thread->stack.count)
                 call = call_from(calls, thread, thread->seed.items[i]);
@@ -185,7 +187,7 @@ static bool unwind_to(struct etm_calls *calls, struct etm_thread *thread, size_t
 static bool is_strobed(const struct etm_calls *calls)
 {
     VEC_EACH (type, &calls->catalog->event_types)
-        if (type->attr.aux_action)
+        if (type->strobes_trace)
             return true;
     return false;
 }

@@ -48,10 +48,10 @@ static struct etm_site *site_of(struct etm_calls *calls, struct etm_block *block
     if (!block->note) {
         struct etm_site site = etm_site_at(calls, etm_block_place(block, 0), block->is_kernel);
         site.is_probe_copy = is_probe_copy(calls, block->image);
+        const struct frame after =
+            frame_in_image(calls->catalog, block->image, block->offset + block->size, true, block->is_kernel);
         if (block->flow == FLOW_CALL)
-            site.return_frame =
-                catalog_frame(calls->catalog, &(struct frame){block->offset + block->size, block->image, 0,
-                                                              true, block->is_kernel});
+            site.return_frame = catalog_frame(calls->catalog, &after);
         if (!VEC_PUSH(&calls->sites, site))
             return NULL;
         block->note = calls->sites.count;
@@ -152,7 +152,7 @@ static enum status note_sample(void *context, const struct event *event)
 
 static bool is_kernel_frame(const struct catalog *catalog, stack_id stack)
 {
-    return catalog->frames.items[catalog->stacks.items[stack].frame].is_kernel;
+    return catalog->frames.items[catalog->stacks.items[stack].frame].kind == FRAME_KERNEL;
 }
 
 /* Takes the rebuilt stack off the end of the sample's. Gives the callers that are left, or a cut root if the

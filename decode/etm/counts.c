@@ -124,7 +124,8 @@ static void add_branch_stack(struct counts *counts, const struct catalog *catalo
         const struct frame *source = &frames[branches[i].from];
         add_once(counts, COUNT_BRANCH, source, target);
         /* What runs after an interrupt is only the rest of a range. */
-        const bool is_resumed = !source->image || source->is_kernel != target->is_kernel;
+        const bool is_resumed =
+            !source->image || (source->kind == FRAME_KERNEL) != (target->kind == FRAME_KERNEL);
         if (i && !is_resumed && frames[branches[i - 1].from].offset - target->offset <= MAX_STACK_RANGE)
             add_once(counts, COUNT_RANGE, target, &frames[branches[i - 1].from]);
     }
@@ -148,14 +149,14 @@ bool counts_has_branch_stack(const struct catalog *catalog, const struct event *
 {
     return event->kind == EVENT_SAMPLE &&
            ((event->sample.detail && event->sample.detail->branch_count) ||
-            catalog->event_types.items[event->sample.event_type].attr.sample_type & SAMPLE_BRANCH_STACK);
+            catalog->event_types.items[event->sample.event_type].has_branch_stacks);
 }
 
 enum status counts_add_event(struct counts *counts, const struct catalog *catalog, const struct event *event,
                              struct error *error)
 {
-    if (event->kind == EVENT_BRANCH_COUNTS && event->values[0] <= image_set_count(catalog->images))
-        add_encoded(counts, event->values[0], event->data);
+    if (event->kind == EVENT_BRANCH_COUNTS)
+        add_encoded(counts, event->branch_counts.image, event->branch_counts.data);
     if (counts_has_branch_stack(catalog, event))
         add_branch_stack(counts, catalog, &event->sample);
     return counts->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
@@ -198,8 +199,7 @@ enum status counts_emit(struct counts *counts, uint64_t time, const struct event
         const struct event event = {.kind = EVENT_BRANCH_COUNTS,
                                     .cpu = NO_CPU,
                                     .time = time,
-                                    .values = {counts->all.items[i].image},
-                                    .data = buffer_bytes(&data)};
+                                    .branch_counts = {counts->all.items[i].image, buffer_bytes(&data)}};
         status = data.failed ? FAIL_NO_MEMORY(error) : sink_accept(sink, &event, error);
     }
     buffer_free(&data);

@@ -37,9 +37,9 @@ static bool learn_thread(struct etm_recording *recording, thread_id id)
 static bool learn_threads(struct etm_recording *recording, thread_id current)
 {
     const struct catalog *catalog = recording->catalog;
-    if (recording->catalog_generation != catalog->generation)
+    if (recording->catalog_segment != catalog->segment)
         recording->threads_seen = 0;
-    recording->catalog_generation = catalog->generation;
+    recording->catalog_segment = catalog->segment;
     for (; recording->threads_seen < catalog->threads.count; recording->threads_seen++)
         if (recording->threads_seen && !learn_thread(recording, recording->threads_seen))
             return false;
@@ -48,44 +48,40 @@ static bool learn_threads(struct etm_recording *recording, thread_id current)
 
 static bool learn_switch(struct etm_recording *recording, const struct event *event, uint32_t tid)
 {
-    if (event->values[0] != SWITCH_IN || event->cpu >= ETM_MAX_CPUS || !recording->units.all.count)
+    if (event->context_switch.kind != SWITCH_IN || event->cpu >= ETM_MAX_CPUS || !recording->units.all.count)
         return true;
     recording->last_switch = event->time;
     return VEC_EXTEND_TO(&recording->cpus, event->cpu + 1) &&
            VEC_PUSH(&recording->cpus.items[event->cpu].switches, (struct etm_switch){event->time, tid});
 }
 
-static struct image *image_of(const struct etm_recording *recording, uint64_t id)
-{
-    return id <= UINT32_MAX ? image_set_get(recording->catalog->images, id) : NULL;
-}
-
 static bool learn_change(struct etm_recording *recording, const struct event *event,
                          const struct thread *thread)
 {
     struct etm_spaces *spaces = &recording->spaces;
-    const uint64_t *values = event->values;
-    struct cursor data = cursor_over(event->data);
+    const struct image_set *images = recording->catalog->images;
     switch (event->kind) {
     case EVENT_MAP: {
-        const struct mapping mapping = {values[0], values[1], values[2], image_of(recording, values[3])};
+        const struct mapping mapping = {event->map.start, event->map.end, event->map.offset,
+                                        image_set_get(images, event->map.image)};
         return !mapping.image ||
                etm_spaces_map(spaces, event->thread ? thread->pid : ETM_KERNEL_PID, event->time, &mapping);
     }
     case EVENT_FORK:
-        return etm_spaces_fork(spaces, thread->pid, values[0], event->time);
+        return etm_spaces_fork(spaces, thread->pid, event->fork.parent_pid, event->time);
     case EVENT_EXEC:
         return !etm_spaces_newest(spaces, thread->pid) || etm_spaces_exec(spaces, thread->pid, event->time);
     case EVENT_SWITCH:
         return learn_switch(recording, event, thread->tid);
     case EVENT_TEXT_POKE: {
-        const struct bytes before = cursor_bytes(&data, values[1]);
-        return etm_spaces_poke(spaces, event->time, values[0], before,
+        struct cursor data = cursor_over(event->text_poke.old_then_new);
+        const struct bytes before = cursor_bytes(&data, event->text_poke.old_size);
+        return etm_spaces_poke(spaces, event->time, event->text_poke.address, before,
                                cursor_bytes(&data, cursor_left(&data)));
     }
     case EVENT_CODE: {
-        struct image *image = image_of(recording, values[0]);
-        return !image || etm_code_copy(&spaces->code, image, values[1], event->data);
+        struct image *image = image_set_get(images, event->code.image);
+        return !image || etm_code_copy(&spaces->code, image, event->code.offset, event->code.bytes);
     }
     default:
         return true;
@@ -171,7 +167,7 @@ static thread_id thread_of(struct etm_recording *recording, const struct etm_que
     if (task)
         return space && space->main_thread && task->pid == tid ? space->main_thread : task->thread;
     const string_id name = catalog_string(recording->catalog, bytes_of_string(question->unit->name));
-    return catalog_thread(recording->catalog, &(struct thread){tid, tid, name, name});
+    return catalog_thread(recording->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 
 uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_question *question,

@@ -4,6 +4,7 @@
 #include "decode/etm/parallel.h"
 #include "decode/etm/snapshot.h"
 #include "decode/etm/summary.h"
+#include "decode/kernel/abi.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -193,24 +194,24 @@ static struct etm_buffer buffer_of(const struct etm_session *session, const stru
 /* A buffer began to fill when tracing last started, or else when the one before it ended. */
 static enum status take_aux(struct etm_session *session, const struct event *event)
 {
-    const uint64_t flags = event->values[2];
-    if (session->options.has_buffer && event->values[0] != session->options.buffer)
+    const uint64_t flags = event->aux.flags;
+    if (session->options.has_buffer && event->aux.queue != session->options.buffer)
         return STATUS_OK;
     struct etm_buffer buffer =
-        buffer_of(session, event, event->data, (flags & AUX_FORMAT_MASK) == AUX_FORMAT_CORESIGHT_RAW);
+        buffer_of(session, event, event->aux.data, (flags & AUX_FORMAT_MASK) == AUX_FORMAT_CORESIGHT_RAW);
     struct queue *start = event->cpu == NO_CPU ? queue_of(session, QUEUE_OF_THREAD, buffer.tid)
                                                : queue_of(session, QUEUE_OF_CPU, event->cpu);
     if (!start)
         return STATUS_NO_MEMORY;
     const uint64_t started = start->time;
     start->time = 0;
-    struct queue *queue = queue_of(session, QUEUE_OF_AUX, event->values[0]);
+    struct queue *queue = queue_of(session, QUEUE_OF_AUX, event->aux.queue);
     if (!queue)
         return STATUS_NO_MEMORY;
     buffer.begin = MIN_OF(MAX_OF(started, queue->time), buffer.end);
     buffer.has_wrapped = flags & AUX_OVERWRITE;
-    buffer.is_truncated = flags & (AUX_TRUNCATED | AUX_COLLISION) || event->values[3];
-    session->absent_bytes += event->values[3];
+    buffer.is_truncated = flags & (AUX_TRUNCATED | AUX_COLLISION) || event->aux.absent_bytes;
+    session->absent_bytes += event->aux.absent_bytes;
     buffer.follows_loss = queue->was_truncated || flags & AUX_PARTIAL;
     *queue = (struct queue){event->time, buffer.is_truncated};
     session->truncations += (flags & AUX_TRUNCATED) != 0;
@@ -269,7 +270,7 @@ static enum status take_info(struct etm_session *session, const struct event *ev
 {
     struct etm_units *units = &session->recording.units;
     TRY(etm_session_drain(session, error));
-    const enum status status = etm_units_parse(units, event->data, error);
+    const enum status status = etm_units_parse(units, event->aux_info.data, error);
     if (status == STATUS_NO_MEMORY || (status != STATUS_OK && !units->all.count))
         return status;
     if (status != STATUS_OK)
@@ -296,7 +297,7 @@ static enum status take_event(struct etm_session *session, const struct event *e
         session->merge.clock.exact = counter_clock_load(session->recording.catalog);
     switch (event->kind) {
     case EVENT_AUX_HW_ID:
-        etm_units_announce(&session->recording.units, event->cpu, event->values[0]);
+        etm_units_announce(&session->recording.units, event->cpu, event->aux_hw_id);
         return STATUS_OK;
     case EVENT_AUX_START:
         return note_start(session, event);
@@ -305,7 +306,7 @@ static enum status take_event(struct etm_session *session, const struct event *e
     case EVENT_SAMPLE:
         return take_sample(session, event);
     case EVENT_MARKER:
-        return event->text && strcmp(event->text, "snapshot") == 0 ? drain_merge(session) : STATUS_OK;
+        return event->marker.kind == MARKER_SNAPSHOT ? drain_merge(session) : STATUS_OK;
     default:
         return STATUS_OK;
     }
@@ -314,7 +315,7 @@ static enum status take_event(struct etm_session *session, const struct event *e
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct etm_session *session = context;
-    if (event->kind == EVENT_AUX_INFO && event->values[0] == AUX_CORESIGHT)
+    if (event->kind == EVENT_AUX_INFO && event->aux_info.format == AUX_CORESIGHT)
         return take_info(session, event, error);
     if (event->kind == EVENT_SAMPLE && !etm_session_has_units(session))
         return STATUS_OK;

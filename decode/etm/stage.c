@@ -2,11 +2,12 @@
 
 #include "decode/etm/calls.h"
 #include "decode/etm/counts.h"
+#include "decode/etm/session.h"
 #include "decode/machine/naming.h"
 
 struct etm_stage {
+    struct stage_link link;
     struct catalog *catalog;
-    struct event_sink next;
     struct etm_session *session;
     struct etm_calls calls;
     struct counts stored;
@@ -19,9 +20,9 @@ struct etm_stage {
 static uint32_t event_type_of(struct etm_stage *stage)
 {
     if (!stage->has_event_type) {
-        struct event_type type = {.name = ETM_EVENT_NAME, .format = "", .attr.type = ETM_SAMPLE_TYPE};
+        struct event_type type = {.name = ETM_EVENT_NAME, .origin = ORIGIN_INSTRUCTION_TRACE};
         VEC_EACH (known, &stage->catalog->event_types)
-            if (strcmp(known->name, ETM_EVENT_NAME) == 0 && known->attr.type != ETM_SAMPLE_TYPE)
+            if (strcmp(known->name, ETM_EVENT_NAME) == 0 && known->origin != type.origin)
                 type.name = "traced-" ETM_EVENT_NAME;
         stage->event_type = catalog_event_type(stage->catalog, &type);
         stage->has_event_type = true;
@@ -33,7 +34,7 @@ static enum status give_sample(struct etm_stage *stage, struct event *event)
 {
     event->kind = EVENT_SAMPLE;
     event->sample.event_type = event_type_of(stage);
-    return stage->catalog->failed ? STATUS_NO_MEMORY : sink_accept(&stage->next, event, stage->error);
+    return stage->catalog->failed ? STATUS_NO_MEMORY : sink_accept(&stage->link.next, event, stage->error);
 }
 
 /* Straight-line code in one image. */
@@ -83,8 +84,7 @@ static enum status give_block(void *context, const struct etm_thread *thread, co
 {
     struct etm_stage *stage = context;
     struct catalog *catalog = stage->catalog;
-    const struct frame frame = {
-        .offset = block->offset, .image = block->image, .is_kernel = block->is_kernel};
+    const struct frame frame = frame_in_image(catalog, block->image, block->offset, false, block->is_kernel);
     struct event event = {.thread = thread->thread,
                           .cpu = thread->cpu,
                           .time = MAX_OF(thread->now.time, 1),
@@ -112,9 +112,8 @@ static enum status give_stored_counts(struct etm_stage *stage, const struct even
         if (status != STATUS_OK || count->kind != COUNT_RANGE || !image)
             continue;
         const enum image_kind kind = image->identity.kind;
-        const struct frame frame = {.offset = count->from,
-                                    .image = count->image,
-                                    .is_kernel = kind == IMAGE_KERNEL || kind == IMAGE_MODULE};
+        const struct frame frame = frame_in_image(stage->catalog, count->image, count->from, false,
+                                                  kind == IMAGE_KERNEL || kind == IMAGE_MODULE);
         const uint64_t span = count->to - count->from;
         const struct stretch range = {frame, span + 1, count->instructions,
                                       span != 4 * (count->instructions - 1ULL)};
@@ -135,50 +134,40 @@ static enum status accept_event(void *context, const struct event *event, struct
     TRY(sink_accept(&session, event, error));
     return event->kind == EVENT_AUX && etm_session_has_units(stage->session)
                ? STATUS_OK
-               : sink_accept(&stage->next, event, error);
+               : sink_accept(&stage->link.next, event, error);
 }
 
-enum status etm_stage_create(struct etm_stage **created, struct catalog *catalog,
-                             const struct etm_options *options, const struct event_sink *next,
-                             struct error *error)
+static enum status start(void *state, struct error *error)
 {
-    struct etm_stage *stage = *created = calloc(1, sizeof *stage);
-    if (!stage)
-        return FAIL_NO_MEMORY(error);
-    stage->catalog = stage->calls.catalog = catalog;
-    stage->next = *next;
+    struct etm_stage *stage = state;
+    const struct source *source = stage->link.source;
+    stage->catalog = stage->calls.catalog = source->catalog;
     stage->calls.listener = (struct etm_call_listener){.run = give_block, .context = stage};
     const struct etm_observer observer = etm_calls_observer(&stage->calls);
-    const enum status status = etm_session_create(&stage->session, catalog, options, &observer, error);
-    if (status != STATUS_OK) {
-        free(stage);
-        *created = NULL;
-    }
-    return status;
+    const struct etm_options options = {
+        .notifier = source->notifier, .path = source->path, .kcore = source->kcore};
+    return etm_session_create(&stage->session, stage->catalog, &options, &observer, error);
 }
 
-void etm_stage_destroy(struct etm_stage *stage)
+static enum status finish(void *state, struct error *error)
 {
-    if (!stage)
-        return;
-    etm_session_destroy(stage->session);
-    etm_calls_free(&stage->calls);
-    free(stage);
-}
-
-struct event_sink etm_stage_sink(struct etm_stage *stage)
-{
-    return (struct event_sink){accept_event, stage};
-}
-
-enum status etm_stage_read_snapshot(struct etm_stage *stage, const char *path, struct error *error)
-{
-    stage->error = error;
-    return etm_session_read_snapshot(stage->session, path, error);
-}
-
-enum status etm_stage_finish(struct etm_stage *stage, struct error *error)
-{
+    struct etm_stage *stage = state;
     stage->error = error;
     return etm_session_finish(stage->session, error);
+}
+
+static void release(void *state)
+{
+    struct etm_stage *stage = state;
+    etm_session_destroy(stage->session);
+    etm_calls_free(&stage->calls);
+}
+
+const struct stage etm_stage = {sizeof(struct etm_stage), start, accept_event, finish, release};
+
+enum status etm_stage_read_snapshot(struct stage_link *link, struct error *error)
+{
+    struct etm_stage *stage = (struct etm_stage *)link;
+    stage->error = error;
+    return etm_session_read_snapshot(stage->session, link->source->path, error);
 }

@@ -1,5 +1,7 @@
 #include "decode/kernel/record.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "base/parse.h"
+
 #include <sys/mman.h>
 #include <sys/sysmacros.h>
 
@@ -241,4 +243,20 @@ bool perf_parse_mapping(const struct perf_record *record, struct bytes payload, 
     const bool is_kernel = (record->misc & MISC_MODE_MASK) == MODE_KERNEL || file.pid == UINT32_MAX;
     *mapping = (struct perf_mapping){file, protection, is_kernel, is_data};
     return !cursor.failed;
+}
+
+struct event_type perf_event_type(const char *name, const char *format, const struct perf_attr *attr)
+{
+    const bool is_cycles = attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_HW_CYCLES;
+    const bool is_frequency = attr->flags & ATTR_FREQ;
+    /* SPE's PMU has no fixed type number, so its name in sysfs is all that identifies it. */
+    return (struct event_type){.name = name,
+                               .format = format,
+                               .kind = is_cycles || attr_is_clock(attr) ? TYPE_ON_CPU : TYPE_COUNT,
+                               .unit = attr_is_clock(attr) ? UNIT_NANOSECONDS : UNIT_EVENTS,
+                               .origin = text_starts_with(name, SPE_PMU) ? ORIGIN_SPE : ORIGIN_SAMPLER,
+                               .frequency = is_frequency ? attr->sample_period : 0,
+                               .period = is_frequency ? 0 : attr->sample_period,
+                               .has_branch_stacks = attr->sample_type & SAMPLE_BRANCH_STACK,
+                               .strobes_trace = attr->aux_action};
 }

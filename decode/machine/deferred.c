@@ -19,7 +19,7 @@ static enum status release(struct machine *machine, struct deferred_sample *wait
         chain.user = *user_chain;
         chain.is_deferred = false;
     }
-    const enum status status = sample_deliver(machine, waiting->stream, &sample, &chain, NULL, error);
+    const enum status status = sample_deliver(machine, waiting->stream, &sample, &chain, error);
     machine->deferred_bytes -= waiting->body.size;
     buffer_free(&waiting->body);
     return status;
@@ -42,10 +42,9 @@ static enum status release_thread(struct machine *machine, const uint32_t *tid, 
     return status;
 }
 
-enum status deferred_give_up(struct machine *machine, const struct task *task, struct error *error)
+enum status deferred_give_up(struct machine *machine, const uint32_t *tid, struct error *error)
 {
-    const uint32_t tid = task ? task->tid : 0;
-    return release_thread(machine, task ? &tid : NULL, 0, NULL, error);
+    return release_thread(machine, tid, 0, NULL, error);
 }
 
 enum status deferred_join(struct machine *machine, uint32_t tid, const struct perf_record *record,

@@ -45,7 +45,6 @@ const struct machine_counts *machine_counts(const struct machine *machine)
 
 void machine_count_malformed(struct machine *machine, struct bytes body)
 {
-    machine->counts.malformed_records++;
     machine->counts.malformed_bytes += RECORD_HEADER_SIZE + body.size;
 }
 
@@ -62,15 +61,15 @@ enum status machine_add_stream(struct machine *machine, const struct stream_conf
     struct stream stream = {.config = *config, .tick = attr_clock_tick(attr)};
     stream.config.name = stream.config.format = NULL;
     machine->sees_switches |= (attr->flags & ATTR_CONTEXT_SWITCH) != 0;
-    if (has_event_type(&stream)) {
-        const bool is_clock = attr_is_clock(attr);
-        stream.event_type =
-            catalog_event_type(catalog, &(struct event_type){config->name, config->format, is_clock, *attr});
-    }
+    struct event_type type = perf_event_type(config->name ? config->name : "", config->format, attr);
+    if (has_event_type(&stream))
+        stream.event_type = catalog_event_type(catalog, &type);
     if (config->role == STREAM_OFF_CPU || config->role == STREAM_SCHED_SWITCH) {
+        type = (struct event_type){
+            OFF_CPU_EVENT,        "", TYPE_WAIT, UNIT_NANOSECONDS, .frequency = type.frequency,
+            .period = type.period};
         machine->follows_off_cpu = true;
-        machine->off_cpu_type =
-            catalog_event_type(catalog, &(struct event_type){OFF_CPU_EVENT, "", true, *attr});
+        machine->off_cpu_type = catalog_event_type(catalog, &type);
     }
     return !catalog->failed && VEC_PUSH(&machine->streams, stream) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
@@ -143,17 +142,9 @@ static enum status feed_sample(struct machine *machine, const struct perf_record
         machine->counts.merged_ticks += sample.period / tick - 1;
     const struct split_chain chain = chain_split(sample.chain, sample.misc);
     if (!chain.is_deferred)
-        return sample_deliver(machine, stream, &sample, &chain, NULL, error);
+        return sample_deliver(machine, stream, &sample, &chain, error);
     const struct deferred_sample waiting = {sample.origin.tid, chain.cookie, stream, record->misc, {0}};
     return deferred_hold(machine, &waiting, record->body, error);
-}
-
-enum status machine_sample(struct machine *machine, size_t stream, const struct perf_sample *sample,
-                           const struct memory_reader *memory, struct error *error)
-{
-    machine->counts.sample_records++;
-    const struct split_chain chain = chain_split(sample->chain, sample->misc);
-    return sample_deliver(machine, stream, sample, &chain, memory, error);
 }
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error)
@@ -183,4 +174,10 @@ enum status machine_finish(struct machine *machine, uint64_t time, struct error 
     VEC_EACH (task, &machine->tasks.tasks)
         TRY(off_cpu_end(machine, *task, time, error));
     return STATUS_OK;
+}
+
+enum status machine_next_segment(struct machine *machine, struct error *error)
+{
+    catalog_next_segment(machine->config.catalog);
+    return machine->config.catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }

@@ -62,6 +62,10 @@ struct machine {
 const struct stream *machine_stream_by_id(const struct machine *machine, uint64_t id);
 void machine_count_malformed(struct machine *machine, struct bytes body);
 
+/* lifecycle.c: gives the sink the event, in `task` unless that is NULL, at the origin's CPU and time. */
+enum status machine_emit_in(struct machine *machine, struct task *task, const struct record_origin *origin,
+                            struct event event, struct error *error);
+
 /* mappings.c */
 const struct mapping *machine_kernel_mapping(struct machine *machine, uint64_t address);
 /* For an address that comes without its privilege level. */
@@ -74,8 +78,7 @@ enum status sideband_feed(struct machine *machine, const struct perf_record *rec
 /* samples.c */
 struct split_chain chain_split(struct bytes chain, uint16_t misc);
 enum status sample_deliver(struct machine *machine, size_t stream, const struct perf_sample *sample,
-                           const struct split_chain *chain, const struct memory_reader *memory,
-                           struct error *error);
+                           const struct split_chain *chain, struct error *error);
 
 /* deferred.c */
 enum status deferred_hold(struct machine *machine, const struct deferred_sample *waiting, struct bytes body,
@@ -83,7 +86,7 @@ enum status deferred_hold(struct machine *machine, const struct deferred_sample 
 enum status deferred_join(struct machine *machine, uint32_t tid, const struct perf_record *record,
                           struct bytes payload, struct error *error);
 /* Delivers, marked as cut, the thread's waiting samples, or with NULL everyone's. */
-enum status deferred_give_up(struct machine *machine, const struct task *task, struct error *error);
+enum status deferred_give_up(struct machine *machine, const uint32_t *tid, struct error *error);
 
 /* off_cpu.c */
 /* The thread is about to leave the CPU, with the sample's stack. */

@@ -16,7 +16,7 @@ static enum status announce(struct machine *machine, const struct mapping *mappi
         .thread = task ? task_thread(task, machine->config.catalog) : 0,
         .cpu = NO_CPU,
         .time = time,
-        .values = {mapping->start, mapping->end, mapping->offset, mapping->image->id},
+        .map = {mapping->start, mapping->end, mapping->offset, mapping->image->id},
     };
     return machine_emit(machine, &event, error);
 }

@@ -15,7 +15,8 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
         function.name = catalog_string(catalog, bytes_of_string(symbol.name));
         function.start = symbol.start;
         function.size = symbol.size;
-    } else if (frame->is_kernel || !unwind_function_bounds(image, offset, &function.start, &function.size)) {
+    } else if (frame->kind == FRAME_KERNEL ||
+               !unwind_function_bounds(image, offset, &function.start, &function.size)) {
         return 0;
     }
     return catalog_function(catalog, &function);

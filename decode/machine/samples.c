@@ -108,17 +108,19 @@ static bool has_user_context(const struct delivery *delivery)
     return delivery->sample->user_registers.mask && (expects_chain || attr->sample_type & SAMPLE_STACK_USER);
 }
 
-static void keep_if_repairable(struct delivery *delivery, const struct unwind_result *result)
+static void keep_if_repairable(struct delivery *delivery, const struct unwind_input *input,
+                               const struct unwind_result *result)
 {
     struct machine *machine = delivery->machine;
-    const struct unwind_input *input = &delivery->unwind.input;
     const bool needs_files =
         result->cut == CUT_NO_FILE || result->cut == CUT_NO_RULES || result->cut == CUT_BAD_RULES;
     if (!needs_files || !machine->config.keep_failed_unwinds || !input->stack.size ||
         machine->kept_failure_bytes >= MAX_KEPT_FAILURE_BYTES)
         return;
     machine->kept_failure_bytes += input->stack.size + input->space->mappings.count * sizeof(struct mapping);
-    delivery->unwind.user_frames = result->count;
+    delivery->unwind = (struct failed_unwind){input->kernel,        input->space,    input->registers,
+                                              input->stack,         input->chain,    input->stack_requested,
+                                              input->chain_is_full, input->pac_mask, result->count};
     delivery->detail.failed_unwind = &delivery->unwind;
 }
 
@@ -144,14 +146,27 @@ static bool has_registers_of_old_program(const struct delivery *delivery, const 
     return !result->frames[0].mapping || (result->cut != CUT_NONE && !has_stack);
 }
 
-static enum status unwind_user(struct delivery *delivery, const struct memory_reader *memory, stack_id *stack,
-                               struct error *error)
+/* Rereads mappings that may have changed unseen since `stale_since`, if the unwind fell outside them. */
+static enum status retry_if_stale(struct machine *machine, struct process *process,
+                                  const struct unwind_input *input, uint64_t stale_since,
+                                  struct unwind_result *result, struct error *error)
+{
+    const struct machine_hooks *hooks = &machine->config.hooks;
+    if (result->cut != CUT_UNMAPPED || !hooks->refresh_process || process->refreshed_at >= stale_since)
+        return STATUS_OK;
+    process->refreshed_at = stale_since;
+    TRY(hooks->refresh_process(hooks->context, process->pid, error));
+    *result = unwind(machine->unwinder, input);
+    return STATUS_OK;
+}
+
+static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
     const struct machine_hooks *hooks = &machine->config.hooks;
     const struct memory_reader code = {read_code, delivery};
-    delivery->unwind.input = (struct unwind_input){
+    const struct unwind_input input = {
         .kernel = machine->config.kernel,
         .space = &process->space,
         .registers = delivery->sample->user_registers,
@@ -159,23 +174,15 @@ static enum status unwind_user(struct delivery *delivery, const struct memory_re
         .stack_requested = delivery->stream->config.attr.sample_type & SAMPLE_STACK_USER,
         .chain = delivery->chain->user,
         .chain_is_full = chain_is_full(delivery),
-        .memory = memory,
         .code = hooks->read_memory ? &code : NULL,
         .pac_mask = machine->config.pac_mask,
     };
-    struct unwind_result result = unwind(machine->unwinder, &delivery->unwind.input);
+    struct unwind_result result = unwind(machine->unwinder, &input);
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;
-    /* A stopped thread has no records to tell of its mappings, so it is as if they were all lost. */
-    const uint64_t stale_since = memory ? delivery->sample->origin.time : machine->last_loss_time;
-    if (result.cut == CUT_UNMAPPED && hooks->refresh_process && process->refreshed_at < stale_since) {
-        process->refreshed_at = stale_since;
-        TRY(hooks->refresh_process(hooks->context, process->pid, error));
-        result = unwind(machine->unwinder, &delivery->unwind.input);
-    }
-    delivery->unwind.input.code = NULL;
-    keep_if_repairable(delivery, &result);
+    TRY(retry_if_stale(machine, process, &input, machine->last_loss_time, &result, error));
+    keep_if_repairable(delivery, &input, &result);
     *stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
     return STATUS_OK;
 }
@@ -231,8 +238,7 @@ static stack_id push_finished_chain(struct delivery *delivery)
     return stack;
 }
 
-static enum status build_stack(struct delivery *delivery, const struct memory_reader *memory, stack_id *stack,
-                               struct error *error)
+static enum status build_stack(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
     const struct perf_sample *sample = delivery->sample;
@@ -248,8 +254,8 @@ static enum status build_stack(struct delivery *delivery, const struct memory_re
         *stack = push_branch_calls(delivery);
     else if (takes_chain)
         *stack = push_finished_chain(delivery);
-    else if (memory || (!chain->is_deferred && has_user_context(delivery)))
-        TRY(unwind_user(delivery, memory, stack, error));
+    else if (!chain->is_deferred && has_user_context(delivery))
+        TRY(unwind_user(delivery, stack, error));
     if (!in_kernel &&
         (machine->builder.depth == 0 || (takes_chain && word_at(chain->user, 0) != sample->address)))
         *stack = push_frame(machine, user_frame(machine, delivery->task, sample->address, false));
@@ -338,8 +344,7 @@ static bool add_details(struct delivery *delivery, const struct sample_detail **
 }
 
 enum status sample_deliver(struct machine *machine, size_t stream, const struct perf_sample *sample,
-                           const struct split_chain *chain, const struct memory_reader *memory,
-                           struct error *error)
+                           const struct split_chain *chain, struct error *error)
 {
     const struct record_origin *origin = &sample->origin;
     struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
@@ -363,12 +368,36 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
                    .address = sample->address,
                    .period = sample->period},
     };
-    TRY(build_stack(&delivery, memory, &event.sample.stack, error));
+    TRY(build_stack(&delivery, &event.sample.stack, error));
     if (role != STREAM_SAMPLES)
         off_cpu_note_stack(machine, task, origin, &event.sample);
     if (role == STREAM_OFF_CPU)
         return STATUS_OK;
     if (!add_details(&delivery, &event.sample.detail))
         return FAIL_NO_MEMORY(error);
+    return machine_emit(machine, &event, error);
+}
+
+enum status machine_sample(struct machine *machine, const struct stopped_thread *thread, uint32_t event_type,
+                           uint64_t period, struct error *error)
+{
+    const struct record_origin *origin = &thread->origin;
+    struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
+    if (!task)
+        return FAIL_NO_MEMORY(error);
+    const struct unwind_input input = {.kernel = machine->config.kernel,
+                                       .space = &task->process->space,
+                                       .registers = thread->registers,
+                                       .memory = &thread->memory,
+                                       .code = &thread->memory,
+                                       .pac_mask = machine->config.pac_mask};
+    struct unwind_result result = unwind(machine->unwinder, &input);
+    /* No record tells of this thread's mappings, so they are always in doubt. */
+    TRY(retry_if_stale(machine, task->process, &input, origin->time, &result, error));
+    struct event event = {EVENT_SAMPLE, task_thread(task, machine->config.catalog), origin->cpu, origin->time,
+                          .sample = {event_type, .address = thread->address, .period = period}};
+    event.sample.stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
+    if (!result.count)
+        event.sample.stack = push_frame(machine, user_frame(machine, task, thread->address, false));
     return machine_emit(machine, &event, error);
 }

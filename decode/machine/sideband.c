@@ -4,7 +4,6 @@
 #include "decode/machine/machine_state.h"
 
 enum {
-
     KSYMBOL_UNREGISTER = 1,
     BPF_TAG_SIZE = 8
 };
@@ -12,31 +11,29 @@ enum {
 struct sideband {
     struct machine *machine;
     const struct perf_record *record;
-    const struct record_origin *origin;
+    struct record_origin origin; /* a payload that names a thread overrides its pid and tid */
     struct cursor payload;
-    struct event event;
     struct error *error;
 };
 
-static enum status emit_for(struct sideband *in, struct task *task, enum event_kind kind)
+static void read_thread(struct sideband *in)
 {
-    in->event.kind = kind;
-    in->event.thread = task ? task_thread(task, in->machine->config.catalog) : 0;
-    return machine_emit(in->machine, &in->event, in->error);
+    in->origin.pid = cursor_u32(&in->payload);
+    in->origin.tid = cursor_u32(&in->payload);
 }
 
-static enum status emit_in_thread(struct sideband *in, uint32_t pid, uint32_t tid, enum event_kind kind)
+/* The event is left without a thread unless the origin's is known already. */
+static enum status emit(struct sideband *in, struct event event)
 {
-    if (in->payload.failed)
-        return STATUS_OK;
-    struct task *task = tasks_get(&in->machine->tasks, pid, tid);
-    return task ? emit_for(in, task, kind) : FAIL_NO_MEMORY(in->error);
+    struct task *task = tasks_find(&in->machine->tasks, in->origin.tid);
+    return in->payload.failed ? STATUS_OK : machine_emit_in(in->machine, task, &in->origin, event, in->error);
 }
 
-static enum status emit(struct sideband *in, enum event_kind kind)
+static enum status emit_in_thread(struct sideband *in, struct event event)
 {
-    return in->payload.failed ? STATUS_OK
-                              : emit_for(in, tasks_find(&in->machine->tasks, in->origin->tid), kind);
+    if (!in->payload.failed && !tasks_get(&in->machine->tasks, in->origin.pid, in->origin.tid))
+        return FAIL_NO_MEMORY(in->error);
+    return emit(in, event);
 }
 
 static enum status read_mapping(struct sideband *in)
@@ -48,138 +45,89 @@ static enum status read_mapping(struct sideband *in)
         return STATUS_OK;
     if (mapping.is_kernel)
         return machine_map_kernel(in->machine, &mapping.file, in->error);
-    return machine_map(in->machine, &mapping.file, in->origin->time, in->error);
+    return machine_map(in->machine, &mapping.file, in->origin.time, in->error);
 }
 
 static enum status read_name(struct sideband *in)
 {
-    const uint32_t pid = cursor_u32(&in->payload);
-    const uint32_t tid = cursor_u32(&in->payload);
+    read_thread(in);
     const struct bytes name = cursor_until(&in->payload, 0);
     if (in->payload.failed)
         return STATUS_OK;
-    const bool is_exec = in->record->misc & MISC_COMM_EXEC;
-    if (is_exec && tasks_find(&in->machine->tasks, tid))
-        TRY(deferred_give_up(in->machine, tasks_find(&in->machine->tasks, tid), in->error));
-    struct task *task = tasks_get(&in->machine->tasks, pid, tid);
+    if (in->record->misc & MISC_COMM_EXEC)
+        return machine_exec(in->machine, &in->origin, name, in->error);
+    struct task *task = tasks_get(&in->machine->tasks, in->origin.pid, in->origin.tid);
     if (!task)
         return FAIL_NO_MEMORY(in->error);
-    if (!is_exec) {
-        task_rename(task, name);
-        /* Instruction trace names a thread by its tid alone, so its decoder must know them all. */
-        if (in->machine->config.emit_mappings)
-            task_thread(task, in->machine->config.catalog);
-        return STATUS_OK;
-    }
-    image_set_forget_process(in->machine->config.catalog->images, pid);
-    task_exec(task, name);
-    return emit_for(in, task, EVENT_EXEC);
-}
-
-static enum status exit_task(struct sideband *in, uint32_t tid)
-{
-    struct task *task = tasks_find(&in->machine->tasks, tid);
-    if (!task || task->has_exited)
-        return STATUS_OK;
-    TRY(deferred_give_up(in->machine, task, in->error));
-    /* Delivery may have replaced the task. */
-    task = tasks_find(&in->machine->tasks, tid);
-    if (!task)
-        return STATUS_OK;
-    TRY(off_cpu_end(in->machine, task, in->origin->time, in->error));
-    tasks_exit(&in->machine->tasks, task);
-    return emit_for(in, task, EVENT_EXIT);
-}
-
-/* A new process has its parent's mappings, but JIT code of its own. False when memory runs out. */
-static bool inherit_images(struct image_set *images, struct process *process)
-{
-    image_set_forget_process(images, process->pid);
-    VEC_EACH (mapping, &process->space.mappings) {
-        struct image *image = image_set_inherit(images, mapping->image, process->pid);
-        if (!image)
-            return false;
-        mapping->image = image;
-    }
-    return true;
+    task_rename(task, name);
+    /* Instruction trace names a thread by its tid alone, so its decoder must know them all. */
+    if (in->machine->config.emit_mappings)
+        task_thread(task, in->machine->config.catalog);
+    return STATUS_OK;
 }
 
 static enum status read_fork_or_exit(struct sideband *in)
 {
-    struct machine *machine = in->machine;
-    const uint32_t pid = cursor_u32(&in->payload);
+    in->origin.pid = cursor_u32(&in->payload);
     const uint32_t parent_pid = cursor_u32(&in->payload);
-    const uint32_t tid = cursor_u32(&in->payload);
+    in->origin.tid = cursor_u32(&in->payload);
     const uint32_t parent_tid = cursor_u32(&in->payload);
     if (in->payload.failed)
         return STATUS_OK;
     if (in->record->type == RECORD_EXIT)
-        return exit_task(in, tid);
-    const struct task *parent = tasks_get(&machine->tasks, parent_pid, parent_tid);
-    struct task *child = parent ? tasks_fork(&machine->tasks, pid, tid, parent) : NULL;
-    if (!child)
-        return FAIL_NO_MEMORY(in->error);
-    const bool is_process = pid != parent_pid && pid == tid;
-    /* perf makes these up for processes that were there before it, and their own mappings follow. */
-    if (is_process && in->record->misc & MISC_FORK_EXEC)
-        task_exec(child, (struct bytes){0});
-    if (is_process && !inherit_images(machine->config.catalog->images, child->process))
-        return FAIL_NO_MEMORY(in->error);
-    if (machine->sees_switches)
-        off_cpu_leave(machine, child, in->origin);
-    in->event.values[0] = parent_pid;
-    in->event.values[1] = parent_tid;
-    return emit_for(in, child, EVENT_FORK);
+        return machine_exit(in->machine, &in->origin, in->error);
+    /* perf makes up forks for the processes that were there before it, and their own mappings follow. */
+    const bool inherits = !(in->record->misc & MISC_FORK_EXEC);
+    return machine_fork(in->machine, &in->origin, parent_pid, parent_tid, inherits, in->error);
 }
 
 static enum status read_switch(struct sideband *in)
 {
+    struct event event = {EVENT_SWITCH, .context_switch.kind = SWITCH_IN};
     if (in->record->type == RECORD_SWITCH_CPU_WIDE) {
-        in->event.values[1] = cursor_u32(&in->payload);
-        in->event.values[2] = cursor_u32(&in->payload);
+        event.context_switch.other_pid = cursor_u32(&in->payload);
+        event.context_switch.other_tid = cursor_u32(&in->payload);
     }
     if (in->payload.failed)
         return STATUS_OK;
-    struct task *task = tasks_get(&in->machine->tasks, in->origin->pid, in->origin->tid);
+    struct task *task = tasks_get(&in->machine->tasks, in->origin.pid, in->origin.tid);
     if (!task)
         return FAIL_NO_MEMORY(in->error);
-    if (!(in->record->misc & MISC_SWITCH_OUT)) {
-        TRY(off_cpu_end(in->machine, task, in->origin->time, in->error));
-        return emit_for(in, task, EVENT_SWITCH);
+    if (in->record->misc & MISC_SWITCH_OUT) {
+        const bool is_preempted = in->record->misc & MISC_SWITCH_PREEMPT;
+        event.context_switch.kind = is_preempted ? SWITCH_OUT_PREEMPTED : SWITCH_OUT_BLOCKED;
+        off_cpu_leave(in->machine, task, &in->origin);
+    } else {
+        TRY(off_cpu_end(in->machine, task, in->origin.time, in->error));
     }
-    off_cpu_leave(in->machine, task, in->origin);
-    in->event.values[0] = in->record->misc & MISC_SWITCH_PREEMPT ? SWITCH_OUT_PREEMPTED : SWITCH_OUT_BLOCKED;
-    return emit_for(in, task, EVENT_SWITCH);
+    return machine_emit_in(in->machine, task, &in->origin, event, in->error);
 }
 
 static enum status read_loss(struct sideband *in)
 {
     if (in->record->type == RECORD_LOST)
         cursor_skip(&in->payload, sizeof(uint64_t));
-    in->event.values[0] = cursor_u64(&in->payload);
-    in->machine->last_loss_time = in->origin->time;
-    return emit(in, EVENT_LOST);
+    in->machine->last_loss_time = in->origin.time;
+    return emit(in, (struct event){EVENT_LOST, .lost.count = cursor_u64(&in->payload)});
 }
 
 static enum status read_throttle(struct sideband *in)
 {
-    in->event.values[0] = in->record->type == RECORD_THROTTLE;
-    return emit(in, EVENT_THROTTLE);
+    return emit(in, (struct event){EVENT_THROTTLE, .throttle.is_on = in->record->type == RECORD_THROTTLE});
 }
 
 static enum status read_namespaces(struct sideband *in)
 {
-    const uint32_t pid = cursor_u32(&in->payload);
-    const uint32_t tid = cursor_u32(&in->payload);
-    in->event.data = cursor_array(&in->payload, cursor_u64(&in->payload), 2 * sizeof(uint64_t));
-    return emit_in_thread(in, pid, tid, EVENT_NAMESPACES);
+    read_thread(in);
+    const struct bytes namespaces =
+        cursor_array(&in->payload, cursor_u64(&in->payload), 2 * sizeof(uint64_t));
+    return emit_in_thread(in, (struct event){EVENT_NAMESPACES, .namespaces = namespaces});
 }
 
 static enum status read_cgroup(struct sideband *in)
 {
-    in->event.values[0] = cursor_u64(&in->payload);
-    in->event.text = cursor_string(&in->payload);
-    return emit(in, EVENT_CGROUP);
+    const uint64_t id = cursor_u64(&in->payload);
+    return emit(in, (struct event){EVENT_CGROUP, .cgroup = {id, cursor_string(&in->payload)}});
 }
 
 /* Code that the kernel made, such as a BPF program, is a module of its own with one symbol. */
@@ -198,64 +146,57 @@ static enum status map_kernel_symbol(struct sideband *in, const struct symbol *s
 
 static enum status read_kernel_symbol(struct sideband *in)
 {
-    uint64_t *values = in->event.values;
-    values[0] = cursor_u64(&in->payload);
-    values[1] = cursor_u32(&in->payload);
-    values[2] = cursor_u16(&in->payload);
-    values[3] = cursor_u16(&in->payload) & KSYMBOL_UNREGISTER;
-    in->event.text = cursor_string(&in->payload);
-    if (!in->payload.failed && !values[3])
+    struct event event = {EVENT_KSYMBOL, .ksymbol.address = cursor_u64(&in->payload)};
+    event.ksymbol.size = cursor_u32(&in->payload);
+    event.ksymbol.type = cursor_u16(&in->payload);
+    event.ksymbol.is_removed = cursor_u16(&in->payload) & KSYMBOL_UNREGISTER;
+    event.ksymbol.name = cursor_string(&in->payload);
+    if (!in->payload.failed && !event.ksymbol.is_removed)
         TRY(map_kernel_symbol(
-            in, &(struct symbol){.name = in->event.text, .start = values[0], .size = values[1]}));
-    return emit(in, EVENT_KSYMBOL);
+            in, &(struct symbol){event.ksymbol.name, event.ksymbol.address, event.ksymbol.size}));
+    return emit(in, event);
 }
 
 static enum status read_bpf(struct sideband *in)
 {
-    in->event.values[0] = cursor_u16(&in->payload);
+    struct event event = {EVENT_BPF, .bpf.action = cursor_u16(&in->payload)};
     cursor_skip(&in->payload, sizeof(uint16_t));
-    in->event.values[1] = cursor_u32(&in->payload);
-    in->event.data = cursor_bytes(&in->payload, BPF_TAG_SIZE);
-    return emit(in, EVENT_BPF);
+    event.bpf.id = cursor_u32(&in->payload);
+    event.bpf.tag = cursor_bytes(&in->payload, BPF_TAG_SIZE);
+    return emit(in, event);
 }
 
 static enum status read_text_poke(struct sideband *in)
 {
-    in->event.values[0] = cursor_u64(&in->payload);
-    in->event.values[1] = cursor_u16(&in->payload);
-    in->event.data = cursor_bytes(&in->payload, in->event.values[1] + cursor_u16(&in->payload));
-    return emit(in, EVENT_TEXT_POKE);
+    const uint64_t address = cursor_u64(&in->payload);
+    const uint16_t old_size = cursor_u16(&in->payload);
+    const struct bytes code = cursor_bytes(&in->payload, (uint64_t)old_size + cursor_u16(&in->payload));
+    return emit(in, (struct event){EVENT_TEXT_POKE, .text_poke = {address, old_size, code}});
 }
 
 static enum status read_aux(struct sideband *in)
 {
-    const struct machine_hooks *hooks = &in->machine->config.hooks;
-    in->event.values[1] = cursor_u64(&in->payload);
-    const uint64_t size = cursor_u64(&in->payload);
-    in->event.values[2] = cursor_u64(&in->payload);
-    if (!hooks->aux_record) {
-        in->event.values[3] = size;
-        return in->machine->config.emit_mappings ? emit(in, EVENT_AUX) : STATUS_OK;
-    }
-    if (in->payload.failed)
-        return STATUS_OK;
-    struct task *task = tasks_find(&in->machine->tasks, in->origin->tid);
-    in->event.kind = EVENT_AUX;
-    in->event.thread = task ? task_thread(task, in->machine->config.catalog) : 0;
-    return hooks->aux_record(hooks->context, in->origin, &in->event, size, in->error);
+    const struct machine_config *config = &in->machine->config;
+    struct event event = {EVENT_AUX, 0, in->origin.cpu, in->origin.time,
+                          .aux.offset = cursor_u64(&in->payload)};
+    event.aux.absent_bytes = cursor_u64(&in->payload);
+    event.aux.flags = cursor_u64(&in->payload);
+    if (!config->hooks.aux_record || in->payload.failed)
+        return config->emit_mappings ? emit(in, event) : STATUS_OK;
+    struct task *task = tasks_find(&in->machine->tasks, in->origin.tid);
+    event.thread = task ? task_thread(task, config->catalog) : 0;
+    return config->hooks.aux_record(config->hooks.context, &in->origin, &event, in->error);
 }
 
 static enum status read_aux_start(struct sideband *in)
 {
-    const uint32_t pid = cursor_u32(&in->payload);
-    const uint32_t tid = cursor_u32(&in->payload);
-    return emit_in_thread(in, pid, tid, EVENT_AUX_START);
+    read_thread(in);
+    return emit_in_thread(in, (struct event){.kind = EVENT_AUX_START});
 }
 
 static enum status read_hardware_id(struct sideband *in)
 {
-    in->event.values[0] = cursor_u64(&in->payload);
-    return emit(in, EVENT_AUX_HW_ID);
+    return emit(in, (struct event){EVENT_AUX_HW_ID, .aux_hw_id = cursor_u64(&in->payload)});
 }
 
 enum status sideband_feed(struct machine *machine, const struct perf_record *record,
@@ -285,8 +226,7 @@ enum status sideband_feed(struct machine *machine, const struct perf_record *rec
     };
     if (!readers[record->type])
         return STATUS_OK;
-    struct sideband in = {
-        machine, record, origin, cursor_over(payload), {.cpu = origin->cpu, .time = origin->time}, error};
+    struct sideband in = {machine, record, *origin, cursor_over(payload), error};
     const enum status status = readers[record->type](&in);
     if (in.payload.failed)
         machine_count_malformed(machine, record->body);

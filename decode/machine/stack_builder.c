@@ -5,24 +5,16 @@
 static inline struct frame unnamed_frame(const struct mapping *mapping, uint64_t address, bool is_return,
                                          bool is_kernel)
 {
-    struct frame frame = {.offset = address, .is_return = is_return, .is_kernel = is_kernel};
-    if (mapping && mapping->image) {
-        frame.offset = mapping_offset_of(mapping, address);
-        frame.image = mapping->image->id;
-    }
-    return frame;
-}
-
-static inline bool is_jit(const struct mapping *mapping)
-{
-    return mapping && mapping->image && mapping->image->identity.kind == IMAGE_JIT;
+    const struct image *image = mapping ? mapping->image : NULL;
+    return (struct frame){image ? mapping_offset_of(mapping, address) : address, image ? image->id : 0, 0,
+                          is_return, frame_kind_of(image, is_kernel)};
 }
 
 struct frame frame_at(struct catalog *catalog, const struct mapping *mapping, uint64_t address,
                       bool is_return, bool is_kernel)
 {
     struct frame frame = unnamed_frame(mapping, address, is_return, is_kernel);
-    if (is_jit(mapping))
+    if (frame.kind == FRAME_JIT)
         frame.function = catalog_function_at(catalog, &frame);
     return frame;
 }
@@ -30,9 +22,9 @@ struct frame frame_at(struct catalog *catalog, const struct mapping *mapping, ui
 stack_id stack_builder_start(struct stack_builder *builder, const struct catalog *catalog,
                              enum cut_reason cut)
 {
-    if (builder->generation != catalog->generation || builder->root != cut)
+    if (builder->segment != catalog->segment || builder->root != cut)
         builder->path.count = 0;
-    builder->generation = catalog->generation;
+    builder->segment = catalog->segment;
     builder->root = cut;
     builder->depth = 0;
     return builder->root;
@@ -41,7 +33,7 @@ stack_id stack_builder_start(struct stack_builder *builder, const struct catalog
 static bool same_frame(const struct frame *a, const struct frame *b)
 {
     return a->offset == b->offset && a->image == b->image && a->function == b->function &&
-           a->is_return == b->is_return && a->is_kernel == b->is_kernel;
+           a->is_return == b->is_return && a->kind == b->kind;
 }
 
 stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catalog, const struct frame *frame)
@@ -67,7 +59,7 @@ static size_t shared_depth(const struct stack_builder *builder, const struct unw
     for (; depth < most; depth++) {
         const struct unwound_frame *found = &unwound->frames[unwound->count - 1 - depth];
         const struct frame frame = unnamed_frame(found->mapping, found->address, found->is_return, false);
-        if (is_jit(found->mapping) || !same_frame(&builder->path.items[depth].frame, &frame))
+        if (frame.kind == FRAME_JIT || !same_frame(&builder->path.items[depth].frame, &frame))
             break;
     }
     return depth;

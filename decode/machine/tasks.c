@@ -153,7 +153,7 @@ void task_exec(struct task *task, struct bytes name)
 
 thread_id task_thread(struct task *task, struct catalog *catalog)
 {
-    if (task->thread && task->thread_generation == catalog->generation)
+    if (task->thread && task->thread_segment == catalog->segment)
         return task->thread;
     char number[16];
     snprintf(number, sizeof number, ":%d", (int32_t)task->tid);
@@ -166,6 +166,6 @@ thread_id task_thread(struct task *task, struct catalog *catalog)
     thread.name = catalog_string(catalog, bytes_of_string(name));
     thread.process_name = catalog_string(catalog, bytes_of_string(fallback));
     task->thread = catalog_thread(catalog, &thread);
-    task->thread_generation = catalog->generation;
+    task->thread_segment = catalog->segment;
     return task->thread;
 }

@@ -5,19 +5,28 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+struct pin {
+    stack_id stack;
+    pin_id next_free;
+};
+
+static void start_tables(struct catalog *catalog)
+{
+    catalog->failed |= !VEC_PUSH(&catalog->strings, "") || !VEC_EXTEND_TO(&catalog->functions, 1) ||
+                       !VEC_EXTEND_TO(&catalog->frames, 1) || !VEC_EXTEND_TO(&catalog->threads, 1) ||
+                       !VEC_EXTEND_TO(&catalog->stacks, CUT_LIMIT);
+    for (stack_id root = 0; root < catalog->stacks.count; root++)
+        catalog->stacks.items[root].cut = root;
+}
+
 enum status catalog_init(struct catalog *catalog, const struct image_search *search, struct error *error)
 {
     *catalog = (struct catalog){.images = image_set_create(search)};
-    if (!catalog->images || !VEC_PUSH(&catalog->strings, "") || !VEC_EXTEND_TO(&catalog->functions, 1) ||
-        !VEC_EXTEND_TO(&catalog->frames, 1) || !VEC_EXTEND_TO(&catalog->threads, 1) ||
-        !VEC_EXTEND_TO(&catalog->stacks, CUT_LIMIT))
-        return FAIL_NO_MEMORY(error);
-    for (stack_id root = 0; root < CUT_LIMIT; root++)
-        catalog->stacks.items[root].cut = root;
-    return STATUS_OK;
+    start_tables(catalog);
+    return catalog->images && !catalog->failed ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
-static void free_indexes(struct catalog *catalog)
+static void free_tables(struct catalog *catalog)
 {
     map_free(&catalog->string_index);
     map_free(&catalog->function_index);
@@ -25,31 +34,93 @@ static void free_indexes(struct catalog *catalog)
     map_free(&catalog->stack_index);
     map_free(&catalog->thread_index);
     arena_free(&catalog->string_memory);
-}
-
-void catalog_free(struct catalog *catalog)
-{
-    free_indexes(catalog);
     VEC_FREE(&catalog->strings);
     VEC_FREE(&catalog->functions);
     VEC_FREE(&catalog->frames);
     VEC_FREE(&catalog->stacks);
     VEC_FREE(&catalog->threads);
+}
+
+void catalog_free(struct catalog *catalog)
+{
+    free_tables(catalog);
+    VEC_FREE(&catalog->pins);
     VEC_FREE(&catalog->event_types);
     VEC_FREE(&catalog->facts);
     arena_free(&catalog->lasting_memory);
-    if (catalog->images)
-        image_set_destroy(catalog->images);
+    image_set_destroy(catalog->images);
     catalog->images = NULL;
 }
 
-void catalog_restart(struct catalog *catalog)
+pin_id catalog_pin(struct catalog *catalog, stack_id stack)
 {
-    free_indexes(catalog);
-    catalog->strings.count = catalog->functions.count = catalog->frames.count = catalog->threads.count = 1;
-    catalog->stacks.count = CUT_LIMIT;
-    catalog->named_frames = 0;
-    catalog->generation++;
+    const pin_id pin = catalog->free_pin ? catalog->free_pin : catalog->pins.count + 1;
+    catalog->failed |= stack && !VEC_EXTEND_TO(&catalog->pins, pin);
+    if (!stack || catalog->failed)
+        return 0;
+    catalog->free_pin = catalog->pins.items[pin - 1].next_free;
+    catalog->pins.items[pin - 1] = (struct pin){.stack = stack};
+    return pin;
+}
+
+stack_id catalog_unpin(struct catalog *catalog, pin_id pin)
+{
+    if (!pin)
+        return 0;
+    const stack_id stack = catalog->pins.items[pin - 1].stack;
+    catalog->pins.items[pin - 1] = (struct pin){.next_free = catalog->free_pin};
+    catalog->free_pin = pin;
+    return stack;
+}
+
+static frame_id copy_frame(struct catalog *to, const struct catalog *from, frame_id id)
+{
+    struct frame frame = from->frames.items[id];
+    struct function function = from->functions.items[frame.function];
+    function.name = catalog_string(to, bytes_of_string(catalog_text(from, function.name)));
+    frame.function = frame.function ? catalog_function(to, &function) : 0;
+    return catalog_frame(to, &frame);
+}
+
+/* `copies` has room for the new id of each old stack. Parents come before their children, so one pass does.
+ */
+static void copy_pinned_stacks(struct catalog *to, const struct catalog *from, stack_id *copies)
+{
+    const struct stack *stacks = from->stacks.items;
+    VEC_EACH (pin, &to->pins)
+        for (stack_id id = pin->stack; id >= CUT_LIMIT && !copies[id]; id = stacks[id].parent)
+            copies[id] = id;
+    for (stack_id id = 0; id < from->stacks.count; id++)
+        if (id < CUT_LIMIT)
+            copies[id] = id;
+        else if (copies[id])
+            copies[id] = catalog_stack(to, copies[stacks[id].parent], copy_frame(to, from, stacks[id].frame));
+    VEC_EACH (pin, &to->pins)
+        pin->stack = copies[pin->stack];
+}
+
+void catalog_next_segment(struct catalog *catalog)
+{
+    struct catalog old = *catalog;
+    *catalog = (struct catalog){.images = old.images,
+                                .event_types = old.event_types,
+                                .facts = old.facts,
+                                .segment = old.segment + 1,
+                                .pins = old.pins,
+                                .free_pin = old.free_pin,
+                                .lasting_memory = old.lasting_memory};
+    stack_id *copies = calloc(old.stacks.count, sizeof *copies);
+    catalog->failed = old.failed || !copies;
+    start_tables(catalog);
+    if (copies && !catalog->failed)
+        copy_pinned_stacks(catalog, &old, copies);
+    free(copies);
+    free_tables(&old);
+}
+
+void catalog_next_file(struct catalog *catalog)
+{
+    catalog->first_input = catalog->input_count;
 }
 
 /* The id of the entry that was just pushed, making the table `count` long. */
@@ -91,13 +162,10 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
     return index_newest(catalog, pushed, &catalog->function_index, key, catalog->functions.count);
 }
 
-static bool is_reused_address(const struct catalog *catalog, const struct frame *known,
-                              const struct frame *frame)
+static bool is_reused_address(const struct frame *known, const struct frame *frame)
 {
-    if (!known->function || !frame->function || known->function == frame->function)
-        return false;
-    const struct image *image = image_set_get(catalog->images, frame->image);
-    return image && image->identity.kind == IMAGE_JIT;
+    return frame->kind == FRAME_JIT && known->function && frame->function &&
+           known->function != frame->function;
 }
 
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
@@ -107,8 +175,8 @@ frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
     for (frame_id id; (id = map_next(&catalog->frame_index, &probe));) {
         struct frame *known = &catalog->frames.items[id];
         if (known->offset != frame->offset || known->image != frame->image ||
-            known->is_return != frame->is_return || known->is_kernel != frame->is_kernel ||
-            is_reused_address(catalog, known, frame))
+            known->is_return != frame->is_return || known->kind != frame->kind ||
+            is_reused_address(known, frame))
             continue;
         if (!known->function)
             known->function = frame->function;
@@ -131,12 +199,15 @@ stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame)
 
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread)
 {
-    const uint64_t key = hash_bytes((struct bytes){(const uint8_t *)thread, sizeof *thread});
+    struct thread placed = *thread;
+    placed.input += catalog->first_input;
+    catalog->input_count = MAX_OF(catalog->input_count, placed.input + 1);
+    const uint64_t key = hash_bytes((struct bytes){(const uint8_t *)&placed, sizeof placed});
     struct map_probe probe = map_probe(&catalog->thread_index, key);
     for (thread_id id; (id = map_next(&catalog->thread_index, &probe));)
-        if (memcmp(&catalog->threads.items[id], thread, sizeof *thread) == 0)
+        if (memcmp(&catalog->threads.items[id], &placed, sizeof placed) == 0)
             return id;
-    const bool pushed = VEC_PUSH(&catalog->threads, *thread);
+    const bool pushed = VEC_PUSH(&catalog->threads, placed);
     return index_newest(catalog, pushed, &catalog->thread_index, key, catalog->threads.count);
 }
 
@@ -149,9 +220,15 @@ static const char *keep(struct catalog *catalog, const char *text)
 
 uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type)
 {
-    for (uint32_t index = 0; index < catalog->event_types.count; index++)
-        if (strcmp(catalog->event_types.items[index].name, type->name) == 0)
-            return index;
+    VEC_EACH (known, &catalog->event_types) {
+        if (known->kind != type->kind || known->unit != type->unit || known->origin != type->origin ||
+            strcmp(known->name, type->name) != 0)
+            continue;
+        /* A later input may come from a kernel that lays the tracepoint's record out in another way. */
+        if (type->format && *type->format && strcmp(known->format, type->format) != 0)
+            known->format = keep(catalog, type->format);
+        return known - catalog->event_types.items;
+    }
     struct event_type copy = *type;
     copy.name = keep(catalog, type->name);
     copy.format = keep(catalog, type->format);

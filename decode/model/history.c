@@ -72,8 +72,8 @@ static struct epoch *start_epoch(struct history *history, uint32_t pid, uint64_t
 
 static void learn_mapping(struct history *history, const struct event *event)
 {
-    const struct mapping mapping = {event->values[0], event->values[1], event->values[2],
-                                    image_set_get(history->catalog->images, event->values[3])};
+    const struct mapping mapping = {event->map.start, event->map.end, event->map.offset,
+                                    image_set_get(history->catalog->images, event->map.image)};
     if (!mapping.image)
         return;
     struct address_space *space = &history->modules;
@@ -93,9 +93,9 @@ static void learn_mapping(struct history *history, const struct event *event)
 /* A recorder's catalog restarts, and its threads' ids with it. */
 static void forget_old_threads(struct history *history)
 {
-    if (history->generation == history->catalog->generation)
+    if (history->segment == history->catalog->segment)
         return;
-    history->generation = history->catalog->generation;
+    history->segment = history->catalog->segment;
     history->earlier_threads.count = 0;
     map_clear(&history->thread_by_tid);
     VEC_EACH (cpu, &history->cpus)
@@ -141,9 +141,10 @@ void history_learn(struct history *history, const struct event *event)
         learn_mapping(history, event);
     else if (event->kind == EVENT_EXEC)
         learn_exec(history, event, pid);
-    else if (event->kind == EVENT_FORK && event->values[0] != pid)
-        start_epoch(history, pid, event->time, epoch_at(history, event->values[0], 0));
-    else if (event->kind == EVENT_AUX_START || (event->kind == EVENT_SWITCH && event->values[0] == SWITCH_IN))
+    else if (event->kind == EVENT_FORK && event->fork.parent_pid != pid)
+        start_epoch(history, pid, event->time, epoch_at(history, event->fork.parent_pid, 0));
+    else if (event->kind == EVENT_AUX_START ||
+             (event->kind == EVENT_SWITCH && event->context_switch.kind == SWITCH_IN))
         learn_turn(history, event);
 }
 

@@ -67,12 +67,11 @@ enum status aux_start(struct reader *reader, struct error *error)
         counter_clock_store(reader->catalog, &aux->clock);
     const char *undecoded = undecoded_format_name(aux->format);
     if (undecoded)
-        notify(reader->options->notifier,
+        notify(reader->source->notifier,
                "%s holds %s trace, which eprof does not decode; `perf inject --itrace` turns it into samples",
                reader->path, undecoded);
     machine_config(reader->machine)->emit_mappings = true;
-    const struct event event = {
-        .kind = EVENT_AUX_INFO, .cpu = NO_CPU, .values = {aux->format}, .data = aux->info};
+    const struct event event = {.kind = EVENT_AUX_INFO, .cpu = NO_CPU, .aux_info = {aux->format, aux->info}};
     return machine_emit(reader->machine, &event, error);
 }
 
@@ -126,51 +125,53 @@ static struct bytes overlap(struct reader *reader, const struct aux_payload *pay
 
 static void cut_run(struct reader *reader, uint64_t source, struct event *event, uint64_t size)
 {
-    const uint64_t start = event->values[1];
+    const uint64_t start = event->aux.offset;
     struct aux_payload *payload = find_payload(&reader->aux, source, start);
     if (payload)
-        event->data = overlap(reader, payload, start, size);
+        event->aux.data = overlap(reader, payload, start, size);
     /* A snapshot may have lost the start of the run. */
-    if (!event->data.size) {
+    if (!event->aux.data.size) {
         payload = find_payload(&reader->aux, source, start + size - 1);
         if (payload && payload->offset > start) {
-            event->data = overlap(reader, payload, start, size);
-            event->values[1] = payload->offset;
+            event->aux.data = overlap(reader, payload, start, size);
+            event->aux.offset = payload->offset;
         }
     }
-    if (payload && event->data.size)
+    if (payload && event->aux.data.size)
         payload->is_claimed = true;
 }
 
-enum status aux_record(void *context, const struct record_origin *origin, struct event *event, uint64_t size,
+enum status aux_record(void *context, const struct record_origin *origin, struct event *event,
                        struct error *error)
 {
     struct reader *reader = context;
     struct aux_state *aux = &reader->aux;
-    const bool overwrites = event->values[2] & AUX_OVERWRITE;
+    uint64_t size = event->aux.absent_bytes;
+    const bool overwrites = event->aux.flags & AUX_OVERWRITE;
     /* In overwrite mode, only CoreSight's offsets count through the stream. The others' payloads go whole. */
     if (!aux->format || (overwrites && aux->format != AUX_CORESIGHT))
         return STATUS_OK;
     const struct aux_payload *any = find_payload(aux, origin->cpu, UINT64_MAX);
     if (!any)
         any = find_payload(aux, PER_THREAD | origin->tid, UINT64_MAX);
-    event->values[0] = any ? any->queue : origin->cpu;
+    event->aux.queue = any ? any->queue : origin->cpu;
     if (overwrites) { /* the offset is that of the run's end */
-        size = MIN_OF(size, event->values[1]);
-        event->values[1] -= size;
-        event->values[2] |= AUX_PARTIAL; /* the run before it may be gone */
+        size = MIN_OF(size, event->aux.offset);
+        event->aux.offset -= size;
+        event->aux.flags |= AUX_PARTIAL; /* the run before it may be gone */
     }
     if (any && size)
         cut_run(reader, any->source, event, size);
-    event->values[3] = size - event->data.size;
-    aux->missing_bytes += overwrites ? 0 : event->values[3];
+    event->aux.absent_bytes = size - event->aux.data.size;
+    file_meter_pass(reader->source->meter, event->aux.data.size);
+    aux->missing_bytes += overwrites ? 0 : event->aux.absent_bytes;
     return machine_emit(reader->machine, event, error);
 }
 
 enum status aux_finish(struct reader *reader, uint64_t time, struct error *error)
 {
     if (reader->aux.missing_bytes)
-        notify(reader->options->notifier,
+        notify(reader->source->notifier,
                "%s lacks %" PRIu64
                " bytes of trace that the kernel announced; record with a larger AUX buffer",
                reader->path, reader->aux.missing_bytes);
@@ -183,8 +184,7 @@ enum status aux_finish(struct reader *reader, uint64_t time, struct error *error
             .thread = task ? task_thread(task, reader->catalog) : 0,
             .cpu = payload->cpu,
             .time = time,
-            .values = {payload->queue, payload->offset},
-            .data = payload_data(reader, payload),
+            .aux = {payload->queue, payload->offset, .data = payload_data(reader, payload)},
         };
         TRY(machine_emit(reader->machine, &event, error));
     }

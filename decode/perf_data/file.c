@@ -85,7 +85,7 @@ static enum status survey(struct reader *reader, struct error *error)
 {
     /* perf compresses only what comes from the kernel; simpleperf, its own records too. */
     struct walk walk = {cursor_over(reader->data), reader->is_pipe,
-                        .skips_compressed = !reader->is_simpleperf, .meter = reader->options->meter};
+                        .skips_compressed = !reader->is_simpleperf, .meter = reader->source->meter};
     struct file_record next;
     enum status status;
     while ((status = walk_next(&walk, &next, error)) == STATUS_OK)
@@ -134,7 +134,7 @@ static void describe(struct reader *reader)
     if (config->pac_mask)
         catalog_set_number(reader->catalog, FACT_PAC_MASK, config->pac_mask);
     if (reader->has_sibling_files)
-        notify(reader->options->notifier,
+        notify(reader->source->notifier,
                "%s keeps its samples in the files beside it; join them with `perf inject -i DIR -o FILE`",
                reader->path);
 }
@@ -169,21 +169,19 @@ static void reader_free(struct reader *reader)
     arena_free(&reader->memory);
 }
 
-enum status perf_file_read(struct bytes content, const char *path, const struct source_options *options,
-                           struct catalog *catalog, const struct event_sink *sink,
-                           struct source_summary *summary, struct error *error)
+enum status perf_file_read(struct bytes content, struct source *source, const struct event_sink *sink,
+                           struct error *error)
 {
-    struct reader reader = {.path = path, .options = options, .catalog = catalog, .summary = summary};
+    struct reader reader = {
+        .path = source->path, .source = source, .catalog = source->catalog, .summary = &source->summary};
     reader.machine = machine_create(&(struct machine_config){
-        .catalog = catalog,
+        .catalog = source->catalog,
         .sink = *sink,
         .hooks = {.complete_mapping = stored_file_complete_mapping,
                   .aux_record = aux_record,
                   .context = &reader},
         .kernel = arch_by_id(ARCH_UNKNOWN),
         .chain_limit = DEFAULT_CHAIN_LIMIT,
-        /* So that a converted trace can be repaired on a host that has the files. */
-        .keep_failed_unwinds = !options->find_names,
     });
     const enum status status = reader.machine ? read_all(&reader, content, error) : FAIL_NO_MEMORY(error);
     reader_free(&reader);

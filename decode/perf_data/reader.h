@@ -77,7 +77,7 @@ struct simpleperf_state {
 
 struct reader {
     const char *path;
-    const struct source_options *options;
+    const struct source *source;
     struct catalog *catalog;
     struct source_summary *summary;
     struct machine *machine;
@@ -138,7 +138,7 @@ void simpleperf_survey(struct reader *reader, const struct perf_record *record);
 void aux_survey(struct reader *reader, const struct file_record *next);
 enum status aux_start(struct reader *reader, struct error *error);
 /* A machine hook. */
-enum status aux_record(void *context, const struct record_origin *origin, struct event *event, uint64_t size,
+enum status aux_record(void *context, const struct record_origin *origin, struct event *event,
                        struct error *error);
 enum status aux_finish(struct reader *reader, uint64_t time, struct error *error);
 

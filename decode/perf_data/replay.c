@@ -150,7 +150,7 @@ static enum status finish(struct replay *state, struct error *error)
     const struct event loss = {.kind = EVENT_LOST,
                                .cpu = NO_CPU,
                                .time = end,
-                               .values = {reader->declared_losses - state->announced_losses}};
+                               .lost.count = reader->declared_losses - state->announced_losses};
     return machine_emit(reader->machine, &loss, error);
 }
 
@@ -158,7 +158,7 @@ static void sum_up(const struct replay *state)
 {
     const struct reader *reader = state->reader;
     const struct machine_counts *counts = machine_counts(reader->machine);
-    const struct notifier *notifier = reader->options->notifier;
+    const struct notifier *notifier = reader->source->notifier;
     struct source_summary *summary = reader->summary;
     summary->sample_records += counts->sample_records;
     summary->unknown_records += counts->unknown_records;
@@ -181,7 +181,7 @@ enum status replay(struct reader *reader, struct error *error)
         .reader = reader,
         .walk = {.file = cursor_over(reader->data),
                  .is_pipe = reader->is_pipe,
-                 .meter = reader->options->meter},
+                 .meter = reader->source->meter},
         .first_time = UINT64_MAX,
     };
     enum status status = replay_records(&state, error);

@@ -202,7 +202,7 @@ void simpleperf_read_feature(struct reader *reader, uint64_t feature, struct byt
         read_debug_files(reader, &cursor);
         break;
     case FEATURE_BRANCH_LIST:
-        notify(reader->options->notifier,
+        notify(reader->source->notifier,
                "%s holds simpleperf's decoded branch lists, which eprof skips; record without --decode-etm",
                reader->path);
         break;

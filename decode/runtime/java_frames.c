@@ -2,6 +2,14 @@
 
 #include "base/parse.h"
 
+struct java_filter {
+    struct stage_link link;
+    VEC(uint8_t) image_roles; /* by image id */
+    bool has_seen_runtime;
+    struct map results; /* by stack id */
+    VEC(frame_id) frames;
+};
+
 enum role {
     ROLE_NATIVE,
     ROLE_RUNTIME,
@@ -89,11 +97,8 @@ static stack_id rebuild(const struct java_filter *filter, struct catalog *catalo
     return stack;
 }
 
-stack_id java_filter_apply(struct java_filter *filter, struct catalog *catalog, stack_id stack)
+static stack_id shorten(struct java_filter *filter, struct catalog *catalog, stack_id stack)
 {
-    learn_images(filter, catalog);
-    if (!filter->has_seen_runtime || stack < CUT_LIMIT || catalog->failed)
-        return stack;
     const stack_id known = map_get(&filter->results, stack);
     if (known)
         return known;
@@ -107,9 +112,26 @@ stack_id java_filter_apply(struct java_filter *filter, struct catalog *catalog, 
     return result;
 }
 
-void java_filter_free(struct java_filter *filter)
+static enum status accept_event(void *state, const struct event *event, struct error *error)
 {
+    struct java_filter *filter = state;
+    struct catalog *catalog = filter->link.source->catalog;
+    learn_images(filter, catalog);
+    if (!filter->has_seen_runtime || event->kind != EVENT_SAMPLE || event->sample.stack < CUT_LIMIT ||
+        catalog->failed)
+        return sink_accept(&filter->link.next, event, error);
+    struct event shorter = *event;
+    shorter.sample.stack = shorten(filter, catalog, event->sample.stack);
+    return sink_accept(&filter->link.next, &shorter, error);
+}
+
+static void release(void *state)
+{
+    struct java_filter *filter = state;
     VEC_FREE(&filter->image_roles);
     VEC_FREE(&filter->frames);
     map_free(&filter->results);
 }
+
+const struct stage java_frames_stage = {sizeof(struct java_filter), .accept = accept_event,
+                                        .release = release};

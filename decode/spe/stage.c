@@ -1,5 +1,6 @@
 #include "decode/spe/stage.h"
 #include "base/parse.h"
+#include "decode/kernel/abi.h"
 #include "decode/kernel/counter_clock.h"
 #include "decode/machine/stack_builder.h"
 #include "decode/model/history.h"
@@ -13,9 +14,8 @@ enum {
 };
 
 struct spe_stage {
+    struct stage_link link;
     struct catalog *catalog;
-    struct event_sink next;
-    const struct notifier *notifier;
     bool is_active;
     struct history history;
     VEC(uint64_t) midr_by_cpu;
@@ -61,9 +61,9 @@ static void read_info(struct spe_stage *stage, struct bytes info)
 static uint32_t find_event_type(struct catalog *catalog)
 {
     for (uint32_t index = 0; index < catalog->event_types.count; index++)
-        if (text_starts_with(catalog->event_types.items[index].name, SPE_EVENT))
+        if (catalog->event_types.items[index].origin == ORIGIN_SPE)
             return index;
-    return catalog_event_type(catalog, &(struct event_type){.name = SPE_EVENT});
+    return catalog_event_type(catalog, &(struct event_type){.name = SPE_PMU, .origin = ORIGIN_SPE});
 }
 
 static thread_id thread_of(struct spe_stage *stage, const struct run *run, const struct spe_record *record,
@@ -81,7 +81,7 @@ static thread_id thread_of(struct spe_stage *stage, const struct run *run, const
     if (known)
         return known;
     const string_id name = catalog_string(stage->catalog, bytes_of_string(tid ? "[unknown]" : "swapper"));
-    return catalog_thread(stage->catalog, &(struct thread){tid, tid, name, name});
+    return catalog_thread(stage->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 
 static frame_id frame_of(struct spe_stage *stage, thread_id thread, uint64_t address, uint64_t time)
@@ -136,9 +136,9 @@ static enum status emit_sample(struct spe_stage *stage, const struct run *run,
         .cpu = run->event->cpu,
         .time = time ? time : run->event->time,
         .sample = {run->event_type, catalog_stack(stage->catalog, CUT_NONE, frame), pc, run->period,
-                   detail.field_mask || detail.branch_count ? &detail : NULL},
+                   .detail = detail.field_mask || detail.branch_count ? &detail : NULL},
     };
-    return stage->catalog->failed ? FAIL_NO_MEMORY(error) : sink_accept(&stage->next, &event, error);
+    return stage->catalog->failed ? FAIL_NO_MEMORY(error) : sink_accept(&stage->link.next, &event, error);
 }
 
 static enum status decode_run(struct spe_stage *stage, const struct event *event, struct error *error)
@@ -147,13 +147,11 @@ static enum status decode_run(struct spe_stage *stage, const struct event *event
     struct run run = {event, counter_clock_load(catalog), find_event_type(catalog), 1, stage->default_midr};
     if (catalog->failed)
         return FAIL_NO_MEMORY(error);
-    const struct perf_attr *attr = &catalog->event_types.items[run.event_type].attr;
-    if (attr->sample_period && !(attr->flags & ATTR_FREQ))
-        run.period = attr->sample_period;
+    run.period = MAX_OF(catalog->event_types.items[run.event_type].period, 1);
     if (event->cpu < stage->midr_by_cpu.count)
         run.midr = stage->midr_by_cpu.items[event->cpu];
-    stage->interrupted_runs += (event->values[2] & (AUX_TRUNCATED | AUX_PARTIAL)) != 0;
-    struct cursor trace = cursor_over(event->data);
+    stage->interrupted_runs += (event->aux.flags & (AUX_TRUNCATED | AUX_PARTIAL)) != 0;
+    struct cursor trace = cursor_over(event->aux.data);
     for (struct spe_record record; spe_next_record(&trace, &record, &stage->skipped_bytes);)
         TRY(emit_sample(stage, &run, &record, error));
     history_forget_switches(&stage->history, event->cpu);
@@ -164,49 +162,46 @@ static enum status accept_event(void *context, const struct event *event, struct
 {
     struct spe_stage *stage = context;
     if (event->kind == EVENT_AUX_INFO) {
-        stage->is_active = event->values[0] == AUX_ARM_SPE;
+        stage->is_active = event->aux_info.format == AUX_ARM_SPE;
         if (stage->is_active)
-            read_info(stage, event->data);
+            read_info(stage, event->aux_info.data);
     }
     /* A recorder may give the mappings that were there before it, and only then the AUX information. */
     if (stage->is_active || event->kind == EVENT_MAP)
         history_learn(&stage->history, event);
     if (stage->is_active && event->kind == EVENT_AUX)
         return decode_run(stage, event, error);
-    return sink_accept(&stage->next, event, error);
+    return sink_accept(&stage->link.next, event, error);
 }
 
-struct spe_stage *spe_stage_create(struct catalog *catalog, const struct event_sink *next,
-                                   const struct notifier *notifier)
+static enum status start(void *state, struct error *error)
 {
-    struct spe_stage *stage = calloc(1, sizeof *stage);
-    if (stage)
-        *stage = (struct spe_stage){catalog, *next, notifier, .history.catalog = catalog};
-    return stage;
+    (void)error;
+    struct spe_stage *stage = state;
+    stage->catalog = stage->history.catalog = stage->link.source->catalog;
+    return STATUS_OK;
 }
 
-struct event_sink spe_stage_sink(struct spe_stage *stage)
+static enum status finish(void *state, struct error *error)
 {
-    return (struct event_sink){accept_event, stage};
-}
-
-void spe_stage_finish(const struct spe_stage *stage)
-{
+    (void)error;
+    const struct spe_stage *stage = state;
     if (stage->skipped_bytes)
-        notify(stage->notifier, "%" PRIu64 " bytes of SPE trace held no whole record, and were skipped",
-               stage->skipped_bytes);
+        notify(stage->link.source->notifier,
+               "%" PRIu64 " bytes of SPE trace held no whole record, and were skipped", stage->skipped_bytes);
     if (stage->interrupted_runs)
-        notify(stage->notifier,
+        notify(stage->link.source->notifier,
                "SPE lost samples %" PRIu64
                " times, as its buffer filled; record with a larger period or AUX buffer",
                stage->interrupted_runs);
+    return STATUS_OK;
 }
 
-void spe_stage_destroy(struct spe_stage *stage)
+static void release(void *state)
 {
-    if (!stage)
-        return;
+    struct spe_stage *stage = state;
     history_free(&stage->history);
     VEC_FREE(&stage->midr_by_cpu);
-    free(stage);
 }
+
+const struct stage spe_stage = {sizeof(struct spe_stage), start, accept_event, finish, release};

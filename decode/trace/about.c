@@ -4,9 +4,12 @@
 enum {
     ABOUT_FACTS,
     ABOUT_EVENT_TYPES,
+    ABOUT_SEGMENT,
     ABOUT_COLUMN_COUNT
 };
 enum {
+    TYPE_HAS_BRANCH_STACKS = 1,
+    TYPE_STROBES_TRACE = 2,
     MAX_FACTS = 1024,
     MAX_EVENT_TYPES = 8192
 };
@@ -21,10 +24,26 @@ size_t about_encode(const struct catalog *catalog, struct buffer *columns)
     VEC_EACH (type, &catalog->event_types) {
         put_string(out, type->name);
         put_string(out, type->format);
-        buffer_uleb(out, type->period_is_time);
-        put_bytes(out, (struct bytes){(const uint8_t *)&type->attr, sizeof type->attr});
+        const unsigned flags = (type->has_branch_stacks ? TYPE_HAS_BRANCH_STACKS : 0) |
+                               (type->strobes_trace ? TYPE_STROBES_TRACE : 0);
+        const uint64_t numbers[] = {type->kind,      type->unit,   type->origin,
+                                    type->frequency, type->period, flags};
+        put_numbers(out, numbers, COUNT_OF(numbers));
     }
+    buffer_uleb(&columns[ABOUT_SEGMENT], catalog->segment);
     return ABOUT_COLUMN_COUNT;
+}
+
+static struct event_type decode_event_type(struct cursor *in, uint32_t version)
+{
+    const char *name = cursor_string(in);
+    const char *format = cursor_string(in);
+    if (version == 1)
+        return version_1_event_type(name, format, in);
+    uint64_t n[6];
+    get_numbers(in, cursor_uleb(in), n, COUNT_OF(n));
+    return (struct event_type){
+        name, format, n[0], n[1], n[2], n[3], n[4], n[5] & TYPE_HAS_BRANCH_STACKS, n[5] & TYPE_STROBES_TRACE};
 }
 
 void about_decode(struct chunk *chunk, struct id_maps *ids)
@@ -36,11 +55,7 @@ void about_decode(struct chunk *chunk, struct id_maps *ids)
     }
     in = &chunk->columns[ABOUT_EVENT_TYPES];
     for (uint32_t id = 0; cursor_left(in) && id < MAX_EVENT_TYPES; id++) {
-        struct event_type type = {.name = cursor_string(in)};
-        type.format = cursor_string(in);
-        type.period_is_time = cursor_uleb(in) & 1;
-        struct cursor attr = cursor_over(get_bytes(in));
-        cursor_copy(&attr, &type.attr, MIN_OF(attr.size, sizeof type.attr));
+        const struct event_type type = decode_event_type(in, ids->version);
         if (!in->failed && !map_get(&ids->event_types, id))
             ids->catalog->failed |=
                 !map_add(&ids->event_types, id, catalog_event_type(ids->catalog, &type) + 1);

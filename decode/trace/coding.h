@@ -27,6 +27,23 @@ static inline struct bytes get_bytes(struct cursor *in)
     return cursor_bytes(in, cursor_uleb(in));
 }
 
+static inline void put_numbers(struct buffer *out, const uint64_t *numbers, size_t count)
+{
+    buffer_uleb(out, count);
+    for (size_t i = 0; i < count; i++)
+        buffer_uleb(out, numbers[i]);
+}
+
+/* Reads `count` numbers into `room` places. Those that a later release added are skipped, and those that an
+ * earlier one lacked are 0. */
+static inline void get_numbers(struct cursor *in, uint64_t count, uint64_t *numbers, size_t room)
+{
+    for (size_t i = 0; i < room; i++)
+        numbers[i] = i < count ? cursor_uleb(in) : 0;
+    for (; count > room && !in->failed; count--)
+        cursor_uleb(in);
+}
+
 static inline void put_string(struct buffer *out, const char *text)
 {
     buffer_put(out, text ? text : "", text ? strlen(text) + 1 : 1);
@@ -40,16 +57,17 @@ struct known_stack {
 /* From a file's ids to the catalog's. An id is missing, and gives 0, when its definition was damaged. */
 struct id_maps {
     struct catalog *catalog;
-    uint64_t generation;
+    uint32_t version; /* of the format */
+    uint64_t segment;
     uint32_t first_variant; /* keeps images without build IDs apart from those of earlier inputs */
     struct map event_types; /* to the catalog's index plus 1 */
     struct map images;
-    struct map strings, functions, frames, threads; /* these, and the stacks, last for a generation */
+    struct map strings, functions, frames, threads; /* these, and the stacks, last for a segment */
     VEC(struct known_stack) stacks;                 /* an array, since every sample looks one up */
     uint64_t missing_stacks;
 };
 
-void id_maps_enter_generation(struct id_maps *ids, uint64_t generation);
+void id_maps_enter_segment(struct id_maps *ids, uint64_t segment);
 void id_maps_free(struct id_maps *ids);
 uint32_t id_maps_event_type(struct id_maps *ids, uint64_t file_id);
 
@@ -61,20 +79,24 @@ static inline struct known_stack id_maps_stack(const struct id_maps *ids, uint64
     return is_known ? ids->stacks.items[file_id] : (struct known_stack){.id = CUT_DAMAGED_TRACE};
 }
 
+/* version_1.c. The first reads what follows an event type's two strings. */
+struct event_type version_1_event_type(const char *name, const char *format, struct cursor *in);
+enum marker_kind version_1_marker_kind(const char *text);
+
 /* about.c: facts and event types. Each encoder gives its number of columns. */
 size_t about_encode(const struct catalog *catalog, struct buffer *columns);
 void about_decode(struct chunk *chunk, struct id_maps *ids);
 
 /* tables.c: what the catalog has gained since the last chunk. A zeroed encoder is ready. */
 struct table_encoder {
-    uint32_t generation;
+    uint32_t segment;
     size_t strings, functions, frames, stacks, threads; /* the next id to define */
     struct map known_images;
     VEC(uint32_t) new_images;
     VEC(frame_id) nameless_frames;
 };
 
-/* Follows the catalog into its present generation. */
+/* Follows the catalog into its present segment. */
 void table_encoder_sync(struct table_encoder *encoder, const struct catalog *catalog);
 void table_encoder_need_image(struct table_encoder *encoder, struct catalog *catalog, uint32_t image);
 /* Gives 0 when there is nothing new. */

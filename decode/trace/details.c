@@ -119,20 +119,19 @@ static struct register_set decode_registers(struct cursor *columns)
 
 static void encode_failed_unwind(struct event_encoder *encoder, const struct failed_unwind *failed)
 {
-    const struct unwind_input *input = &failed->input;
     struct buffer *numbers = &encoder->columns[EVENTS_NUMBERS];
     buffer_uleb(numbers, failed->user_frames);
-    buffer_uleb(numbers, input->kernel->id);
-    buffer_uleb(numbers, input->pac_mask);
-    buffer_uleb(numbers, (input->stack_requested ? UNWIND_STACK_REQUESTED : 0) |
-                             (input->chain_is_full ? UNWIND_CHAIN_IS_FULL : 0));
-    encode_registers(&input->registers, encoder->columns);
-    put_bytes(&encoder->columns[EVENTS_DATA], input->stack);
-    put_bytes(&encoder->columns[EVENTS_DATA], input->chain);
-    const size_t count = MIN_OF(input->space->mappings.count, MAX_LIST_LENGTH);
+    buffer_uleb(numbers, failed->kernel->id);
+    buffer_uleb(numbers, failed->pac_mask);
+    buffer_uleb(numbers, (failed->stack_requested ? UNWIND_STACK_REQUESTED : 0) |
+                             (failed->chain_is_full ? UNWIND_CHAIN_IS_FULL : 0));
+    encode_registers(&failed->registers, encoder->columns);
+    put_bytes(&encoder->columns[EVENTS_DATA], failed->stack);
+    put_bytes(&encoder->columns[EVENTS_DATA], failed->chain);
+    const size_t count = MIN_OF(failed->space->mappings.count, MAX_LIST_LENGTH);
     buffer_uleb(numbers, count);
     for (size_t i = 0; i < count; i++) {
-        const struct mapping *mapping = &input->space->mappings.items[i];
+        const struct mapping *mapping = &failed->space->mappings.items[i];
         buffer_uleb(numbers, mapping->start);
         buffer_uleb(numbers, mapping->end - mapping->start);
         buffer_uleb(numbers, mapping->offset);
@@ -160,17 +159,16 @@ static void decode_mappings(struct event_decoder *decoder, struct cursor *number
 static void decode_failed_unwind(struct event_decoder *decoder, struct cursor *numbers)
 {
     struct failed_unwind *failed = &decoder->failed_unwind;
-    struct unwind_input *input = &failed->input;
     failed->user_frames = get_length(numbers);
-    input->kernel = arch_by_id(cursor_uleb(numbers));
-    input->pac_mask = cursor_uleb(numbers);
+    failed->kernel = arch_by_id(cursor_uleb(numbers));
+    failed->pac_mask = cursor_uleb(numbers);
     const uint64_t flags = cursor_uleb(numbers);
-    input->stack_requested = flags & UNWIND_STACK_REQUESTED;
-    input->chain_is_full = flags & UNWIND_CHAIN_IS_FULL;
-    input->registers = decode_registers(decoder->columns);
-    input->stack = get_bytes(&decoder->columns[EVENTS_DATA]);
-    input->chain = get_bytes(&decoder->columns[EVENTS_DATA]);
-    input->space = &decoder->space;
+    failed->stack_requested = flags & UNWIND_STACK_REQUESTED;
+    failed->chain_is_full = flags & UNWIND_CHAIN_IS_FULL;
+    failed->registers = decode_registers(decoder->columns);
+    failed->stack = get_bytes(&decoder->columns[EVENTS_DATA]);
+    failed->chain = get_bytes(&decoder->columns[EVENTS_DATA]);
+    failed->space = &decoder->space;
     decode_mappings(decoder, numbers);
     decoder->detail.failed_unwind = failed;
 }

@@ -1,11 +1,13 @@
 /* The chunk that holds events. */
 #include "decode/trace/coding.h" /* HOT FILE: the build compiles it for speed. */
+#include "decode/trace/fields.h"
 
 enum {
     KIND_IS_OTHER = 1,
     KIND_HAS_DETAIL = 2,
     SAMPLE_TYPE_SHIFT = 2,
-    OTHER_KIND_SHIFT = 1
+    OTHER_KIND_SHIFT = 1,
+    VERSION_1_NUMBERS = 4
 };
 
 void event_history_reset(struct event_history *history)
@@ -42,14 +44,6 @@ static struct event_lane *lane_of(struct event_history *history, uint32_t cpu, u
 {
     const uint64_t type = kind_code & KIND_IS_OTHER ? 0 : kind_code >> SAMPLE_TYPE_SHIFT;
     return &history->lanes[(cpu + 32 * type) % EVENT_LANES];
-}
-
-/* Which of an event's values is an image's id, or -1. */
-static int image_value_of(uint64_t kind)
-{
-    if (kind == EVENT_MAP)
-        return 3;
-    return kind == EVENT_CODE || kind == EVENT_BRANCH_COUNTS ? 0 : -1;
 }
 
 static uint64_t leaf_offset(const struct catalog *catalog, stack_id stack)
@@ -112,7 +106,7 @@ void event_decoder_start(struct event_decoder *decoder, struct chunk *chunk)
     enum {
         SAMPLES_AHEAD = 8
     };
-    id_maps_enter_generation(decoder->ids, cursor_uleb(&chunk->columns[EVENTS_HEAD]));
+    id_maps_enter_segment(decoder->ids, cursor_uleb(&chunk->columns[EVENTS_HEAD]));
     event_history_reset(&decoder->history);
     decoder->columns = chunk->columns;
     decoder->stacks_ahead = chunk->columns[EVENTS_STACKS];
@@ -140,27 +134,33 @@ static void decode_sample(struct event_decoder *decoder, struct event_lane *lane
     }
 }
 
-static void encode_other(struct event_encoder *encoder, const struct event *event)
+static void encode_other(struct event_encoder *encoder, struct event event)
 {
-    for (size_t i = 0; i < EVENT_VALUE_COUNT; i++)
-        buffer_uleb(&encoder->columns[EVENTS_NUMBERS], event->values[i]);
-    put_string(&encoder->columns[EVENTS_DATA], event->text);
-    put_bytes(&encoder->columns[EVENTS_DATA], event->data);
-    const int image_value = image_value_of(event->kind);
-    if (image_value >= 0)
-        table_encoder_need_image(encoder->tables, encoder->catalog, event->values[image_value]);
+    const struct stored_event stored = event_to_stored(&event);
+    put_numbers(&encoder->columns[EVENTS_NUMBERS], stored.numbers, stored.count);
+    put_string(&encoder->columns[EVENTS_DATA], stored.text);
+    put_bytes(&encoder->columns[EVENTS_DATA], stored.data);
+    const uint32_t *image = event_image_field(&event);
+    if (image)
+        table_encoder_need_image(encoder->tables, encoder->catalog, *image);
 }
 
 static void decode_other(struct event_decoder *decoder, uint64_t kind, struct event *event)
 {
+    const bool is_version_1 = decoder->ids->version == 1;
+    struct cursor *numbers = &decoder->columns[EVENTS_NUMBERS];
+    struct stored_event stored;
+    get_numbers(numbers, is_version_1 ? VERSION_1_NUMBERS : cursor_uleb(numbers), stored.numbers,
+                MAX_STORED_NUMBERS);
+    stored.text = cursor_string(&decoder->columns[EVENTS_DATA]);
+    stored.data = get_bytes(&decoder->columns[EVENTS_DATA]);
     event->kind = kind > EVENT_SAMPLE && kind < EVENT_KIND_COUNT ? kind : EVENT_KIND_COUNT;
-    for (size_t i = 0; i < EVENT_VALUE_COUNT; i++)
-        event->values[i] = cursor_uleb(&decoder->columns[EVENTS_NUMBERS]);
-    event->text = cursor_string(&decoder->columns[EVENTS_DATA]);
-    event->data = get_bytes(&decoder->columns[EVENTS_DATA]);
-    const int image_value = image_value_of(kind);
-    if (image_value >= 0)
-        event->values[image_value] = map_get(&decoder->ids->images, event->values[image_value]);
+    event_from_stored(event, &stored);
+    uint32_t *image = event_image_field(event);
+    if (image)
+        *image = map_get(&decoder->ids->images, *image);
+    if (is_version_1 && kind == EVENT_MARKER)
+        event->marker.kind = version_1_marker_kind(stored.text);
 }
 
 void event_encode(struct event_encoder *encoder, const struct event *event)
@@ -181,7 +181,7 @@ void event_encode(struct event_encoder *encoder, const struct event *event)
     if (is_sample)
         encode_sample(encoder, lane, &event->sample);
     else
-        encode_other(encoder, event);
+        encode_other(encoder, *event);
 }
 
 void event_decode(struct event_decoder *decoder, struct event *event)

@@ -11,6 +11,7 @@ struct reader {
     struct event_decoder decoder;
     const struct event_sink *sink;
     struct source_summary *summary;
+    struct file_meter *meter;
 };
 
 static bool events_failed(const struct cursor *columns)
@@ -70,6 +71,7 @@ static enum status read_chunks(struct reader *reader, struct error *error)
         if (status != STATUS_OK)
             return status == STATUS_END ? STATUS_OK : status;
         TRY(read_chunk(reader, &reader->chunk, error));
+        file_meter_pass(reader->meter, reader->chunk.size);
     }
     return STATUS_OK;
 }
@@ -85,21 +87,22 @@ static void tell_of_damage(const struct reader *reader, const char *path, const 
                path);
 }
 
-enum status trace_read(struct bytes content, const char *path, const struct source_options *options,
-                       struct catalog *catalog, const struct event_sink *sink, struct source_summary *summary,
+enum status trace_read(struct bytes content, struct source *source, const struct event_sink *sink,
                        struct error *error)
 {
-    struct reader reader = {.ids.catalog = catalog, .sink = sink, .summary = summary};
+    struct source_summary *summary = &source->summary;
+    struct reader reader = {
+        .ids.catalog = source->catalog, .sink = sink, .summary = summary, .meter = source->meter};
     reader.decoder.ids = &reader.ids;
-    reader.ids.first_variant = image_set_count(catalog->images) << 12;
-    enum status status = chunk_scanner_init(&reader.scanner, content, path, error);
+    reader.ids.first_variant = image_set_count(source->catalog->images) << 12;
+    enum status status = chunk_scanner_init(&reader.scanner, content, source->path, error);
     summary->format = "eprof";
-    summary->version = reader.scanner.version;
+    summary->version = reader.ids.version = reader.scanner.version;
     if (status == STATUS_OK)
         status = read_chunks(&reader, error);
     summary->damaged_bytes += reader.scanner.damaged_bytes + reader.scanner.tail_bytes;
     if (status == STATUS_OK)
-        tell_of_damage(&reader, path, options->notifier);
+        tell_of_damage(&reader, source->path, source->notifier);
     event_decoder_free(&reader.decoder);
     id_maps_free(&reader.ids);
     chunk_scanner_free(&reader.scanner);

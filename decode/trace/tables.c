@@ -22,13 +22,14 @@ enum table_column {
     TABLES_STACK_PARENTS,
     TABLES_STACK_CODES,
     TABLES_STACK_FRAMES,
+    TABLES_THREAD_INPUTS,
     TABLES_COLUMN_COUNT
 };
 
 enum {
     FRAME_IS_RETURN = 1,
-    FRAME_IS_KERNEL = 2,
-    FRAME_IMAGE_SHIFT = 2
+    FRAME_KIND_SHIFT = 1,
+    FRAME_KIND_BITS = 3 /* version 1 had one, for the kernel */
 };
 enum {
     FUNCTION_NONE,
@@ -42,6 +43,7 @@ enum {
 };
 enum {
     MAX_STACK_DEPTH = 1 << 16,
+    MAX_INPUTS = 1 << 16,
     MAX_MISSING_IMAGES = 1 << 16,
     MAX_MISSING_STACKS = 1 << 22 /* in damaged chunks, over a whole file */
 };
@@ -73,9 +75,9 @@ static void callees_free(struct callees *callees)
 
 void table_encoder_sync(struct table_encoder *encoder, const struct catalog *catalog)
 {
-    if (encoder->stacks && encoder->generation == catalog->generation)
+    if (encoder->stacks && encoder->segment == catalog->segment)
         return;
-    encoder->generation = catalog->generation;
+    encoder->segment = catalog->segment;
     encoder->strings = encoder->functions = encoder->frames = encoder->threads = 1;
     encoder->stacks = CUT_LIMIT;
     encoder->nameless_frames.count = 0;
@@ -164,8 +166,9 @@ static void define(struct id_maps *ids, struct map *map, uint64_t file_id, uint3
         ids->catalog->failed |= !map_set(map, file_id, id);
 }
 
-static void encode_threads(const struct catalog *catalog, size_t first, struct buffer *out)
+static void encode_threads(const struct catalog *catalog, size_t first, struct buffer *columns)
 {
+    struct buffer *out = &columns[TABLES_THREADS];
     uint64_t last_tid = 0;
     for (size_t id = first; id < catalog->threads.count; id++) {
         const struct thread *thread = &catalog->threads.items[id];
@@ -173,17 +176,20 @@ static void encode_threads(const struct catalog *catalog, size_t first, struct b
         put_signed(out, (uint64_t)thread->tid - thread->pid);
         buffer_uleb(out, thread->name);
         buffer_uleb(out, thread->process_name);
+        buffer_uleb(&columns[TABLES_THREAD_INPUTS], thread->input);
         last_tid = thread->tid;
     }
 }
 
-static void decode_threads(struct cursor *in, uint64_t id, struct id_maps *ids)
+static void decode_threads(struct cursor *columns, uint64_t id, struct id_maps *ids)
 {
+    struct cursor *in = &columns[TABLES_THREADS];
     for (uint32_t tid = 0; cursor_left(in); id++) {
         tid += get_signed(in);
         struct thread thread = {.tid = tid, .pid = tid - get_signed(in)};
         thread.name = map_get(&ids->strings, cursor_uleb(in));
         thread.process_name = map_get(&ids->strings, cursor_uleb(in));
+        thread.input = ids->version == 1 ? 0 : cursor_uleb(&columns[TABLES_THREAD_INPUTS]) % MAX_INPUTS;
         if (!in->failed)
             define(ids, &ids->threads, id, catalog_thread(ids->catalog, &thread));
     }
@@ -247,9 +253,8 @@ static void encode_frames(struct table_encoder *encoder, struct catalog *catalog
             code = FUNCTION_NEXT;
         next_function = MAX_OF(next_function, frame->function + UINT64_C(1));
         buffer_uleb(&columns[TABLES_FRAME_FUNCTIONS], code);
-        buffer_uleb(&columns[TABLES_FRAME_FLAGS], other_image << FRAME_IMAGE_SHIFT |
-                                                      (frame->is_kernel ? FRAME_IS_KERNEL : 0) |
-                                                      (frame->is_return ? FRAME_IS_RETURN : 0));
+        buffer_uleb(&columns[TABLES_FRAME_FLAGS],
+                    (other_image << FRAME_KIND_BITS | frame->kind) << FRAME_KIND_SHIFT | frame->is_return);
         buffer_uleb(&columns[TABLES_FRAME_OFFSETS], frame->offset - function->start);
         if (!frame->function && frame->image)
             catalog->failed |= !VEC_PUSH(&encoder->nameless_frames, id);
@@ -259,13 +264,15 @@ static void encode_frames(struct table_encoder *encoder, struct catalog *catalog
 static void decode_frames(struct chunk *chunk, uint64_t id, uint64_t next_function, struct id_maps *ids)
 {
     struct cursor *columns = chunk->columns;
+    const unsigned kind_bits = ids->version == 1 ? 1 : FRAME_KIND_BITS;
     for (; cursor_left(&columns[TABLES_FRAME_FUNCTIONS]); id++) {
         const uint64_t code = cursor_uleb(&columns[TABLES_FRAME_FUNCTIONS]);
         const uint64_t flags = cursor_uleb(&columns[TABLES_FRAME_FLAGS]);
         const uint64_t offset = cursor_uleb(&columns[TABLES_FRAME_OFFSETS]);
         if (chunk_failed(chunk))
             return;
-        struct frame frame = {.is_return = flags & FRAME_IS_RETURN, .is_kernel = flags & FRAME_IS_KERNEL};
+        struct frame frame = {.is_return = flags & FRAME_IS_RETURN,
+                              .kind = bit_field(flags, FRAME_KIND_SHIFT, kind_bits)};
         if (code != FUNCTION_NONE) {
             const uint64_t file_function = code == FUNCTION_NEXT ? next_function : code - FUNCTION_BY_ID;
             next_function = MAX_OF(next_function, file_function + 1);
@@ -274,9 +281,12 @@ static void decode_frames(struct chunk *chunk, uint64_t id, uint64_t next_functi
                 continue;
         }
         const struct function *function = &ids->catalog->functions.items[frame.function];
-        const uint64_t other_image = flags >> FRAME_IMAGE_SHIFT;
+        const uint64_t other_image = flags >> (FRAME_KIND_SHIFT + kind_bits);
         frame.image = other_image ? image_for(ids, other_image) : function->image;
         frame.offset = function->start + offset;
+        if (ids->version == 1)
+            frame.kind =
+                frame_kind_of(image_set_get(ids->catalog->images, frame.image), frame.kind == FRAME_KERNEL);
         define(ids, &ids->frames, id, catalog_frame(ids->catalog, &frame));
     }
 }
@@ -287,7 +297,7 @@ static void find_late_names(const struct table_encoder *encoder, struct catalog 
     image_set_expire_jit_names(catalog->images);
     VEC_EACH (id, &encoder->nameless_frames) {
         struct frame *frame = &catalog->frames.items[*id];
-        if (!frame->function && image_set_get(catalog->images, frame->image)->identity.kind == IMAGE_JIT)
+        if (!frame->function && frame->kind == FRAME_JIT)
             frame->function = catalog_function_at(catalog, frame);
     }
 }
@@ -421,13 +431,13 @@ size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, str
     encode_late_names(encoder, catalog, &columns[TABLES_LATE_NAMES]);
     if (!has_news(encoder, catalog) && !columns[TABLES_LATE_NAMES].size)
         return 0;
-    const size_t head[] = {encoder->generation, encoder->strings, encoder->threads,
-                           encoder->functions,  encoder->frames,  encoder->stacks};
+    const size_t head[] = {encoder->segment,   encoder->strings, encoder->threads,
+                           encoder->functions, encoder->frames,  encoder->stacks};
     for (size_t i = 0; i < COUNT_OF(head); i++)
         buffer_uleb(&columns[TABLES_HEAD], head[i]);
     for (size_t id = encoder->strings; id < catalog->strings.count; id++)
         put_string(&columns[TABLES_STRINGS], catalog->strings.items[id]);
-    encode_threads(catalog, encoder->threads, &columns[TABLES_THREADS]);
+    encode_threads(catalog, encoder->threads, columns);
     encode_functions(encoder, catalog, columns);
     encode_frames(encoder, catalog, columns);
     encode_stacks(encoder, catalog, columns);
@@ -449,7 +459,7 @@ size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, str
 void tables_decode(struct chunk *chunk, struct id_maps *ids)
 {
     struct cursor *head = &chunk->columns[TABLES_HEAD];
-    id_maps_enter_generation(ids, cursor_uleb(head));
+    id_maps_enter_segment(ids, cursor_uleb(head));
     uint64_t string = cursor_uleb(head);
     const uint64_t first_thread = cursor_uleb(head);
     const uint64_t first_function = cursor_uleb(head);
@@ -459,14 +469,14 @@ void tables_decode(struct chunk *chunk, struct id_maps *ids)
         decode_image(&chunk->columns[TABLES_IMAGES], ids);
     for (struct cursor *in = &chunk->columns[TABLES_STRINGS]; cursor_left(in); string++)
         define(ids, &ids->strings, string, catalog_string(ids->catalog, cursor_until(in, 0)));
-    decode_threads(&chunk->columns[TABLES_THREADS], first_thread, ids);
+    decode_threads(chunk->columns, first_thread, ids);
     decode_functions(chunk, first_function, ids);
     decode_frames(chunk, first_frame, first_function, ids);
     decode_late_names(&chunk->columns[TABLES_LATE_NAMES], ids);
     decode_stacks(chunk, first_stack, first_frame, ids);
 }
 
-static void free_generation(struct id_maps *ids)
+static void free_segment(struct id_maps *ids)
 {
     map_free(&ids->strings);
     map_free(&ids->functions);
@@ -475,16 +485,16 @@ static void free_generation(struct id_maps *ids)
     map_free(&ids->threads);
 }
 
-void id_maps_enter_generation(struct id_maps *ids, uint64_t generation)
+void id_maps_enter_segment(struct id_maps *ids, uint64_t segment)
 {
-    if (generation != ids->generation)
-        free_generation(ids);
-    ids->generation = generation;
+    if (segment != ids->segment)
+        free_segment(ids);
+    ids->segment = segment;
 }
 
 void id_maps_free(struct id_maps *ids)
 {
-    free_generation(ids);
+    free_segment(ids);
     map_free(&ids->images);
     map_free(&ids->event_types);
 }

@@ -78,7 +78,7 @@ static enum status pack_about_if_changed(struct trace_writer *writer, struct err
 {
     struct buffer *columns = writer->packer.columns;
     const size_t count = about_encode(writer->catalog, columns);
-    uint64_t hash = writer->catalog->generation + 1;
+    uint64_t hash = 1;
     for (size_t i = 0; i < count; i++)
         hash = hash_pair(hash, hash_bytes(buffer_bytes(&columns[i])));
     if (hash != writer->about_hash) {
@@ -101,7 +101,7 @@ static void swap_event_columns(struct trace_writer *writer)
 
 static enum status pack_events(struct trace_writer *writer, struct error *error)
 {
-    buffer_uleb(&writer->event_columns[EVENTS_HEAD], writer->catalog->generation);
+    buffer_uleb(&writer->event_columns[EVENTS_HEAD], writer->catalog->segment);
     swap_event_columns(writer);
     const enum status status =
         chunk_pack(&writer->packer, CHUNK_EVENTS, EVENTS_COLUMN_COUNT, &writer->out, error);

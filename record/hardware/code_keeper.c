@@ -121,8 +121,9 @@ static void name_new_code(struct code_keeper *keeper)
         const struct image *image = image_set_get(keeper->catalog->images, count->image);
         const uint64_t ends[] = {count->from, count->to};
         for (size_t i = 0; image && i < COUNT_OF(ends) && ends[i] != COUNT_ELSEWHERE; i++)
-            catalog_function_at(keeper->catalog,
-                                &(struct frame){ends[i], count->image, .is_kernel = is_kernel(image)});
+            catalog_function_at(
+                keeper->catalog,
+                &(struct frame){ends[i], count->image, .kind = frame_kind_of(image, is_kernel(image))});
     }
 }
 
@@ -133,8 +134,7 @@ static enum status give_new_code(struct code_keeper *keeper, uint64_t time, stru
         const struct event event = {.kind = EVENT_CODE,
                                     .cpu = NO_CPU,
                                     .time = time,
-                                    .values = {piece->image, piece->offset},
-                                    .data = piece->code};
+                                    .code = {piece->image, piece->offset, piece->code}};
         TRY(sink_accept(&keeper->next, &event, error));
     }
     return STATUS_OK;

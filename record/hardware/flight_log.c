@@ -15,7 +15,7 @@ struct flight_entry {
     uint32_t cpu;
     uint32_t tid;
     thread_id thread;
-    uint32_t generation; /* of the catalog that `thread` is from */
+    uint32_t segment; /* of the catalog that `thread` is from */
 };
 
 static struct catalog *catalog_of(const struct flight_log *log)
@@ -59,15 +59,15 @@ bool flight_log_hold(struct flight_log *log, const struct event *event)
                                  .cpu = event->cpu,
                                  .tid = catalog->threads.items[event->thread].tid,
                                  .thread = event->thread,
-                                 .generation = catalog->generation};
+                                 .segment = catalog->segment};
     if (event->kind == EVENT_SWITCH)
-        return event->values[0] != SWITCH_IN || hold_switch(&log->switches, &entry);
+        return event->context_switch.kind != SWITCH_IN || hold_switch(&log->switches, &entry);
     if (log->runs.count >= 2 * log->runs_after_pruning + FEWEST_RUNS_TO_PRUNE)
         drop_overwritten(log);
-    entry.queue = event->values[0];
-    entry.end = event->values[1]; /* so it is, in a buffer that is overwritten */
-    entry.flags = event->values[2];
-    entry.size = MIN_OF(event->values[3], UINT32_MAX);
+    entry.queue = event->aux.queue;
+    entry.end = event->aux.offset; /* so it is, in a buffer that is overwritten */
+    entry.flags = event->aux.flags;
+    entry.size = MIN_OF(event->aux.absent_bytes, UINT32_MAX);
     entry.follows_missing_run = log->misses_run;
     log->misses_run = false;
     return VEC_PUSH(&log->runs, entry);
@@ -77,7 +77,7 @@ static struct event event_of(const struct flight_log *log, const struct flight_e
                              enum event_kind kind)
 {
     struct event event = {.kind = kind, .thread = entry->thread, .cpu = entry->cpu, .time = entry->time};
-    if (entry->generation != catalog_of(log)->generation) {
+    if (entry->segment != catalog_of(log)->segment) {
         struct task *task = tasks_find(machine_tasks(log->machine), entry->tid);
         event.thread = task ? task_thread(task, catalog_of(log)) : 0;
     }
@@ -93,11 +93,11 @@ static enum status save_run(struct flight_log *log, const struct flight_entry *r
     if (run->follows_missing_run || size < run->size)
         map_clear(unbroken);
     struct event event = event_of(log, run, EVENT_AUX);
-    event.values[0] = run->queue;
-    event.values[1] = run->end - size;
-    event.values[2] = run->flags | (map_get(unbroken, run->tid) ? 0 : AUX_PARTIAL);
-    event.data = aux_buffers_read(log->buffers, &log->buffers->queues.items[run->queue], run->end, size);
-    if (event.data.size < size || !map_set(unbroken, run->tid, 1))
+    event.aux.queue = run->queue;
+    event.aux.offset = run->end - size;
+    event.aux.flags = run->flags | (map_get(unbroken, run->tid) ? 0 : AUX_PARTIAL);
+    event.aux.data = aux_buffers_read(log->buffers, &log->buffers->queues.items[run->queue], run->end, size);
+    if (event.aux.data.size < size || !map_set(unbroken, run->tid, 1))
         return FAIL_NO_MEMORY(error);
     return sink_accept(sink, &event, error);
 }

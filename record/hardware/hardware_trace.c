@@ -22,7 +22,8 @@ struct hardware_trace {
     struct event_sink decoder;
     struct event_sink output;
     struct code_keeper *keeper;
-    struct spe_stage *spe;
+    struct source source;
+    struct pipeline spe; /* empty for CoreSight */
     struct snapshots *snapshots;
     struct address_filter filter;
     struct aux_buffers buffers;
@@ -50,7 +51,7 @@ static enum status accept_decoded(void *context, const struct event *event, stru
     const uint64_t serves_decoding = BIT(EVENT_AUX) | BIT(EVENT_AUX_INFO) | BIT(EVENT_AUX_HW_ID) |
                                      BIT(EVENT_AUX_START) | BIT(EVENT_MAP) |
                                      (record_plan_keeps_switches(plan) ? 0 : BIT(EVENT_SWITCH));
-    if ((trace->spe || plan->etm == ETM_COUNTS) && serves_decoding & BIT(event->kind))
+    if ((trace->spe.first || plan->etm == ETM_COUNTS) && serves_decoding & BIT(event->kind))
         return STATUS_OK;
     return sink_accept(&trace->output, event, error);
 }
@@ -58,20 +59,20 @@ static enum status accept_decoded(void *context, const struct event *event, stru
 static enum status give_run(struct hardware_trace *trace, struct aux_queue *queue, struct event *run,
                             struct error *error)
 {
-    const uint64_t end = run->values[1] + run->values[3];
-    const uint64_t size = aux_buffers_left(&trace->buffers, queue, end, run->values[3]);
-    run->data = aux_buffers_read(&trace->buffers, queue, end, size);
-    if (run->data.size < size)
+    const uint64_t end = run->aux.offset + run->aux.absent_bytes;
+    const uint64_t size = aux_buffers_left(&trace->buffers, queue, end, run->aux.absent_bytes);
+    run->aux.data = aux_buffers_read(&trace->buffers, queue, end, size);
+    if (run->aux.data.size < size)
         return FAIL_NO_MEMORY(error);
-    run->values[3] -= size;
+    run->aux.absent_bytes -= size;
     /* A driver skips bytes only to pad, unless the record of the run that lay there was lost. */
-    if (trace->lost_records && run->values[1] != queue->tail)
-        run->values[2] |= AUX_PARTIAL;
+    if (trace->lost_records && run->aux.offset != queue->tail)
+        run->aux.flags |= AUX_PARTIAL;
     if (run->time >= trace->break_start && run->time <= trace->break_end)
-        run->values[2] |= AUX_COLLISION;
-    trace->was_truncated |= run->values[2] & AUX_TRUNCATED;
+        run->aux.flags |= AUX_COLLISION;
+    trace->was_truncated |= run->aux.flags & AUX_TRUNCATED;
     trace->last_run_time = run->time;
-    if (trace->spe)
+    if (trace->spe.first)
         preamble_store_clock(catalog_of(trace));
     TRY(sink_accept(&trace->decoder, run, error));
     aux_queue_release(queue, end);
@@ -86,7 +87,7 @@ static enum status take_run(struct hardware_trace *trace, const struct event *ev
     if (!queue || trace->context.plan->etm == ETM_IN_SAMPLES)
         return STATUS_OK;
     struct event run = *event;
-    run.values[0] = queue - trace->buffers.queues.items;
+    run.aux.queue = queue - trace->buffers.queues.items;
     if (trace->buffers.overwrites)
         return flight_log_hold(&trace->log, &run) ? STATUS_OK : FAIL_NO_MEMORY(error);
     return give_run(trace, queue, &run, error);
@@ -187,8 +188,7 @@ static enum status save_snapshot(void *context, const char *cause, struct error 
     if (trace->log.runs.count) {
         preamble_store_clock(catalog_of(trace));
         TRY(flight_log_save(&trace->log, &trace->decoder, error));
-        const struct event marker = {
-            .kind = EVENT_MARKER, .cpu = NO_CPU, .time = clock_now(), .text = "snapshot"};
+        const struct event marker = marker_event(MARKER_SNAPSHOT, NO_CPU, clock_now());
         TRY(sink_accept(&trace->decoder, &marker, error));
         notify(trace->context.notifier, "saved a snapshot at %s", cause);
     }
@@ -208,8 +208,8 @@ enum status hardware_trace_stop(struct hardware_trace *trace, struct error *erro
 
 enum status hardware_trace_finish(struct hardware_trace *trace, struct error *error)
 {
-    if (trace && trace->spe)
-        spe_stage_finish(trace->spe);
+    if (trace)
+        pipeline_finish(&trace->spe, NULL);
     return trace && trace->keeper ? code_keeper_finish(trace->keeper, trace->context.notifier, error)
                                   : STATUS_OK;
 }
@@ -220,8 +220,8 @@ static void reserve_event_type(const struct event_plan *events, struct catalog *
     VEC_EACH (spec, &events->list.specs)
         if (strcmp(spec->name, ETM_EVENT_NAME) == 0)
             return;
-    catalog_event_type(
-        catalog, &(struct event_type){.name = ETM_EVENT_NAME, .format = "", .attr.type = ETM_SAMPLE_TYPE});
+    catalog_event_type(catalog,
+                       &(struct event_type){.name = ETM_EVENT_NAME, .origin = ORIGIN_INSTRUCTION_TRACE});
 }
 
 static enum status prepare_coresight(struct hardware_trace *trace, const struct event_sink *next,
@@ -263,15 +263,17 @@ enum status hardware_trace_create(struct hardware_trace **made, const struct sam
                                      events,
                                      *feeder,
                                      .output = config->sink,
+                                     .source = {.catalog = config->catalog, .notifier = context->notifier},
                                      .buffers = {.size = events->plan->aux_size, .overwrites = overwrites},
                                      .log = {.buffers = &trace->buffers, .machine = context->machine}};
     const struct event_sink decoded = {accept_decoded, trace};
-    if (event_aux_pmu(events->plan->traced) == AUX_PMU_CORESIGHT)
+    if (event_aux_pmu(events->plan->traced) == AUX_PMU_CORESIGHT) {
         TRY(prepare_coresight(trace, &decoded, error));
-    else if ((trace->spe = spe_stage_create(config->catalog, &decoded, context->notifier)))
-        trace->decoder = spe_stage_sink(trace->spe);
-    else
-        return FAIL_NO_MEMORY(error);
+    } else {
+        TRY(pipeline_open(&trace->spe, &trace->source, &(struct stage_use){&spe_stage, NULL}, 1, &decoded,
+                          error));
+        trace->decoder = trace->spe.sink;
+    }
     config->sink = (struct event_sink){accept_event, trace};
     config->emit_mappings = true;
     events->trace_hook = (struct trace_event_hook){connect_event, trace};
@@ -283,8 +285,7 @@ enum status hardware_trace_attach(struct hardware_trace *trace, struct error *er
     if (!trace || trace->context.plan->etm != ETM_SNAPSHOTS)
         return STATUS_OK;
     const struct snapshot_source source = {catch_up_for_snapshot, save_snapshot, trace};
-    return snapshots_create(&trace->snapshots, &trace->context, trace->events->plan->list.specs.count,
-                            &source, error);
+    return snapshots_create(&trace->snapshots, &trace->context, &source, error);
 }
 
 void hardware_trace_destroy(struct hardware_trace *trace)
@@ -294,7 +295,7 @@ void hardware_trace_destroy(struct hardware_trace *trace)
     machine_config(trace->context.machine)->sink = trace->output;
     snapshots_destroy(trace->snapshots);
     code_keeper_destroy(trace->keeper);
-    spe_stage_destroy(trace->spe);
+    pipeline_close(&trace->spe);
     flight_log_free(&trace->log);
     aux_buffers_close(&trace->buffers);
     address_filter_free(&trace->filter);

@@ -42,7 +42,7 @@ static enum status map_kernel_code(struct machine *machine, uint64_t start, uint
     const struct image *image = image_set_kernel_image(machine_config(machine)->catalog->images, start);
     if (!image)
         return FAIL_NO_MEMORY(error);
-    const struct event event = {.kind = EVENT_MAP, .cpu = NO_CPU, .values = {start, end, start, image->id}};
+    const struct event event = {.kind = EVENT_MAP, .cpu = NO_CPU, .map = {start, end, start, image->id}};
     return machine_emit(machine, &event, error);
 }
 
@@ -65,10 +65,10 @@ enum status preamble_emit(const struct event_plan *events, bool overwrites, stru
     else
         describe_spe(events, &info);
     preamble_store_clock(machine_config(machine)->catalog);
-    const struct event event = {.kind = EVENT_AUX_INFO,
-                                .cpu = NO_CPU,
-                                .values = {is_coresight ? AUX_CORESIGHT : AUX_ARM_SPE},
-                                .data = buffer_bytes(&info)};
+    const struct event event = {
+        .kind = EVENT_AUX_INFO,
+        .cpu = NO_CPU,
+        .aux_info = {is_coresight ? AUX_CORESIGHT : AUX_ARM_SPE, buffer_bytes(&info)}};
     const enum status status = info.failed ? FAIL_NO_MEMORY(error) : machine_emit(machine, &event, error);
     buffer_free(&info);
     TRY(status);

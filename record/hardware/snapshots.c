@@ -23,7 +23,7 @@ struct snapshots {
     struct sampler_context context;
     struct snapshot_source source;
     struct tracer tracer;
-    size_t stream;
+    uint32_t event_type;
     struct event_list trigger; /* empty without one */
     uint64_t triggers_left;
     bool is_triggered;
@@ -60,7 +60,7 @@ enum status snapshots_take(struct snapshots *snapshots, const char *cause, struc
         tracer_await_stop(*tracee, deadline);
     TRY(source->catch_up(source->context, true, error));
     VEC_EACH (tracee, &snapshots->tracer.tracees)
-        TRY(tracee_sample(*tracee, snapshots->context.machine, snapshots->stream, 1, error));
+        TRY(tracee_sample(*tracee, snapshots->context.machine, snapshots->event_type, 1, error));
     return source->save(source->context, cause, error);
 }
 
@@ -106,7 +106,7 @@ static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_
     }
     /* Its trace may still be there at the next snapshot, but its stack will not. */
     TRY(snapshots->source.catch_up(snapshots->source.context, false, error));
-    return tracee_sample(tracee, snapshots->context.machine, snapshots->stream, 1, error);
+    return tracee_sample(tracee, snapshots->context.machine, snapshots->event_type, 1, error);
 }
 
 static enum status on_removed(void *context, struct tracee *tracee, bool has_exited, struct error *error)
@@ -155,26 +155,20 @@ static enum status plan_trigger(struct snapshots *snapshots, struct error *error
     return status;
 }
 
-enum status snapshots_create(struct snapshots **made, const struct sampler_context *context, size_t stream,
+enum status snapshots_create(struct snapshots **made, const struct sampler_context *context,
                              const struct snapshot_source *source, struct error *error)
 {
     struct snapshots *snapshots = *made = calloc(1, sizeof *snapshots);
     if (!snapshots)
         return FAIL_NO_MEMORY(error);
-    *snapshots = (struct snapshots){
-        *context,
-        *source,
-        {.hooks = {sizeof(struct watched_thread), true, on_added, on_stopped, on_removed, snapshots},
-         .command = context->command},
-        .stream = stream};
+    *snapshots = (struct snapshots){*context, *source,
+                                    .tracer = {.hooks = {sizeof(struct watched_thread), true, on_added,
+                                                         on_stopped, on_removed, snapshots},
+                                               .command = context->command}};
     if (context->plan->scope == SCOPE_SYSTEM)
         return STATUS_OK;
-    const struct stream_config stacks = {.name = "snapshot",
-                                         .attr = {.type = PERF_TYPE_SOFTWARE,
-                                                  .config = PERF_SW_DUMMY,
-                                                  .sample_period = 1,
-                                                  .sample_type = TRACEE_SAMPLE_TYPE}};
-    TRY(machine_add_stream(context->machine, &stacks, error));
+    snapshots->event_type = catalog_event_type(machine_config(context->machine)->catalog,
+                                               &(struct event_type){.name = "snapshot", .period = 1});
     if (context->plan->settings->etm.trigger)
         TRY(plan_trigger(snapshots, error));
     const enum status status = tracer_attach(&snapshots->tracer, context->plan, error);

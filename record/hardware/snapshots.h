@@ -19,7 +19,7 @@ struct snapshot_source {
 struct snapshots;
 
 /* `stream` is the number that the machine's next stream gets. Sets `*made` even when it fails. */
-enum status snapshots_create(struct snapshots **made, const struct sampler_context *context, size_t stream,
+enum status snapshots_create(struct snapshots **made, const struct sampler_context *context,
                              const struct snapshot_source *source, struct error *error);
 /* Takes NULL. */
 void snapshots_destroy(struct snapshots *snapshots);

@@ -80,10 +80,8 @@ static enum status watch_cpu(struct perf_sampler *perf, int cpu, struct error *e
         CPU_CLR(cpu, &perf->online);
     if (!perf->has_started || is_online == was_online)
         return STATUS_OK;
-    const struct event marker = {.kind = EVENT_MARKER,
-                                 .cpu = cpu,
-                                 .time = clock_now(),
-                                 .text = is_online ? "cpu-online" : "cpu-offline"};
+    const struct event marker =
+        marker_event(is_online ? MARKER_CPU_ONLINE : MARKER_CPU_OFFLINE, cpu, clock_now());
     return machine_emit(perf->context.machine, &marker, error);
 }
 
@@ -132,7 +130,7 @@ static enum status report_last_losses(struct perf_sampler *perf, uint64_t total,
             (unsigned long long)counts->merged_ticks);
     const uint64_t known = perf->reported_lost + counts->merged_ticks;
     const struct event rest = {
-        .kind = EVENT_LOST, .cpu = NO_CPU, .time = clock_now(), .values = {total - known}};
+        .kind = EVENT_LOST, .cpu = NO_CPU, .time = clock_now(), .lost.count = total - known};
     return total > known ? machine_emit(perf->context.machine, &rest, error) : STATUS_OK;
 }
 

@@ -26,6 +26,7 @@ struct ptrace_sampler {
     struct sampler sampler;
     struct sampler_context context;
     struct tracer tracer;
+    uint32_t event_type;
     uint64_t period;
     bool by_wall_clock;
     bool is_sampling;
@@ -56,29 +57,6 @@ static void restart_count(const struct ptrace_sampler *ptrace, struct sampled_th
     thread->cpu_time = cpu_time_of(thread);
     thread->sampled_at = ptrace->by_wall_clock ? clock_now() : thread->cpu_time;
     thread->due_at = thread->sampled_at + ptrace->period / 2;
-}
-
-/* Tells the machine of a fork, an exec or an exit, in the record that the kernel would have written. */
-static enum status announce(const struct ptrace_sampler *ptrace, const struct tracee *tracee, uint32_t type,
-                            uint32_t parent, struct error *error)
-{
-    struct buffer body = {0};
-    struct proc_stat stat = {0};
-    if (type == RECORD_COMM) {
-        proc_read_stat(tracee->pid, tracee->tid, &stat);
-        buffer_put(&body, (const uint32_t[]){tracee->pid, tracee->tid}, 2 * sizeof(uint32_t));
-        buffer_put(&body, stat.name, sizeof stat.name);
-    } else {
-        buffer_put(&body, (const uint32_t[]){tracee->pid, parent, tracee->tid, parent}, 4 * sizeof(uint32_t));
-        buffer_uint(&body, clock_now(), sizeof(uint64_t));
-    }
-    buffer_put(&body, (const uint32_t[]){tracee->pid, tracee->tid}, 2 * sizeof(uint32_t));
-    buffer_uint(&body, clock_now(), sizeof(uint64_t));
-    const struct perf_record record = {type, type == RECORD_COMM ? MISC_COMM_EXEC : 0, buffer_bytes(&body)};
-    const enum status status =
-        body.failed ? FAIL_NO_MEMORY(error) : machine_feed(ptrace->context.machine, &record, error);
-    buffer_free(&body);
-    return status;
 }
 
 static enum status refresh_mappings(const struct ptrace_sampler *ptrace, struct sampled_thread *thread,
@@ -120,7 +98,7 @@ static enum status sample_if_due(struct ptrace_sampler *ptrace, struct sampled_t
     thread->due_at = MAX_OF(thread->due_at + ptrace->period, position + 1);
     TRY(refresh_name(ptrace, &thread->tracee, error));
     TRY(refresh_mappings(ptrace, thread, now, error));
-    return tracee_sample(&thread->tracee, ptrace->context.machine, 0, period, error);
+    return tracee_sample(&thread->tracee, ptrace->context.machine, ptrace->event_type, period, error);
 }
 
 static enum status on_added(void *context, struct tracee *tracee, bool is_newborn, struct error *error)
@@ -131,7 +109,8 @@ static enum status on_added(void *context, struct tracee *tracee, bool is_newbor
         return STATUS_OK;
     const uint32_t parent =
         tracee->pid == tracee->tid ? proc_status_number(tracee->tid, "PPid:") : tracee->pid;
-    return announce(ptrace, tracee, RECORD_FORK, parent, error);
+    const struct record_origin child = tracee_origin(tracee);
+    return machine_fork(ptrace->context.machine, &child, parent, parent, true, error);
 }
 
 static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_stop cause,
@@ -141,7 +120,10 @@ static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_
     if (cause == STOP_EXEC) {
         thread_of(tracee)->mappings_expire_at = 0;
         restart_count(ptrace, thread_of(tracee));
-        TRY(announce(ptrace, tracee, RECORD_COMM, 0, error));
+        struct proc_stat stat = {0};
+        proc_read_stat(tracee->pid, tracee->tid, &stat);
+        const struct record_origin origin = tracee_origin(tracee);
+        TRY(machine_exec(ptrace->context.machine, &origin, bytes_of_string(stat.name), error));
     }
     return tracee->is_interrupted && ptrace->is_sampling ? sample_if_due(ptrace, thread_of(tracee), error)
                                                          : STATUS_OK;
@@ -149,7 +131,9 @@ static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_
 
 static enum status on_removed(void *context, struct tracee *tracee, bool has_exited, struct error *error)
 {
-    return has_exited ? announce(context, tracee, RECORD_EXIT, tracee->pid, error) : STATUS_OK;
+    const struct ptrace_sampler *ptrace = context;
+    const struct record_origin origin = tracee_origin(tracee);
+    return has_exited ? machine_exit(ptrace->context.machine, &origin, error) : STATUS_OK;
 }
 
 /* A sleeping thread is left alone, unless the clock is what counts. */
@@ -237,15 +221,10 @@ enum status ptrace_sampler_open(const struct sampler_context *context, struct sa
     *sampler = &ptrace->sampler;
     if (ptrace->sampler.fd < 0)
         return FAIL(error, STATUS_SYSTEM, "cannot make a timer: %s; raise `ulimit -n`", strerror(errno));
-    const struct stream_config stream = {
-        .name = ptrace->by_wall_clock ? "wall-clock" : "cpu-clock",
-        .attr = {.type = PERF_TYPE_SOFTWARE,
-                 .config = PERF_SW_CPU_CLOCK,
-                 .sample_period = NS_PER_SECOND / ptrace->period,
-                 .sample_type = TRACEE_SAMPLE_TYPE,
-                 .flags = ATTR_FREQ | ATTR_SAMPLE_ID_ALL | ATTR_EXCLUDE_KERNEL},
-    };
-    TRY(machine_add_stream(context->machine, &stream, error));
+    const struct event_type type = {ptrace->by_wall_clock ? WALL_CLOCK_EVENT : "cpu-clock", "",
+                                    ptrace->by_wall_clock ? TYPE_WALL : TYPE_ON_CPU, UNIT_NANOSECONDS,
+                                    .frequency = NS_PER_SECOND / ptrace->period};
+    ptrace->event_type = catalog_event_type(machine_config(context->machine)->catalog, &type);
     TRY(tracer_attach(&ptrace->tracer, plan, error));
     if (plan->scope == SCOPE_COMMAND)
         return proc_load_process(context->machine, context->command->pid, 0, error);

@@ -83,21 +83,20 @@ static bool open_view(struct tracee_view *view, const struct arch *kernel, uint3
     return true;
 }
 
-enum status tracee_sample(const struct tracee *tracee, struct machine *machine, size_t stream,
+struct record_origin tracee_origin(const struct tracee *tracee)
+{
+    return (struct record_origin){.pid = tracee->pid, .tid = tracee->tid, .cpu = NO_CPU, .time = clock_now()};
+}
+
+enum status tracee_sample(const struct tracee *tracee, struct machine *machine, uint32_t event_type,
                           uint64_t period, struct error *error)
 {
     struct tracee_view view = {0};
     if (!open_view(&view, machine_config(machine)->kernel, tracee->tid))
         return STATUS_OK;
-    const struct perf_sample sample = {
-        .origin = {.pid = tracee->pid, .tid = tracee->tid, .cpu = NO_CPU, .time = clock_now()},
-        .misc = MODE_USER,
-        .address = view.pc,
-        .period = period,
-        .user_registers = view.registers,
-    };
-    return machine_sample(machine, stream, &sample,
-                          &(struct memory_reader){.read = read_memory, .context = &view}, error);
+    const struct stopped_thread thread = {
+        tracee_origin(tracee), view.pc, view.registers, {read_memory, &view}};
+    return machine_sample(machine, &thread, event_type, period, error);
 }
 
 bool tracee_cpu_time(uint32_t pid, uint32_t tid, uint64_t *time)

@@ -90,8 +90,7 @@ enum status gauges_read(struct gauges *gauges, struct machine *machine, uint64_t
         const struct event event = {.kind = EVENT_GAUGE,
                                     .cpu = gauge->cpu,
                                     .time = time,
-                                    .values = {gauge->kind, reading},
-                                    .text = gauge->name};
+                                    .gauge = {gauge->kind, reading, gauge->name}};
         TRY(machine_emit(machine, &event, error));
     }
     return STATUS_OK;

@@ -10,7 +10,7 @@
 enum {
     TICK_MS = 250,
     FLUSH_MS = 800, /* with the drain's delay, still under a second */
-    /* The catalog restarts at any of these, which hold it to about 10 MB. */
+    /* A new segment starts at any of these, which hold the catalog to about 10 MB. */
     MAX_STACKS = 190000,
     MAX_FRAMES = 48000,
     MAX_THREADS = 24000,
@@ -47,13 +47,6 @@ enum status session_start(struct session *session, struct error *error)
     return session->command.pid ? command_release(&session->command, error) : STATUS_OK;
 }
 
-static enum status emit_text(struct session *session, enum event_kind kind, const char *text,
-                             struct error *error)
-{
-    const struct event event = {.kind = kind, .cpu = NO_CPU, .time = clock_now(), .text = text};
-    return machine_emit(session->machine, &event, error);
-}
-
 /* Notes arise in the midst of other work, such as writing a chunk, when the sink cannot take an event. */
 static enum status emit_notes(struct session *session, struct error *error)
 {
@@ -62,7 +55,9 @@ static enum status emit_notes(struct session *session, struct error *error)
     enum status status = STATUS_OK;
     for (struct cursor cursor = cursor_over(buffer_bytes(&notes));
          status == STATUS_OK && cursor_left(&cursor);)
-        status = emit_text(session, EVENT_NOTE, cursor_string(&cursor), error);
+        status = machine_emit(
+            session->machine,
+            &(struct event){EVENT_NOTE, 0, NO_CPU, clock_now(), .note = cursor_string(&cursor)}, error);
     buffer_free(&notes);
     return status;
 }
@@ -73,7 +68,8 @@ static enum status set_paused(struct session *session, bool is_paused, struct er
         return STATUS_OK;
     session->is_paused = is_paused;
     session->sampler->set_paused(session->sampler, is_paused);
-    return emit_text(session, EVENT_MARKER, is_paused ? "pause" : "resume", error);
+    const struct event marker = marker_event(is_paused ? MARKER_PAUSE : MARKER_RESUME, NO_CPU, clock_now());
+    return machine_emit(session->machine, &marker, error);
 }
 
 static enum status end_with(struct session *session, int signal_for_command, bool is_our_choice)
@@ -97,7 +93,7 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     const enum status status = session->consumer.flush(session->consumer.context, error);
     if (status != STATUS_OK)
         return status == STATUS_END ? end_with(session, SIGTERM, true) : status;
-    return is_large ? machine_restart_catalog(session->machine, error) : STATUS_OK;
+    return is_large ? machine_next_segment(session->machine, error) : STATUS_OK;
 }
 
 static enum status tick(struct session *session, struct schedule *schedule, uint64_t now, struct error *error)

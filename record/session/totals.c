@@ -15,8 +15,8 @@ static bool add_cut(struct totals *totals, const struct catalog *catalog, const 
 
 bool totals_add(struct totals *totals, const struct catalog *catalog, const struct event *event)
 {
-    totals->lost += event->kind == EVENT_LOST ? event->values[0] : 0;
-    totals->throttles += event->kind == EVENT_THROTTLE ? event->values[0] : 0;
+    totals->lost += event->kind == EVENT_LOST ? event->lost.count : 0;
+    totals->throttles += event->kind == EVENT_THROTTLE && event->throttle.is_on;
     if (event->kind != EVENT_SAMPLE)
         return true;
     const struct stack *stack = &catalog->stacks.items[event->sample.stack];

@@ -109,11 +109,10 @@ static enum status ignore_event(void *context, const struct event *event, struct
 static enum status pull_binaries(struct job *job, struct error *error)
 {
     struct catalog catalog;
-    struct source_summary summary;
+    struct source source = {buffer_string(&job->file.path), .catalog = &catalog};
     enum status status = catalog_init(&catalog, &(struct image_search){0}, error);
     if (status == STATUS_OK)
-        status = source_read(buffer_string(&job->file.path), &(struct source_options){0}, &catalog,
-                             &(struct event_sink){.accept = ignore_event}, &summary, error);
+        status = source_read(&source, NULL, 0, &(struct event_sink){.accept = ignore_event}, error);
     for (uint32_t id = 1; status == STATUS_OK && id <= image_set_count(catalog.images); id++) {
         const struct image_identity *identity = &image_set_get(catalog.images, id)->identity;
         const char *member = strstr(identity->path, "!/");

@@ -33,7 +33,7 @@ struct line {
 static void append_place(struct lister *lister, struct buffer *out, struct etm_place place, bool is_kernel)
 {
     struct catalog *catalog = lister->catalog;
-    const struct frame frame = {.image = place.image, .offset = place.offset, .is_kernel = is_kernel};
+    const struct frame frame = frame_in_image(lister->catalog, place.image, place.offset, false, is_kernel);
     const function_id function = catalog_function_at(catalog, &frame);
     lister->name.size = 0;
     if (catalog->functions.items[function].name) {

@@ -28,10 +28,10 @@ static enum status relay_event(void *context, const struct event *event, struct 
 static enum status read_recording(struct etm_reading *reading, struct etm_session *session,
                                   struct input *file, struct error *error)
 {
-    const struct source_options options = {.notifier = &say_notifier};
+    struct source source = {file->path, &reading->inputs->catalog, .notifier = &say_notifier};
     struct relay relay = {.reading = reading, .session = etm_session_sink(session)};
-    TRY(source_read(file->path, &options, &reading->inputs->catalog,
-                    &(struct event_sink){relay_event, &relay}, &file->summary, error));
+    TRY(source_read(&source, NULL, 0, &(struct event_sink){relay_event, &relay}, error));
+    file->summary = source.summary;
     if (relay.has_stored_counts && !reading->counts)
         return FAIL(error, STATUS_UNSUPPORTED,
                     "%s holds only counts, which serve `etm count`, `etm coverage`, `report` and `export`; "

@@ -2,10 +2,9 @@
  * Only samples are filtered, since AUX data cannot be decoded without the other events. */
 #include "decode/trace/writer.h"
 #include "report/export/export.h"
-#include "report/profile/stream.h"
 
 struct converter {
-    struct stream stream;
+    struct profile profile;
     const struct output *output;
     struct trace_writer *writer;
 };
@@ -16,7 +15,7 @@ static enum status start_writing(struct converter *converter, struct error *erro
     if (converter->writer)
         return STATUS_OK;
     return trace_writer_create(&converter->writer, fileno(converter->output->file), converter->output->path,
-                               &converter->stream.inputs.catalog, error);
+                               &converter->profile.inputs.catalog, error);
 }
 
 static enum status copy_event(void *context, const struct event *event, struct error *error)
@@ -29,10 +28,14 @@ static enum status copy_event(void *context, const struct event *event, struct e
 
 static enum status copy_inputs(struct converter *converter, struct error *error)
 {
-    TRY(stream_read(&converter->stream, false, &(struct event_sink){copy_event, converter}, error));
+    const struct profile_needs needs = {.skips_aux = true,
+                                        .keeps_groups = true,
+                                        .keeps_all_records = true,
+                                        .observer = {copy_event, converter}};
+    TRY(profile_replay(&converter->profile, &needs, error));
     TRY(start_writing(converter, error));
     /* A copy of a recording that was cut off must not pass for a whole one. */
-    VEC_EACH (file, &converter->stream.inputs.files)
+    VEC_EACH (file, &converter->profile.inputs.files)
         if (!file->summary.finished)
             return trace_writer_flush(converter->writer, error);
     return trace_writer_finish(converter->writer, error);
@@ -44,12 +47,11 @@ static enum status convert_to_trace(const struct output *output, const struct ex
     struct converter converter = {.output = output};
     struct profile_settings whole = settings->profile;
     whole.input.keeps_art_frames = true;
-    enum status status = stream_open(&converter.stream, &whole, invocation);
+    enum status status = profile_open(&converter.profile, &whole, invocation);
     if (status == STATUS_OK)
         status = copy_inputs(&converter, &invocation->error);
-    if (converter.writer)
-        trace_writer_destroy(converter.writer);
-    stream_close(&converter.stream);
+    trace_writer_destroy(converter.writer);
+    profile_free(&converter.profile);
     return status;
 }
 

@@ -69,9 +69,9 @@ static void print_text(FILE *out, const char *key, const char *text)
 
 static enum category category_of(const struct label *label)
 {
-    if (label->is_kernel)
+    if (label->frame_kind == FRAME_KERNEL)
         return CATEGORY_KERNEL;
-    if (!strcmp(label->library, "[jit]"))
+    if (label->frame_kind == FRAME_JIT)
         return CATEGORY_JIT;
     return *label->library ? CATEGORY_USER : CATEGORY_OTHER;
 }
@@ -175,11 +175,9 @@ static void print_cpu_time(const struct firefox *writer, const struct track *tra
 {
     const struct event_type *event = &writer->catalog->event_types.items[track->event_type];
     const struct timed_sample *timeline = writer->profile->timeline.items;
-    const struct perf_attr *attr = &event->attr;
-    const bool is_cycles = attr->type == PERF_TYPE_HARDWARE && (uint32_t)attr->config == PERF_HW_CYCLES;
     const uint64_t interval =
-        is_cycles && attr->flags & ATTR_FREQ && attr->sample_period ? NS_PER_SECOND / attr->sample_period : 0;
-    if (interval || (event->period_is_time && strcmp(event->name, OFF_CPU_EVENT) != 0))
+        event->unit == UNIT_EVENTS && event->frequency ? NS_PER_SECOND / event->frequency : 0;
+    if (event->kind == TYPE_ON_CPU && (interval || event->unit == UNIT_NANOSECONDS))
         PRINT_COLUMN(writer->out, "threadCPUDelta", track->count,
                      interval ? interval : timeline[track->samples[row]].period);
 }
@@ -191,8 +189,8 @@ static void print_samples(const struct firefox *writer, const struct track *trac
     const struct timed_sample *timeline = profile->timeline.items;
     const struct event_type *event = &writer->catalog->event_types.items[track->event_type];
     /* The number of waits says nothing of how long they were. */
-    const bool by_period = writer->by_period || !strcmp(event->name, OFF_CPU_EVENT);
-    const bool is_time = by_period && event->period_is_time;
+    const bool by_period = writer->by_period || event->kind == TYPE_WAIT;
+    const bool is_time = by_period && event->unit == UNIT_NANOSECONDS;
     fprintf(out, ",\"samples\":{\"length\":%zu,\"weightType\":\"%s\"", track->count,
             is_time ? "tracing-ms" : "samples");
     PRINT_COLUMN(out, "stack", track->count,

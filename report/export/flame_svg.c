@@ -94,7 +94,7 @@ static uint32_t color_of_label(const struct label *label)
     const uint32_t shade = hash % 64;
     if (label->kind != LABEL_NAMED && label->kind != LABEL_NAMELESS)
         return rgb(208, 208, 208);
-    if (label->is_kernel)
+    if (label->frame_kind == FRAME_KERNEL)
         return rgb(110 + shade, 175 + shade / 2, 235);
     if (label->is_inlined)
         return rgb(120 + shade, 205 + shade / 4, 150);
@@ -198,7 +198,7 @@ static enum status write_svg(FILE *out, const struct profile *profile, const str
     profile_append_title(&title, profile);
     if (profile->weights.count) {
         const struct event_type *event = &profile->inputs.catalog.event_types.items[profile->main_event];
-        graph.unit = event->period_is_time ? "ns" : event->name;
+        graph.unit = event->unit == UNIT_NANOSECONDS ? "ns" : event->name;
         buffer_printf(&title, ": %" PRIu64 " samples of %s",
                       profile->totals.items[profile->main_event].samples, event->name);
     }

@@ -86,9 +86,9 @@ static void fold(struct folder *folder, const struct profile *profile, bool by_p
     for (label_id id = 1; id < profile->labels.count; id++) {
         const struct label *label = &profile->labels.items[id];
         folder->words[id] = add_word(folder, label->text,
-                                     label->is_kernel    ? "_[k]"
-                                     : label->is_inlined ? "_[i]"
-                                                         : "");
+                                     label->frame_kind == FRAME_KERNEL ? "_[k]"
+                                     : label->is_inlined               ? "_[i]"
+                                                                       : "");
         folder->failed |=
             folder->words[id] == folder->word_labels.count && !VEC_PUSH(&folder->word_labels, id);
     }

@@ -118,8 +118,8 @@ static void print_names(FILE *out, const struct profile *profile)
     VEC_EACH (label, &profile->labels) {
         print_text(out, row_start(label - profile->labels.items), label->line ? "" : label->name);
         print_text(out, ",", label->line ? label->file : label->library);
-        fprintf(out, ",%u,%u,%d,%d,%d]", label->line, label->function, label->kind, label->is_kernel,
-                label->is_inlined);
+        fprintf(out, ",%u,%u,%d,%d,%d]", label->line, label->function, label->kind,
+                label->frame_kind == FRAME_KERNEL, label->is_inlined);
     }
     fputs("],\n\"threads\":[", out);
     for (thread_id id = 0; id < catalog->threads.count; id++) {
@@ -130,7 +130,7 @@ static void print_names(FILE *out, const struct profile *profile)
     fputs("],\n\"events\":[", out);
     VEC_EACH (event, &catalog->event_types) {
         print_text(out, row_start(event - catalog->event_types.items), event->name);
-        fprintf(out, ",%d,%d]", event->period_is_time, !strcmp(event->name, OFF_CPU_EVENT));
+        fprintf(out, ",%d,%d]", event->unit == UNIT_NANOSECONDS, event->kind == TYPE_WAIT);
     }
     fputs("],\n\"facts\":[", out);
     VEC_EACH (fact, &catalog->facts) {

@@ -3,7 +3,6 @@
  *
  * Events are kept until the input ends, because JIT code may be named late. The profile's own timeline
  * would not do: its sort loses the order of the many blocks of instruction trace that share a time. */
-#include "decode/etm/stage.h"
 #include "report/export/encoding.h"
 #include "report/export/export.h"
 #include "report/export/tracks.h"
@@ -90,13 +89,14 @@ static enum status keep_event(void *context, const struct event *event, struct e
         moment.what = event->sample.stack;
         moment.value = event->sample.period;
         moment.event_type = event->sample.event_type;
-    } else if (event->kind == EVENT_MARKER || event->kind == EVENT_GAUGE) {
-        const char *unit = event->values[0] == GAUGE_CPU_KHZ ? " kHz" : " m°C";
+    } else if (event->kind == EVENT_MARKER) {
+        moment.what = string_table_add(&writer->texts, event->marker.text);
+    } else if (event->kind == EVENT_GAUGE) {
         writer->scratch.size = 0;
-        buffer_printf(&writer->scratch, "%s%s", event->text ? event->text : "",
-                      event->kind == EVENT_GAUGE ? unit : "");
+        buffer_printf(&writer->scratch, "%s %s", event->gauge.sensor,
+                      event->gauge.kind == GAUGE_CPU_KHZ ? "kHz" : "m°C");
         moment.what = string_table_add(&writer->texts, buffer_string(&writer->scratch));
-        moment.value = event->values[1];
+        moment.value = event->gauge.reading;
     } else {
         return STATUS_OK;
     }
@@ -278,7 +278,7 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
     proto_number(&writer->out, PERF_PID, thread->pid);
     proto_number(&writer->out, PERF_TID, thread->tid);
     proto_number(&writer->out, PERF_STACK, node);
-    proto_number(&writer->out, PERF_MODE, leaf->is_kernel ? IN_KERNEL : IN_USER);
+    proto_number(&writer->out, PERF_MODE, leaf->frame_kind == FRAME_KERNEL ? IN_KERNEL : IN_USER);
     proto_number(&writer->out, PERF_COUNT, writer->counts.items[counter] += moment->value);
     end_part_and_packet(writer, start);
 }
@@ -354,13 +354,11 @@ static struct calls *calls_of(struct perfetto *writer, const struct moment *mome
 static void put_stack(struct perfetto *writer, const struct moment *moment)
 {
     struct profile *profile = &writer->profile;
-    if (!filter_passes_event_type(&profile->filter, moment->event_type))
-        return;
     const struct event_type *event = &writer->catalog->event_types.items[moment->event_type];
     const node_id node = call_tree_of_stack(&profile->tree, &profile->labels, moment->what);
     const bool passes = filter_passes_path(&profile->filter, &profile->tree, &profile->labels, node);
-    const bool is_blocked = !strcmp(event->name, OFF_CPU_EVENT);
-    if (is_blocked || event->attr.type == ETM_SAMPLE_TYPE) {
+    const bool is_blocked = event->kind == TYPE_WAIT;
+    if (is_blocked || event->origin == ORIGIN_INSTRUCTION_TRACE) {
         struct calls *calls = calls_of(writer, moment);
         if (calls)
             move_calls(writer, calls, passes ? node : 0, moment->time);

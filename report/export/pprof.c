@@ -72,12 +72,12 @@ static void put_columns(struct pprof *pprof)
             buffer_printf(&pprof->scratch, "%s_", event->name);
         buffer_printf(&pprof->scratch, "samples");
         put_value_type(pprof, PROFILE_SAMPLE_TYPE, buffer_string(&pprof->scratch), false);
-        put_value_type(pprof, PROFILE_SAMPLE_TYPE, event->name, event->period_is_time);
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, event->name, event->unit == UNIT_NANOSECONDS);
     }
     const struct event_type *event = &pprof->catalog->event_types.items[profile->main_event];
     const struct amount total = profile->totals.items[profile->main_event];
     put_string(pprof, PROFILE_DEFAULT_TYPE, event->name);
-    put_value_type(pprof, PROFILE_PERIOD_TYPE, event->name, event->period_is_time);
+    put_value_type(pprof, PROFILE_PERIOD_TYPE, event->name, event->unit == UNIT_NANOSECONDS);
     proto_number(&pprof->out, PROFILE_PERIOD, total.period / MAX_OF(total.samples, 1));
 }
 

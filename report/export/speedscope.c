@@ -77,7 +77,7 @@ static void print_all_threads(struct speedscope *writer, uint32_t event_type, bo
         if (weight->event_type == event_type)
             add_row(writer, weight->node, by_period ? weight->amount.period : weight->amount.samples);
     buffer_printf(&writer->name, "all threads: %s%s", by_period ? "" : "samples of ", event->name);
-    print_profile(writer, by_period && event->period_is_time);
+    print_profile(writer, by_period && event->unit == UNIT_NANOSECONDS);
 }
 
 static void print_track(struct speedscope *writer, const struct track *track)
@@ -91,7 +91,7 @@ static void print_track(struct speedscope *writer, const struct track *track)
     }
     buffer_printf(&writer->name, "%s %u: %s", thread_name(catalog, track->thread),
                   catalog->threads.items[track->thread].tid, event->name);
-    print_profile(writer, event->period_is_time);
+    print_profile(writer, event->unit == UNIT_NANOSECONDS);
 }
 
 static void print_file(struct speedscope *writer, const struct tracks *tracks)

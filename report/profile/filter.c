@@ -255,34 +255,54 @@ static bool judge_cpu(const struct filter *filter, uint32_t cpu)
            (!clusters->count || (cluster.size && any_matches(clusters, cluster_matches, &cluster)));
 }
 
-/* Times before the recording began could select nothing as time stamps, so they count from its start. */
-static bool passes_time(const struct filter *filter, uint64_t time)
+/* Gives a bound of --time on the clock of the file that is being read. Times before the recording began could
+ * select nothing as time stamps, so they count from its start. */
+static uint64_t time_stamp_of(const struct filter *filter, struct time_bound bound, uint64_t when_absent)
 {
     const uint64_t start = filter->inputs->files.items[filter->inputs->current].start;
-    const bool both_early = filter->from.time < start && filter->to.time < start;
-    const uint64_t elapsed = inputs_elapsed(filter->inputs, time);
-    return (filter->from.is_relative || both_early ? elapsed : time) >= filter->from.time &&
-           (!filter->to.given || (filter->to.is_relative || both_early ? elapsed : time) < filter->to.time);
+    const bool is_relative = bound.is_relative || (filter->from.time < start && filter->to.time < start);
+    return !bound.given ? when_absent : is_relative && bound.time ? start + bound.time : bound.time;
 }
 
-bool filter_passes_event_type(struct filter *filter, uint32_t event_type)
+static bool passes_event_type(struct filter *filter, uint32_t event_type)
 {
     return !filter->settings.events.count ||
            remembered(filter, &filter->of_event_types, event_type, judge_event_type);
 }
 
-bool filter_passes_event(struct filter *filter, const struct event *event)
+static bool passes_place(struct filter *filter, const struct event *event)
 {
-    if (!filter->by_event)
-        return true;
     const bool is_sample = event->kind == EVENT_SAMPLE;
-    if ((is_sample || event->thread) && !remembered(filter, &filter->of_threads, event->thread, judge_thread))
-        return false;
-    if ((is_sample || event->cpu != NO_CPU) &&
-        !remembered(filter, &filter->of_cpus, MIN_OF(event->cpu, MAX_REMEMBERED_CPU), judge_cpu))
-        return false;
-    return (!is_sample && !event->time) || passes_time(filter, event->time);
+    return (!is_sample || passes_event_type(filter, event->sample.event_type)) &&
+           (!(is_sample || event->thread) ||
+            remembered(filter, &filter->of_threads, event->thread, judge_thread)) &&
+           (!(is_sample || event->cpu != NO_CPU) ||
+            remembered(filter, &filter->of_cpus, MIN_OF(event->cpu, MAX_REMEMBERED_CPU), judge_cpu));
 }
+
+static enum status filter_event(void *state, const struct event *event, struct error *error)
+{
+    const struct stage_link *link = state;
+    struct filter *filter = link->settings;
+    const bool is_sample = event->kind == EVENT_SAMPLE;
+    if (!is_sample && filter->keeps_records)
+        return sink_accept(&link->next, event, error);
+    if (!passes_place(filter, event))
+        return STATUS_OK;
+    const uint64_t from = time_stamp_of(filter, filter->from, 0);
+    const uint64_t to = time_stamp_of(filter, filter->to, UINT64_MAX);
+    if (!is_sample || filter->inputs->catalog.event_types.items[event->sample.event_type].kind != TYPE_WAIT) {
+        const bool is_within = (!is_sample && !event->time) || (event->time >= from && event->time < to);
+        return is_within ? sink_accept(&link->next, event, error) : STATUS_OK;
+    }
+    struct event clipped = *event;
+    const uint64_t end = MIN_OF(event->time + event->sample.period, to);
+    clipped.time = MAX_OF(event->time, from);
+    clipped.sample.period = end - clipped.time;
+    return end > clipped.time ? sink_accept(&link->next, &clipped, error) : STATUS_OK;
+}
+
+const struct stage filter_stage = {sizeof(struct stage_link), .accept = filter_event};
 
 static uint8_t judge_label(const struct filter_settings *settings, const struct label *label)
 {
@@ -315,14 +335,11 @@ bool filter_passes_path(struct filter *filter, const struct call_tree *tree, con
     return verdict & PASSES && !(verdict & IGNORED) && (verdict & FOCUSED || !filter->settings.focus.count);
 }
 
-bool filter_passes_sample(struct filter *filter, struct call_tree *tree, struct labels *labels,
-                          const struct event *event)
+bool filter_passes_stack(struct filter *filter, struct call_tree *tree, struct labels *labels, stack_id stack)
 {
-    if (!filter_passes_event_type(filter, event->sample.event_type) || !filter_passes_event(filter, event))
-        return false;
     if (!filter->by_stack)
         return true;
-    const node_id node = call_tree_of_stack(tree, labels, event->sample.stack);
+    const node_id node = call_tree_of_stack(tree, labels, stack);
     filter->failed |= tree->failed || labels->failed;
     return filter_passes_path(filter, tree, labels, node);
 }
@@ -331,7 +348,7 @@ static enum status check_events(struct filter *filter, struct error *error)
 {
     const struct catalog *catalog = &filter->inputs->catalog;
     for (uint32_t id = 0; id < catalog->event_types.count; id++)
-        if (filter_passes_event_type(filter, id))
+        if (passes_event_type(filter, id))
             return STATUS_OK;
     error_format(error, "no event '%s' was recorded; choose from:", filter->settings.events.items[0]);
     VEC_EACH (type, &catalog->event_types)

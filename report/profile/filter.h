@@ -41,7 +41,8 @@ struct filter {
     const struct inputs *inputs;
     bool by_event; /* some option is about threads, CPUs or time */
     bool by_stack;
-    bool failed; /* memory ran out */
+    bool keeps_records; /* events other than samples always pass */
+    bool failed;        /* memory ran out */
     struct number_ranges pids, tids, cpus;
     struct time_bound from, to;
     struct verdicts of_event_types, of_threads, of_cpus, of_labels, of_nodes;
@@ -52,15 +53,15 @@ enum status filter_init(struct filter *filter, const struct filter_settings *set
                         const struct inputs *inputs, struct error *error);
 void filter_free(struct filter *filter);
 
-/* By thread, CPU and time. An event other than a sample passes the options about what it lacks. */
-bool filter_passes_event(struct filter *filter, const struct event *event);
-bool filter_passes_event_type(struct filter *filter, uint32_t event_type);
-/* By library and function. Always give the same tree. */
+/* Filters by event, thread, CPU and time, and clips each wait to the range of --time. An event other than a
+ * sample passes the options about what it lacks. The stage's settings are the filter. */
+extern const struct stage filter_stage;
+/* These two filter by library and function. They are no part of the stage, because JIT code may be named only
+ * after its samples. Always give them the same tree. */
 bool filter_passes_path(struct filter *filter, const struct call_tree *tree, const struct labels *labels,
                         node_id node);
-/* By every option, for a verb that takes samples one by one. */
-bool filter_passes_sample(struct filter *filter, struct call_tree *tree, struct labels *labels,
-                          const struct event *event);
+bool filter_passes_stack(struct filter *filter, struct call_tree *tree, struct labels *labels,
+                         stack_id stack);
 /* After reading: fails when --event or --cluster names none that the inputs have. */
 enum status filter_check(struct filter *filter, struct error *error);
 

@@ -35,8 +35,6 @@ static enum status add_file(struct inputs *inputs, const char *path, struct erro
         VEC_EACH (file, &inputs->files)
             if (strcmp(file->path, path) == 0)
                 return FAIL(error, STATUS_USAGE, "standard input can be read only once; give - once");
-        if (isatty(STDIN_FILENO))
-            return FAIL(error, STATUS_USAGE, "standard input is a terminal; pipe a trace in, or name a file");
     }
     return VEC_PUSH(&inputs->files, (struct input){.path = path}) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
@@ -59,8 +57,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
                                          .debug_dir_count = settings->debug_dirs.count,
                                          .describe_host_kernel = kernel_lookup,
                                          .notifier = &say_notifier},
-                              .kcore = settings->kcore,
-                              .keeps_art_frames = settings->keeps_art_frames};
+                              .kcore = settings->kcore};
     TRY(check_folder("--symfs", settings->symfs, error));
     VEC_EACH (folder, &settings->debug_dirs)
         TRY(check_folder("--debug-dir", *folder, error));
@@ -77,20 +74,13 @@ void inputs_close(struct inputs *inputs)
 {
     catalog_free(&inputs->catalog);
     VEC_FREE(&inputs->files);
-    java_filter_free(&inputs->java_filter);
 }
 
-struct relay {
-    struct inputs *inputs;
-    struct input *file;
-    const struct event_sink *sink;
-};
-
-static enum status relay_event(void *context, const struct event *event, struct error *error)
+static enum status follow_extent(void *state, const struct event *event, struct error *error)
 {
-    const struct relay *relay = context;
-    struct inputs *inputs = relay->inputs;
-    struct input *file = relay->file;
+    const struct stage_link *link = state;
+    const struct inputs *inputs = link->settings;
+    struct input *file = &inputs->files.items[inputs->current];
     if (event->time > file->end) {
         if (!file->start) {
             const uint64_t stated = catalog_number(&inputs->catalog, FACT_START);
@@ -98,30 +88,22 @@ static enum status relay_event(void *context, const struct event *event, struct 
         }
         file->end = event->time;
     }
-    if (event->kind != EVENT_SAMPLE || inputs->keeps_art_frames)
-        return sink_accept(relay->sink, event, error);
-    const stack_id stack = java_filter_apply(&inputs->java_filter, &inputs->catalog, event->sample.stack);
-    if (stack == event->sample.stack)
-        return sink_accept(relay->sink, event, error);
-    struct event shorter = *event;
-    shorter.sample.stack = stack;
-    return sink_accept(relay->sink, &shorter, error);
+    return sink_accept(&link->next, event, error);
 }
 
-enum status inputs_read(struct inputs *inputs, bool decode_aux, const struct event_sink *sink,
-                        struct error *error)
+const struct stage extent_stage = {sizeof(struct stage_link), .accept = follow_extent};
+
+enum status inputs_read(struct inputs *inputs, const struct stage_use *stages, size_t stage_count,
+                        const struct event_sink *sink, struct error *error)
 {
-    const struct source_options options = {&say_notifier, .decode_aux = decode_aux, .find_names = true,
-                                           .kcore = inputs->kcore};
-    for (size_t i = 0; i < inputs->files.count; i++) {
-        struct input *file = &inputs->files.items[i];
-        struct relay relay = {inputs, file, sink};
-        inputs->current = i;
+    VEC_EACH (file, &inputs->files) {
+        struct source source = {file->path, &inputs->catalog, &say_notifier, .kcore = inputs->kcore};
+        inputs->current = file - inputs->files.items;
         /* Another file's start is on another clock. */
         if (catalog_fact(&inputs->catalog, FACT_START))
             catalog_set_number(&inputs->catalog, FACT_START, 0);
-        TRY(source_read(file->path, &options, &inputs->catalog, &(struct event_sink){relay_event, &relay},
-                        &file->summary, error));
+        TRY(source_read(&source, stages, stage_count, sink, error));
+        file->summary = source.summary;
     }
     return inputs->catalog.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }

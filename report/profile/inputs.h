@@ -3,7 +3,6 @@
 
 #include "base/command.h"
 #include "decode/input/input.h"
-#include "decode/runtime/java_frames.h"
 
 #define DEFAULT_INPUT "trace.eprof"
 
@@ -30,8 +29,6 @@ struct inputs {
     size_t current; /* the file that is being read */
     struct image_search search;
     const char *kcore;
-    bool keeps_art_frames;
-    struct java_filter java_filter;
 };
 
 /* Takes the files of -i, then the operands, or else the default. Reads nothing yet. Call inputs_close
@@ -40,9 +37,11 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
                         struct invocation *invocation);
 void inputs_close(struct inputs *inputs);
 
-/* Gives the events of every file to the sink, one file after the other. */
-enum status inputs_read(struct inputs *inputs, bool decode_aux, const struct event_sink *sink,
-                        struct error *error);
+/* Gives the events of every file to the sink through the stages, one file after the other. */
+enum status inputs_read(struct inputs *inputs, const struct stage_use *stages, size_t stage_count,
+                        const struct event_sink *sink, struct error *error);
+/* Finds the start and the end of the file that is being read. Its settings are the inputs. */
+extern const struct stage extent_stage;
 
 /* The time from the start of the file that is being read. */
 static inline uint64_t inputs_elapsed(const struct inputs *inputs, uint64_t time)

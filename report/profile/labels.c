@@ -45,7 +45,7 @@ static const char *keep(struct labels *labels, const char *text)
 static bool is_same(const struct labels *labels, const struct label *a, const struct label *b)
 {
     const bool any_library = labels->settings.across_builds && a->kind == LABEL_NAMED;
-    return a->kind == b->kind && a->line == b->line && a->is_kernel == b->is_kernel &&
+    return a->kind == b->kind && a->line == b->line && a->frame_kind == b->frame_kind &&
            a->is_inlined == b->is_inlined && !strcmp(a->name, b->name) && !strcmp(a->file, b->file) &&
            (any_library || !strcmp(a->library, b->library));
 }
@@ -134,11 +134,11 @@ static label_id intern_function(struct labels *labels, frame_id id, enum label_k
     const struct frame *frame = &labels->catalog->frames.items[id];
     const char *library = library_name(labels->catalog, frame->image);
     const struct label label = {.name = buffer_string(&labels->scratch),
-                                .library = !*library && frame->is_kernel ? "[kernel]" : library,
+                                .library = !*library && frame->kind == FRAME_KERNEL ? "[kernel]" : library,
                                 .file = "",
                                 .frame = id,
                                 .kind = kind,
-                                .is_kernel = frame->is_kernel,
+                                .frame_kind = frame->kind,
                                 .is_inlined = is_inlined};
     labels->failed |= labels->scratch.failed;
     return intern(labels, label);
@@ -161,7 +161,7 @@ static label_id name_function(struct labels *labels, frame_id id)
         return intern_function(labels, id, LABEL_NAMELESS, false);
     }
     if (!*library)
-        library = frame->is_kernel ? "kernel" : "unknown";
+        library = frame->kind == FRAME_KERNEL ? "kernel" : "unknown";
     buffer_printf(&labels->scratch, *library == '[' ? "%s" : "[%s]", library);
     return intern_function(labels, id, LABEL_UNKNOWN, false);
 }

@@ -44,7 +44,7 @@ struct label {
     label_id function; /* the same label without its line; may be itself */
     frame_id frame;    /* the first frame that had it, for its image and mangled name; or 0 */
     enum label_kind kind;
-    bool is_kernel;
+    enum frame_kind frame_kind;
     bool is_inlined; /* into the frame before it */
 };
 

@@ -4,11 +4,6 @@
 
 #define NO_WEIGHT UINT32_MAX
 
-struct span {
-    uint64_t first;
-    uint64_t last;
-};
-
 /* With many distinct stacks nearly every look-up misses the cache. In a batch, the misses overlap. */
 enum {
     BATCH_CAPACITY = 64
@@ -30,8 +25,6 @@ struct loader {
     struct waiting_sample batch[BATCH_CAPACITY];
     size_t batch_size;
     bool out_of_order;
-    VEC(struct span) lives; /* by thread, in one input */
-    size_t input_of_lives;
 };
 
 static bool is_same(const struct weight *a, const struct weight *b, bool by_stack)
@@ -115,18 +108,16 @@ static bool add_batch(struct loader *loader)
     return true;
 }
 
-static bool add_sample(struct loader *loader, const struct event *event, uint32_t event_type, uint64_t period)
+static bool add_sample(struct loader *loader, const struct event *event)
 {
     struct profile *profile = loader->profile;
-    if (!filter_passes_event_type(&profile->filter, event_type))
-        return true;
     struct waiting_sample *waiting = &loader->batch[loader->batch_size++];
-    waiting->weight = (struct weight){.event_type = event_type,
+    waiting->weight = (struct weight){.event_type = event->sample.event_type,
                                       .thread = event->thread,
                                       .cpu = loader->needs->by_cpu ? event->cpu : NO_CPU,
                                       .input = loader->needs->by_input ? profile->inputs.current : 0,
                                       .stack = event->sample.stack,
-                                      .amount = {1, period}};
+                                      .amount = {1, event->sample.period}};
     waiting->time = inputs_elapsed(&profile->inputs, event->time);
     waiting->cpu = event->cpu;
     if (event->sample.stack < loader->latest.count)
@@ -134,67 +125,12 @@ static bool add_sample(struct loader *loader, const struct event *event, uint32_
     return loader->batch_size < BATCH_CAPACITY || add_batch(loader);
 }
 
-static bool add_sample_and_counters(struct loader *loader, const struct event *event)
-{
-    const struct sample *sample = &event->sample;
-    bool ok = add_sample(loader, event, sample->event_type, sample->period);
-    for (size_t i = 0; ok && sample->detail && i < sample->detail->counter_count; i++) {
-        const struct counter_value *counter = &sample->detail->counters[i];
-        if (counter->event_type != sample->event_type && counter->value)
-            ok = add_sample(loader, event, counter->event_type, counter->value);
-    }
-    return ok;
-}
-
-static void end_lives(struct loader *loader)
-{
-    VEC_EACH (life, &loader->lives)
-        loader->profile->thread_time.alive += life->last - life->first;
-    loader->lives.count = 0;
-    loader->input_of_lives = loader->profile->inputs.current;
-}
-
-static bool count_unfiltered(struct profile *profile, const struct sample *sample)
-{
-    if (!VEC_EXTEND_TO(&profile->unfiltered, (size_t)sample->event_type + 1))
-        return false;
-    struct amount *amount = &profile->unfiltered.items[sample->event_type];
-    if (!amount->samples &&
-        !strcmp(profile->inputs.catalog.event_types.items[sample->event_type].name, OFF_CPU_EVENT))
-        profile->off_cpu_event = sample->event_type;
-    amount_add(amount, (struct amount){1, sample->period});
-    return true;
-}
-
-static bool follow_thread(struct loader *loader, const struct event *event)
-{
-    if (loader->input_of_lives != loader->profile->inputs.current)
-        end_lives(loader);
-    if (!event->thread || !event->time)
-        return true;
-    if (!VEC_EXTEND_TO(&loader->lives, (size_t)event->thread + 1))
-        return false;
-    const bool is_off_cpu =
-        event->kind == EVENT_SAMPLE && event->sample.event_type == loader->profile->off_cpu_event;
-    const uint64_t blocked = is_off_cpu ? event->sample.period : 0;
-    struct span *life = &loader->lives.items[event->thread];
-    life->first = life->first ? MIN_OF(life->first, event->time) : event->time;
-    life->last = MAX_OF(life->last, event->time + blocked);
-    loader->profile->thread_time.off_cpu += blocked;
-    return true;
-}
-
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct loader *loader = context;
     struct profile *profile = loader->profile;
-    const bool is_sample = event->kind == EVENT_SAMPLE;
-    if ((is_sample && !count_unfiltered(profile, &event->sample)) || !follow_thread(loader, event))
-        return FAIL_NO_MEMORY(error);
-    if (!filter_passes_event(&profile->filter, event))
-        return STATUS_OK;
-    if (is_sample ? !add_sample_and_counters(loader, event)
-                  : !quality_note_event(&profile->quality, &profile->inputs, event))
+    if (event->kind == EVENT_SAMPLE ? !add_sample(loader, event)
+                                    : !quality_note_event(&profile->quality, &profile->inputs, event))
         return FAIL_NO_MEMORY(error);
     return loader->needs->observer.accept ? sink_accept(&loader->needs->observer, event, error) : STATUS_OK;
 }
@@ -275,7 +211,6 @@ static bool add_up(struct loader *loader)
     VEC_EACH (weight, &profile->weights)
         amount_add(&profile->totals.items[weight->event_type], weight->amount);
     choose_main_event(profile);
-    end_lives(loader);
     profile->quality.finished = true;
     VEC_EACH (file, &profile->inputs.files) {
         profile->duration = MAX_OF(profile->duration, file->end - file->start);
@@ -287,8 +222,7 @@ static bool add_up(struct loader *loader)
 static enum status load(struct loader *loader, struct error *error)
 {
     struct profile *profile = loader->profile;
-    TRY(inputs_read(&profile->inputs, !loader->needs->skips_aux, &(struct event_sink){accept_event, loader},
-                    error));
+    TRY(profile_read(profile, loader->needs, &(struct event_sink){accept_event, loader}, error));
     if (!add_batch(loader))
         return FAIL_NO_MEMORY(error);
     label_weights(profile);
@@ -299,22 +233,45 @@ static enum status load(struct loader *loader, struct error *error)
     return filter_check(&profile->filter, error);
 }
 
-enum status profile_load(struct profile *profile, const struct profile_settings *settings,
-                         const struct profile_needs *needs, struct invocation *invocation)
+enum status profile_open(struct profile *profile, const struct profile_settings *settings,
+                         struct invocation *invocation)
 {
     struct error *error = &invocation->error;
-    *profile = (struct profile){.off_cpu_event = NO_EVENT};
+    *profile =
+        (struct profile){.keeps_art_frames = settings->input.keeps_art_frames, .off_cpu_event = NO_EVENT};
     TRY(filter_init(&profile->filter, &settings->filter, &profile->inputs, error));
     TRY(labels_init(&profile->labels, &profile->inputs.catalog, &settings->labels, error));
     TRY(inputs_open(&profile->inputs, &settings->input, invocation));
-    if (!call_tree_init(&profile->tree))
-        return FAIL_NO_MEMORY(error);
+    return call_tree_init(&profile->tree) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+enum status profile_load(struct profile *profile, const struct profile_settings *settings,
+                         const struct profile_needs *needs, struct invocation *invocation)
+{
+    TRY(profile_open(profile, settings, invocation));
     struct loader loader = {.profile = profile, .needs = needs};
-    const enum status status = load(&loader, error);
+    const enum status status = load(&loader, &invocation->error);
     map_free(&loader.index);
     VEC_FREE(&loader.latest);
-    VEC_FREE(&loader.lives);
     return status;
+}
+
+static enum status replay_event(void *context, const struct event *event, struct error *error)
+{
+    const struct loader *loader = context;
+    struct profile *profile = loader->profile;
+    if (event->kind == EVENT_SAMPLE &&
+        !filter_passes_stack(&profile->filter, &profile->tree, &profile->labels, event->sample.stack))
+        return STATUS_OK;
+    return sink_accept(&loader->needs->observer, event, error);
+}
+
+enum status profile_replay(struct profile *profile, const struct profile_needs *needs, struct error *error)
+{
+    struct loader loader = {.profile = profile, .needs = needs};
+    TRY(profile_read(profile, needs, &(struct event_sink){replay_event, &loader}, error));
+    labels_warn_without_sources(&profile->labels);
+    return filter_check(&profile->filter, error);
 }
 
 void profile_free(struct profile *profile)

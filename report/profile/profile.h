@@ -26,8 +26,10 @@ struct profile_needs {
     bool skips_aux; /* the observer gets AUX events, which do not become samples */
     bool by_cpu;
     bool by_input;
-    bool by_address; /* by the catalog's stack, which keeps offsets, as well as by path */
-    /* Sees each event that passes the filters on threads, CPUs and time. */
+    bool by_address;        /* by the catalog's stack, which keeps offsets, as well as by path */
+    bool keeps_groups;      /* the counters that were read with a sample stay in it */
+    bool keeps_all_records; /* the filters apply to samples alone */
+    /* Sees each event that passes the filters on events, threads, CPUs and time. */
     struct event_sink observer;
 };
 
@@ -100,6 +102,7 @@ struct thread_time {
 /* Must not move once it is loaded. */
 struct profile {
     struct inputs inputs; /* with the catalog */
+    bool keeps_art_frames;
     struct filter filter;
     struct labels labels;
     struct call_tree tree; /* may hold nodes that no weight refers to */
@@ -119,6 +122,11 @@ struct profile {
 /* Call profile_free even when it fails. */
 enum status profile_load(struct profile *profile, const struct profile_settings *settings,
                          const struct profile_needs *needs, struct invocation *invocation);
+/* The first step of profile_load, for a verb that adds nothing up and goes on with profile_replay. */
+enum status profile_open(struct profile *profile, const struct profile_settings *settings,
+                         struct invocation *invocation);
+/* Gives the observer the events that pass all the filters. */
+enum status profile_replay(struct profile *profile, const struct profile_needs *needs, struct error *error);
 void profile_free(struct profile *profile);
 
 /* Fails, with the likely cause, when no sample is left. */
@@ -133,6 +141,9 @@ static inline void amount_add(struct amount *sum, struct amount amount)
     sum->period += amount.period;
 }
 
+/* For the loader: reads the inputs through the stages. */
+enum status profile_read(struct profile *profile, const struct profile_needs *needs,
+                         const struct event_sink *sink, struct error *error);
 /* For the loader: both give false when memory runs out. */
 bool quality_note_event(struct quality *quality, const struct inputs *inputs, const struct event *event);
 bool quality_count_stacks(struct profile *profile);

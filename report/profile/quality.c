@@ -1,35 +1,31 @@
 /* How far a recording can be trusted, and what else it saw beside samples. */
 #include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
-static const char *keep_text(struct quality *quality, const struct event *event)
+static const char *keep_text(struct quality *quality, const char *text)
 {
-    return arena_copy(&quality->memory, bytes_of_string(event->text ? event->text : ""));
-}
-
-static uint64_t key_of(const struct event *event, uint64_t more)
-{
-    return hash_pair(hash_pair(hash_bytes(bytes_of_string(event->text ? event->text : "")), event->kind),
-                     more);
+    return arena_copy(&quality->memory, bytes_of_string(text));
 }
 
 static bool add_note(struct quality *quality, const struct event *event)
 {
-    const uint64_t key = key_of(event, 0);
+    const uint64_t key = hash_bytes(bytes_of_string(event->note));
     if (map_get(&quality->index, key))
         return true;
-    const char *text = keep_text(quality, event);
+    const char *text = keep_text(quality, event->note);
     return text && VEC_PUSH(&quality->notes, text) && map_add(&quality->index, key, 1);
 }
 
 static bool add_reading(struct quality *quality, uint32_t input, const struct event *event)
 {
-    if (event->values[0] > GAUGE_MILLICELSIUS)
+    if (event->gauge.kind > GAUGE_MILLICELSIUS)
         return true;
-    const int64_t value = (int64_t)event->values[1];
-    const uint64_t key = key_of(event, (uint64_t)input << 1 | event->values[0]);
+    const int64_t value = event->gauge.reading;
+    const uint64_t key =
+        hash_pair(hash_bytes(bytes_of_string(event->gauge.sensor)), (uint64_t)input << 1 | event->gauge.kind);
     uint32_t number = map_get(&quality->index, key);
     if (!number || number > quality->gauges.count) {
-        const struct gauge gauge = {event->values[0], keep_text(quality, event), input, value, value, 0, 0};
+        const struct gauge gauge = {
+            event->gauge.kind, keep_text(quality, event->gauge.sensor), input, value, value, 0, 0};
         number = quality->gauges.count + 1;
         if (!gauge.name || !VEC_PUSH(&quality->gauges, gauge) || !map_set(&quality->index, key, number))
             return false;
@@ -46,17 +42,18 @@ bool quality_note_event(struct quality *quality, const struct inputs *inputs, co
 {
     switch (event->kind) {
     case EVENT_LOST:
-        quality->lost += event->values[0];
+        quality->lost += event->lost.count;
         return true;
     case EVENT_THROTTLE:
-        quality->throttles += event->values[0] != 0;
+        quality->throttles += event->throttle.is_on;
         return true;
     case EVENT_NOTE:
         return add_note(quality, event);
     case EVENT_GAUGE:
         return add_reading(quality, inputs->current, event);
     case EVENT_MARKER: {
-        const struct marker marker = {inputs_elapsed(inputs, event->time), keep_text(quality, event)};
+        const struct marker marker = {inputs_elapsed(inputs, event->time),
+                                      keep_text(quality, event->marker.text)};
         return marker.text && VEC_PUSH(&quality->markers, marker);
     }
     default:

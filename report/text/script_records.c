@@ -4,37 +4,13 @@
 
 #include <inttypes.h>
 
-/* A value whose name ends in "0x" is printed in hexadecimal. */
-static const struct layout {
-    const char *name;
-    const char *values[EVENT_VALUE_COUNT];
-} layouts[EVENT_KIND_COUNT] = {
-    [EVENT_SAMPLE] = {.name = "sample"},
-    [EVENT_LOST] = {"lost", {"count="}},
-    [EVENT_THROTTLE] = {"throttle", {"on="}},
-    [EVENT_FORK] = {"fork", {"parent_pid=", "parent_tid="}},
-    [EVENT_EXEC] = {.name = "exec"},
-    [EVENT_EXIT] = {.name = "exit"},
-    [EVENT_MAP] = {"mmap", {"start=0x", "end=0x", "offset=0x"}},
-    [EVENT_SWITCH] = {.name = "switch"},
-    [EVENT_MARKER] = {.name = "marker"},
-    [EVENT_GAUGE] = {.name = "gauge"},
-    [EVENT_NOTE] = {.name = "note"},
-    [EVENT_NAMESPACES] = {.name = "namespaces"},
-    [EVENT_CGROUP] = {"cgroup", {"id="}},
-    [EVENT_KSYMBOL] = {"ksymbol", {"address=0x", "size=", "type=", "removed="}},
-    [EVENT_BPF] = {"bpf", {NULL, "id="}},
-    [EVENT_TEXT_POKE] = {"text_poke", {"address=0x"}},
-    [EVENT_AUX_INFO] = {.name = "aux_info"},
-    [EVENT_AUX_HW_ID] = {"aux_hw_id", {"id=0x"}},
-    [EVENT_AUX_START] = {.name = "aux_start"},
-    [EVENT_AUX] = {"aux", {"queue=", "offset=0x", "flags=0x"}},
-    [EVENT_CODE] = {"code", {NULL, "offset=0x"}},
-};
-
 const char *event_kind_name(enum event_kind kind)
 {
-    return kind < EVENT_KIND_COUNT && layouts[kind].name ? layouts[kind].name : "unknown";
+    static const char *const names[EVENT_KIND_COUNT] = {
+        "sample", "lost",      "throttle", "fork",      "exec",       "exit",   "mmap",
+        "switch", "marker",    "gauge",    "note",      "namespaces", "cgroup", "ksymbol",
+        "bpf",    "text_poke", "aux_info", "aux_hw_id", "aux_start",  "aux",    "code"};
+    return kind < EVENT_KIND_COUNT && names[kind] ? names[kind] : "unknown";
 }
 
 const char *aux_format_name(uint64_t format)
@@ -46,24 +22,25 @@ const char *aux_format_name(uint64_t format)
 
 static void put_word(struct script *script, const char *text)
 {
-    buffer_u8(&script->text, ' ');
+    if (*text)
+        buffer_u8(&script->text, ' ');
     escape_append(&script->text, text, ESCAPE_TERMINAL);
 }
 
-static void put_image(struct script *script, uint64_t id)
+static void put_image(struct script *script, uint32_t id)
 {
-    const struct image *image = image_set_get(script->labels->catalog->images, MIN_OF(id, UINT32_MAX));
+    const struct image *image = image_set_get(script->labels->catalog->images, id);
     put_word(script, image ? image->identity.path : "[unknown]");
 }
 
-static void put_switch(struct script *script, const uint64_t *values)
+static void put_switch(struct script *script, enum switch_kind kind, uint32_t other_pid, uint32_t other_tid)
 {
-    put_word(script, values[0] == SWITCH_IN              ? "in"
-                     : values[0] == SWITCH_OUT_PREEMPTED ? "out preempted"
-                                                         : "out blocked");
-    if (values[1] || values[2])
-        buffer_printf(&script->text, " %s=%" PRIu64 "/%" PRIu64, values[0] == SWITCH_IN ? "previous" : "next",
-                      values[1], values[2]);
+    put_word(script, kind == SWITCH_IN              ? "in"
+                     : kind == SWITCH_OUT_PREEMPTED ? "out preempted"
+                                                    : "out blocked");
+    if (other_pid || other_tid)
+        buffer_printf(&script->text, " %s=%u/%u", kind == SWITCH_IN ? "previous" : "next", other_pid,
+                      other_tid);
 }
 
 static void put_namespaces(struct script *script, struct bytes data)
@@ -83,40 +60,75 @@ static void put_bytes(struct script *script, const char *name, struct bytes byte
     script_bytes(script, bytes);
 }
 
-static void put_particulars(struct script *script, const struct event *event)
+static void put_fields(struct script *script, const struct event *event)
 {
-    const uint64_t *values = event->values;
-    struct cursor data = cursor_over(event->data);
+    struct buffer *out = &script->text;
     switch (event->kind) {
+    case EVENT_LOST:
+        buffer_printf(out, " count=%" PRIu64, event->lost.count);
+        break;
+    case EVENT_THROTTLE:
+        buffer_printf(out, " on=%d", event->throttle.is_on);
+        break;
+    case EVENT_FORK:
+        buffer_printf(out, " parent_pid=%u parent_tid=%u", event->fork.parent_pid, event->fork.parent_tid);
+        break;
     case EVENT_MAP:
-        put_image(script, values[3]);
+        buffer_printf(out, " start=0x%" PRIx64 " end=0x%" PRIx64 " offset=0x%" PRIx64, event->map.start,
+                      event->map.end, event->map.offset);
+        put_image(script, event->map.image);
         break;
     case EVENT_SWITCH:
-        put_switch(script, values);
+        put_switch(script, event->context_switch.kind, event->context_switch.other_pid,
+                   event->context_switch.other_tid);
+        break;
+    case EVENT_MARKER:
+    case EVENT_NOTE:
+        put_word(script, event->kind == EVENT_NOTE ? event->note : event->marker.text);
         break;
     case EVENT_GAUGE:
-        buffer_printf(&script->text, values[0] == GAUGE_CPU_KHZ ? " %.0f MHz" : " %.1f C",
-                      (int64_t)values[1] / 1e3);
+        buffer_printf(out, event->gauge.kind == GAUGE_CPU_KHZ ? " %.0f MHz" : " %.1f C",
+                      event->gauge.reading / 1e3);
+        put_word(script, event->gauge.sensor);
         break;
     case EVENT_NAMESPACES:
-        put_namespaces(script, event->data);
+        put_namespaces(script, event->namespaces);
+        break;
+    case EVENT_CGROUP:
+        buffer_printf(out, " id=%" PRIu64, event->cgroup.id);
+        put_word(script, event->cgroup.path);
+        break;
+    case EVENT_KSYMBOL:
+        buffer_printf(out, " address=0x%" PRIx64 " size=%u type=%u removed=%d", event->ksymbol.address,
+                      event->ksymbol.size, event->ksymbol.type, event->ksymbol.is_removed);
+        put_word(script, event->ksymbol.name);
         break;
     case EVENT_BPF:
-        put_word(script, values[0] == 1 ? "load" : values[0] == 2 ? "unload" : "unknown");
-        put_bytes(script, "tag=", event->data);
+        buffer_printf(out, " id=%u", event->bpf.id);
+        put_word(script, event->bpf.action == 1 ? "load" : event->bpf.action == 2 ? "unload" : "unknown");
+        put_bytes(script, "tag=", event->bpf.tag);
         break;
-    case EVENT_TEXT_POKE:
-        put_bytes(script, "old=", cursor_bytes(&data, values[1]));
-        put_bytes(script, "new=", cursor_bytes(&data, cursor_left(&data)));
+    case EVENT_TEXT_POKE: {
+        struct cursor code = cursor_over(event->text_poke.old_then_new);
+        buffer_printf(out, " address=0x%" PRIx64, event->text_poke.address);
+        put_bytes(script, "old=", cursor_bytes(&code, event->text_poke.old_size));
+        put_bytes(script, "new=", cursor_bytes(&code, cursor_left(&code)));
         break;
+    }
     case EVENT_AUX_INFO:
-        put_word(script, aux_format_name(values[0]));
+        put_word(script, aux_format_name(event->aux_info.format));
+        break;
+    case EVENT_AUX_HW_ID:
+        buffer_printf(out, " id=0x%" PRIx64, event->aux_hw_id);
+        break;
+    case EVENT_AUX:
+        buffer_printf(out, " queue=%" PRIu64 " offset=0x%" PRIx64 " flags=0x%" PRIx64 " bytes=%zu",
+                      event->aux.queue, event->aux.offset, event->aux.flags, event->aux.data.size);
         break;
     case EVENT_CODE:
-        put_image(script, values[0]);
-        __attribute__((fallthrough));
-    case EVENT_AUX:
-        buffer_printf(&script->text, " bytes=%zu", event->data.size);
+        buffer_printf(out, " offset=0x%" PRIx64, event->code.offset);
+        put_image(script, event->code.image);
+        buffer_printf(out, " bytes=%zu", event->code.bytes.size);
         break;
     default:
         break;
@@ -127,14 +139,6 @@ void script_record(struct script *script, const struct event *event)
 {
     script_heading(script, event);
     buffer_printf(&script->text, "[%s]", event_kind_name(event->kind));
-    for (size_t i = 0; event->kind < EVENT_KIND_COUNT && i < EVENT_VALUE_COUNT; i++) {
-        const char *name = layouts[event->kind].values[i];
-        if (name)
-            buffer_printf(&script->text, strstr(name, "0x") ? " %s%" PRIx64 : " %s%" PRIu64, name,
-                          event->values[i]);
-    }
-    put_particulars(script, event);
-    if (event->text && *event->text)
-        put_word(script, event->text);
+    put_fields(script, event);
     buffer_u8(&script->text, '\n');
 }

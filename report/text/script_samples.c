@@ -1,7 +1,7 @@
 #include "base/escape.h"
 #include "base/parse.h"
+#include "decode/kernel/abi.h"
 #include "decode/kernel/tracepoint.h"
-#include "decode/spe/stage.h"
 #include "report/profile/profile.h"
 #include "report/text/sample_text.h"
 #include "report/text/script.h"
@@ -127,9 +127,9 @@ static void put_data_source(struct script *script, uint64_t source)
 /* The meaning of a weight's second and third parts depends on the PMU. */
 static const char *label_of(enum sample_field field, const struct event_type *type)
 {
-    if (text_starts_with(type->name, SPE_EVENT) && field == FIELD_INSTRUCTION_LATENCY)
+    if (type->origin == ORIGIN_SPE && field == FIELD_INSTRUCTION_LATENCY)
         return "issue_lat";
-    if (text_starts_with(type->name, SPE_EVENT) && field == FIELD_THIRD_LATENCY)
+    if (type->origin == ORIGIN_SPE && field == FIELD_THIRD_LATENCY)
         return "translation_lat";
     return field_names[SHOW_SAMPLE_FIELDS + field];
 }

@@ -69,7 +69,7 @@ static const char *draw_name(struct drawing *drawing, size_t line, size_t left_o
                   : has_next ? "|- "
                              : "`- ",
                   label->text, label->is_inlined ? " [inlined]" : "",
-                  label->is_kernel && label->kind == LABEL_NAMED ? " [k]" : "");
+                  label->frame_kind == FRAME_KERNEL && label->kind == LABEL_NAMED ? " [k]" : "");
     turns_append(&drawing->text, drawing->shown->nodes.items[branch->node].turns);
     return buffer_string(&drawing->text);
 }

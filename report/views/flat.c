@@ -197,7 +197,7 @@ static node_id node_to_charge(const struct flat *flat, const struct weight *weig
     if (weight->event_type != profile->off_cpu_event)
         return weight->node;
     node_id node = weight->node;
-    while (profile->labels.items[profile->tree.items[node].label].is_kernel)
+    while (profile->labels.items[profile->tree.items[node].label].frame_kind == FRAME_KERNEL)
         node = profile->tree.items[node].parent;
     return profile->tree.items[node].label > TRUNCATED_LABEL ? node : weight->node;
 }

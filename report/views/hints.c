@@ -110,9 +110,8 @@ static enum status advise_on_interpreters(struct notes *notes, const struct meas
     uint64_t values[NAMED_JIT + 1] = {0};
     for (label_id id = 0; of_labels && id < profile->labels.count; id++) {
         const struct label *label = &profile->labels.items[id];
-        of_labels[id] = label->kind == LABEL_NAMED && !strcmp(label->library, "[jit]")
-                            ? NAMED_JIT
-                            : interpreter_of(label);
+        of_labels[id] =
+            label->kind == LABEL_NAMED && label->frame_kind == FRAME_JIT ? NAMED_JIT : interpreter_of(label);
     }
     for (node_id id = 1; of_labels && of_nodes && id < profile->tree.count; id++)
         of_nodes[id] =
@@ -140,8 +139,7 @@ static void advise_on_names(struct notes *notes, const struct measure *measure)
     VEC_EACH (weight, &profile->weights) {
         const struct label *label = &profile->labels.items[profile->tree.items[weight->node].label];
         if (label->kind != LABEL_NAMED && *label->library)
-            *(strcmp(label->library, "[jit]") ? &in_files : &in_jit) +=
-                measure_weight(measure, weight).period;
+            *(label->frame_kind != FRAME_JIT ? &in_files : &in_jit) += measure_weight(measure, weight).period;
     }
     if (percent_of(in_files, measure->total.period) >= NOTABLE_UNNAMED_PERCENT)
         HINT(next_note(notes),

@@ -97,8 +97,8 @@ static void put_events(struct json_writer *json, const struct profile *profile)
         put_string(json, "name", type->name);
         put_number(json, "samples", profile->totals.items[id].samples);
         put_number(json, "total", profile->totals.items[id].period);
-        put_string(json, "unit", type->period_is_time ? "ns" : "events");
-        put_number(json, type->attr.flags & ATTR_FREQ ? "frequency" : "period", type->attr.sample_period);
+        put_string(json, "unit", type->unit == UNIT_NANOSECONDS ? "ns" : "events");
+        put_number(json, type->frequency ? "frequency" : "period", type->frequency + type->period);
         put_close(json, '}');
     }
     put_close(json, ']');

@@ -124,11 +124,11 @@ static enum status print_events(const struct terminal *terminal, const struct pr
         const struct event_type *type = &profile->inputs.catalog.event_types.items[id];
         const struct amount total = profile->totals.items[id];
         table_text(&table, count_text(total.samples).text);
-        table_text(&table,
-                   type->period_is_time ? duration_text(total.period).text : count_text(total.period).text);
-        if (type->attr.sample_period)
-            table_cell(&table, type->attr.flags & ATTR_FREQ ? "%s Hz" : "1 in %s",
-                       count_text(type->attr.sample_period).text);
+        table_text(&table, type->unit == UNIT_NANOSECONDS ? duration_text(total.period).text
+                                                          : count_text(total.period).text);
+        if (type->frequency || type->period)
+            table_cell(&table, type->frequency ? "%s Hz" : "1 in %s",
+                       count_text(type->frequency + type->period).text);
         else
             table_text(&table, "");
         table_text(&table, type->name);

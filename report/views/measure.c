@@ -10,12 +10,13 @@ static struct measure with_total(struct measure measure)
 struct measure measure_of_event(const struct profile *profile, uint32_t event)
 {
     const bool counts_samples = profile->totals.items[event].period == 0;
-    return with_total((struct measure){
-        .profile = profile,
-        .event = event,
-        .off_cpu_event = NO_EVENT,
-        .counts_samples = counts_samples,
-        .is_time = !counts_samples && profile->inputs.catalog.event_types.items[event].period_is_time});
+    return with_total((struct measure){.profile = profile,
+                                       .event = event,
+                                       .off_cpu_event = NO_EVENT,
+                                       .counts_samples = counts_samples,
+                                       .is_time = !counts_samples &&
+                                                  profile->inputs.catalog.event_types.items[event].unit ==
+                                                      UNIT_NANOSECONDS});
 }
 
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure)
@@ -27,7 +28,7 @@ bool measure_of_wall_time(const struct profile *profile, struct measure *measure
     const uint64_t periods = profile->unfiltered.items[event].period;
     double scale = 1;
     /* An event such as cycles is spread over the time in which the threads were not blocked. */
-    if (!profile->inputs.catalog.event_types.items[event].period_is_time)
+    if (profile->inputs.catalog.event_types.items[event].unit != UNIT_NANOSECONDS)
         scale = periods && time->alive > time->off_cpu ? (double)(time->alive - time->off_cpu) / periods : 0;
     *measure = with_total((struct measure){profile, event, profile->off_cpu_event, scale, .is_time = true});
     return true;

@@ -25,7 +25,7 @@ struct heat {
 
 struct top {
     struct catalog *catalog;
-    uint32_t generation;
+    uint32_t segment;
     uint32_t event_type;
     struct ledger fresh; /* since the last redraw, by stack */
     struct labels labels;
@@ -40,7 +40,7 @@ struct top {
 
 static enum status start_afresh(struct top *top, struct error *error)
 {
-    top->generation = top->catalog->generation;
+    top->segment = top->catalog->segment;
     top->heat.count = 0;
     ledger_free(&top->fresh);
     labels_free(&top->labels);
@@ -62,11 +62,11 @@ static enum status count_event(void *context, const struct event *event, struct 
 {
     struct top *top = context;
     if (event->kind == EVENT_LOST)
-        top->lost += event->values[0];
+        top->lost += event->lost.count;
     if (event->kind != EVENT_SAMPLE || event->sample.event_type > top->event_type)
         return STATUS_OK;
     /* The view is of the first event, which need not be the first to give a sample. */
-    if (top->generation != top->catalog->generation || event->sample.event_type < top->event_type)
+    if (top->segment != top->catalog->segment || event->sample.event_type < top->event_type)
         TRY(start_afresh(top, error));
     top->event_type = event->sample.event_type;
     top->samples++;
@@ -95,7 +95,7 @@ static bool add_stack(struct top *top, stack_id leaf, double value)
 
 static enum status take_fresh_samples(struct top *top, struct error *error)
 {
-    if (top->generation != top->catalog->generation)
+    if (top->segment != top->catalog->segment)
         TRY(start_afresh(top, error));
     VEC_EACH (heat, &top->heat) {
         heat->values[SELF] *= DECAY;

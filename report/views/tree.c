@@ -2,7 +2,7 @@
 #include "report/text/tree_drawing.h"
 #include "report/views/views.h"
 
-struct source {
+struct tree_source {
     struct folded_tree folded;
     uint64_t *self;
     uint64_t *total;
@@ -21,7 +21,7 @@ static bool *find_roots(const struct call_tree *tree, const struct labels *label
     return is_root;
 }
 
-static bool prepare_source(struct source *source, const struct measure *measure,
+static bool prepare_source(struct tree_source *source, const struct measure *measure,
                            const struct tree_options *options)
 {
     const struct profile *profile = measure->profile;
@@ -43,7 +43,7 @@ static bool prepare_source(struct source *source, const struct measure *measure,
     return !options->function || source->is_root;
 }
 
-static node_id show(struct shown_tree *shown, node_id parent, const struct source *source, node_id node,
+static node_id show(struct shown_tree *shown, node_id parent, const struct tree_source *source, node_id node,
                     uint64_t total, uint64_t self)
 {
     const node_id id = call_tree_child(&shown->tree, parent, source->folded.tree.items[node].label);
@@ -56,7 +56,7 @@ static node_id show(struct shown_tree *shown, node_id parent, const struct sourc
     return id;
 }
 
-static void build_top_down(struct shown_tree *shown, const struct source *source, uint64_t least)
+static void build_top_down(struct shown_tree *shown, const struct tree_source *source, uint64_t least)
 {
     const struct call_tree *tree = &source->folded.tree;
     node_id *copies = calloc(tree->count, sizeof *copies);
@@ -80,7 +80,7 @@ struct climber {
 };
 
 /* All stacks climb one frame at a time, and stop once their branch is too small to be shown. */
-static void build_bottom_up(struct shown_tree *shown, const struct source *source, uint64_t least)
+static void build_bottom_up(struct shown_tree *shown, const struct tree_source *source, uint64_t least)
 {
     const struct call_tree *tree = &source->folded.tree;
     VEC(struct climber) climbers = {0};
@@ -152,7 +152,7 @@ static bool fit_to_rows(struct tree_style *style, const struct shown_tree *shown
 }
 
 /* What the limits are shares of: the chosen function's total, so that a small function has a tree too. */
-static uint64_t size_of_view(const struct source *source)
+static uint64_t size_of_view(const struct tree_source *source)
 {
     uint64_t sum = source->is_root ? 0 : source->total[0];
     for (node_id node = 1; source->is_root && node < source->folded.tree.count; node++)
@@ -161,7 +161,7 @@ static uint64_t size_of_view(const struct source *source)
 }
 
 static enum status build_and_print(const struct terminal *terminal, const struct measure *measure,
-                                   const struct tree_options *options, const struct source *source,
+                                   const struct tree_options *options, const struct tree_source *source,
                                    struct shown_tree *shown, struct error *error)
 {
     const uint64_t whole = size_of_view(source);
@@ -182,7 +182,7 @@ static enum status build_and_print(const struct terminal *terminal, const struct
 enum status tree_print(const struct terminal *terminal, const struct measure *measure,
                        const struct tree_options *options, struct error *error)
 {
-    struct source source = {0};
+    struct tree_source source = {0};
     struct shown_tree shown = {0};
     const enum status status = prepare_source(&source, measure, options) && call_tree_init(&shown.tree)
                                    ? build_and_print(terminal, measure, options, &source, &shown, error)

@@ -160,7 +160,7 @@ def test_firefox_profiler_loads_threads_stacks_and_markers(export):
 
 def test_firefox_weighs_waits_by_time_and_the_rest_on_request(export):
     make_trace("event cpu-clock time\nperiod 500000\nsample 2 a\n"
-               "event off-cpu time\nperiod 7000000\nsample 1 b\nevent misses\nperiod 9\nsample 1 c")
+               "event off-cpu wait\nperiod 7000000\nsample 1 b\nevent misses\nperiod 9\nsample 1 c")
 
     def weights(*options):
         threads = json.loads(export("out.firefox.json", *options).read_bytes())["threads"]
@@ -227,7 +227,7 @@ def test_perfetto_has_samples_sensors_and_markers(export):
 
 
 def test_perfetto_draws_waits_as_slices(export):
-    make_trace("event off-cpu time\nperiod 300\ntime 1000\nsample 1 main;read")
+    make_trace("event off-cpu wait\nperiod 300\ntime 1000\nsample 1 main;read")
     trace = PerfettoTrace(export("out.pftrace"))
     assert trace.events == {"off-cpu": [(1000, 1, "main"), (1000, 1, "read"), (1300, 2), (1300, 2)]}
     assert not trace.samples

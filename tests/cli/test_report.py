@@ -148,7 +148,7 @@ def test_a_wide_profile_gets_a_short_report(eprof):
 @pytest.mark.parametrize("event", ["cpu-clock time\nperiod 1000000", "cycles\nperiod 2400000"])
 def test_running_and_blocked_time_add_up_to_wall_time(eprof, event):
     make_trace(f"event {event}\nsample 250 main;work\n"
-               "event off-cpu time\nperiod 750000000\nsample 1 main;read;kernel!schedule")
+               "event off-cpu wait\nperiod 750000000\nsample 1 main;read;kernel!schedule")
     assert "1.00 s = 250 ms on CPU (25.0%) + 750 ms off CPU (75.0%)" in eprof("report").stdout
     assert [(row["Function"], row["Period"]) for row in table(eprof, "--wall")] == [
         ("read", "750000000"), ("work", "250000000"), ("main", "0")]

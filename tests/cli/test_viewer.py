@@ -190,7 +190,7 @@ def test_switches(page, show):
 
 
 def test_a_range_takes_its_part_of_a_wait(page, show):
-    show("event off-cpu time\nperiod 800000000\nstep 800000000\nsample 1 main;read\nsample 1 main;poll")
+    show("event off-cpu wait\nperiod 800000000\nstep 800000000\nsample 1 main;read\nsample 1 main;poll")
     assert page.text("#summary") == "2 samples, 1.60 s of off-cpu"
     page.click("#from", count=3)
     page.press(*"0.7", "Enter")

@@ -4,6 +4,7 @@
 #include "decode/elf/symbols.h"
 #include "decode/etm/calls.h"
 #include "decode/etm/counts.h"
+#include "decode/etm/session.h"
 #include "decode/etm/stage.h"
 #include "support/checked_sink.h"
 #include "support/fuzz.h"
@@ -81,30 +82,29 @@ static struct event event_of(const struct player *player, enum record record, ui
     const uint32_t image = player->image->id;
     switch (record) {
     case INFO:
-        return (struct event){.kind = EVENT_AUX_INFO, .values = {AUX_CORESIGHT}, .data = data};
+        return (struct event){.kind = EVENT_AUX_INFO, .aux_info = {AUX_CORESIGHT, data}};
     case CODE:
-        return (struct event){.kind = EVENT_CODE, .values = {image, flags}, .data = data};
+        return (struct event){.kind = EVENT_CODE, .code = {image, flags, data}};
     case MAP:
-        return (struct event){.kind = EVENT_MAP, .values = {word, cursor_u64(&words), flags, image}};
+        return (struct event){.kind = EVENT_MAP, .map = {word, cursor_u64(&words), flags, image}};
     case TRACE:
-        return (struct event){
-            .kind = EVENT_AUX, .values = {0, 0, (flags & RAW_FLAG) << 1 | (flags & ~RAW_FLAG)}, .data = data};
+        return (struct event){.kind = EVENT_AUX,
+                              .aux = {.flags = (flags & RAW_FLAG) << 1 | (flags & ~RAW_FLAG), .data = data}};
     case HARDWARE_ID:
-        return (struct event){.kind = EVENT_AUX_HW_ID, .values = {word}};
+        return (struct event){.kind = EVENT_AUX_HW_ID, .aux_hw_id = word};
     case START:
         return (struct event){.kind = EVENT_AUX_START};
     case SWITCH:
-        return (struct event){.kind = EVENT_SWITCH, .values = {SWITCH_IN}};
+        return (struct event){.kind = EVENT_SWITCH, .context_switch.kind = SWITCH_IN};
     case EXEC:
         return (struct event){.kind = EVENT_EXEC};
     case FORK:
-        return (struct event){.kind = EVENT_FORK, .values = {flags}};
+        return (struct event){.kind = EVENT_FORK, .fork.parent_pid = flags};
     case POKE:
         return (struct event){.kind = EVENT_TEXT_POKE,
-                              .values = {word, flags},
-                              .data = cursor_bytes(&words, cursor_left(&words))};
+                              .text_poke = {word, flags, cursor_bytes(&words, cursor_left(&words))}};
     case STORED_COUNTS:
-        return (struct event){.kind = EVENT_BRANCH_COUNTS, .values = {image}, .data = data};
+        return (struct event){.kind = EVENT_BRANCH_COUNTS, .branch_counts = {image, data}};
     default:
         return (struct event){.kind = EVENT_SAMPLE};
     }
@@ -121,7 +121,7 @@ static enum status play_record(struct player *player, const struct etm_session *
     const uint32_t tid = where & 0xf;
     const struct sample_detail detail = {.aux = data};
     struct event event = event_of(player, record, flags, data);
-    event.thread = tid ? catalog_thread(&player->catalog, &(struct thread){tid | 1, tid, 0, 0}) : 0;
+    event.thread = tid ? catalog_thread(&player->catalog, &(struct thread){tid | 1, tid, 0, 0, 0}) : 0;
     event.cpu = where >> 4 == 0xf ? NO_CPU : where >> 4U;
     event.time = player->time += 1000;
     if (record == SAMPLE)
@@ -143,14 +143,15 @@ static bool play(struct player *player, const struct etm_session *session, struc
 
 static void build_stacks(struct player *player, struct cursor input, const struct event_sink *last)
 {
-    struct etm_stage *stage;
-    struct error error;
-    if (etm_stage_create(&stage, &player->catalog, &(struct etm_options){0}, last, &error) != STATUS_OK)
+    struct source source = {.catalog = &player->catalog};
+    struct pipeline pipeline;
+    if (pipeline_open(&pipeline, &source, &(struct stage_use){&etm_stage, NULL}, 1, last, NULL) != STATUS_OK)
         abort();
-    player->sink = etm_stage_sink(stage);
+    struct error error;
+    player->sink = pipeline.sink;
     if (play(player, NULL, input))
-        etm_stage_finish(stage, &error);
-    etm_stage_destroy(stage);
+        pipeline_finish(&pipeline, &error);
+    pipeline_close(&pipeline);
 }
 
 static enum status check_packet(void *context, const struct etm_origin *origin, uint64_t offset,

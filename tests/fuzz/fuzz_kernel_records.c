@@ -24,7 +24,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     machine_add_stream(machine, &stream, NULL);
     for (struct perf_record record; perf_next_record(&input, &record);) {
         if (record.type == 0)
-            machine_restart_catalog(machine, NULL);
+            machine_next_segment(machine, NULL);
         machine_feed(machine, &record, NULL);
     }
     machine_finish(machine, UINT64_MAX, NULL);

@@ -10,12 +10,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     struct catalog catalog;
     const struct event_sink last = checked_sink_start(&catalog);
-    struct spe_stage *spe = spe_stage_create(&catalog, &last, NULL);
-    const struct event_sink first = spe_stage_sink(spe);
-    struct source_summary summary = {0};
+    struct source source = {"input", .catalog = &catalog};
+    struct pipeline pipeline;
+    if (pipeline_open(&pipeline, &source, &(struct stage_use){&spe_stage, NULL}, 1, &last, NULL) != STATUS_OK)
+        abort();
     struct error error;
-    perf_file_read(content, "input", &(struct source_options){0}, &catalog, &first, &summary, &error);
-    spe_stage_destroy(spe);
+    perf_file_read(content, &source, &pipeline.sink, &error);
+    pipeline_close(&pipeline);
     catalog_free(&catalog);
     return 0;
 }

@@ -66,15 +66,16 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     write_folder(cursor_over((struct bytes){data, size}));
     struct catalog catalog;
     const struct event_sink sink = checked_sink_start(&catalog);
-    struct etm_stage *stage;
-    struct error error = {0};
-    if (etm_stage_create(&stage, &catalog, &(struct etm_options){0}, &sink, &error) != STATUS_OK)
+    struct source source = {folder, .catalog = &catalog};
+    struct pipeline pipeline;
+    if (pipeline_open(&pipeline, &source, &(struct stage_use){&etm_stage, NULL}, 1, &sink, NULL) != STATUS_OK)
         abort();
-    enum status status = etm_stage_read_snapshot(stage, folder, &error);
+    struct error error = {0};
+    enum status status = etm_stage_read_snapshot(pipeline.first, &error);
     if (status == STATUS_OK)
-        status = etm_stage_finish(stage, &error);
+        status = pipeline_finish(&pipeline, &error);
     assert(status == STATUS_OK || error.message[0]);
-    etm_stage_destroy(stage);
+    pipeline_close(&pipeline);
     catalog_free(&catalog);
     return 0;
 }

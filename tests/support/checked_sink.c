@@ -1,6 +1,7 @@
 #include "support/checked_sink.h"
 
 #include "decode/machine/naming.h"
+#include "decode/trace/fields.h"
 
 static enum status check_event(void *context, const struct event *event, struct error *error)
 {
@@ -13,8 +14,9 @@ static enum status check_event(void *context, const struct event *event, struct 
         (sample->stack >= catalog->stacks.count || sample->event_type >= catalog->event_types.count))
         abort();
     /* Touches every byte, for the sanitizer. */
-    hash_bytes(event->data);
-    hash_bytes(bytes_of_string(event->text ? event->text : ""));
+    const struct stored_event stored = event_to_stored(event);
+    hash_bytes(stored.data);
+    hash_bytes(bytes_of_string(stored.text));
     if (event->kind == EVENT_SAMPLE && sample->detail)
         hash_bytes(sample->detail->raw);
     return catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;

@@ -1,6 +1,7 @@
 #include "support/random_trace.h"
 
 #include "base/file.h"
+#include "decode/trace/fields.h"
 #include "decode/trace/reader.h"
 #include "decode/trace/writer.h"
 
@@ -62,7 +63,7 @@ static frame_id any_frame(struct generator *random)
 {
     const uint64_t number = below(random, 12);
     struct frame frame = {
-        .offset = any_number(random), .is_return = below(random, 2), .is_kernel = below(random, 8) == 0};
+        .offset = any_number(random), .is_return = below(random, 2), .kind = below(random, FRAME_KIND_COUNT)};
     if (number > 0)
         frame.image = any_image(random)->id;
     if (number > 1) {
@@ -111,13 +112,14 @@ static const struct sample_detail *any_detail(struct generator *random)
             (struct mapping){0x1000, 0x2000 + below(random, 99), any_number(random), any_image(random)};
         random->space.mappings.items = &random->mapping;
         random->space.mappings.count = 1;
-        random->failed = (struct failed_unwind){{arch_by_id(ARCH_ARM64),
-                                                 &random->space,
-                                                 {3, any_bytes(random, 16), false},
-                                                 any_bytes(random, 64),
-                                                 true,
-                                                 any_bytes(random, 16),
-                                                 .pac_mask = any_number(random)},
+        random->failed = (struct failed_unwind){arch_by_id(ARCH_ARM64),
+                                                &random->space,
+                                                {3, any_bytes(random, 16), false},
+                                                any_bytes(random, 64),
+                                                any_bytes(random, 16),
+                                                true,
+                                                false,
+                                                any_number(random),
                                                 below(random, 9)};
         detail->failed_unwind = &random->failed;
     }
@@ -127,23 +129,25 @@ static const struct sample_detail *any_detail(struct generator *random)
 static struct event any_event(struct generator *random)
 {
     const uint32_t tid = below(random, 3) ? 100 + below(random, 3) : UINT32_MAX;
-    const struct thread thread = {100, tid, any_name(random, tid), any_name(random, 100)};
+    const struct thread thread = {100, tid, any_name(random, tid), any_name(random, 100), below(random, 2)};
     struct event event = {.thread = catalog_thread(&random->catalog, &thread),
                           .cpu = below(random, 300) - 1,
                           .time = any_number(random)};
     if (below(random, 4)) {
         event.sample = (struct sample){below(random, 2), any_stack(random), any_number(random),
-                                       any_number(random), NULL};
+                                       any_number(random), .detail = NULL};
         event.sample.detail = below(random, 4) ? NULL : any_detail(random);
         return event;
     }
     event.kind = 1 + below(random, EVENT_KIND_COUNT - 1);
-    for (size_t i = 0; i < EVENT_VALUE_COUNT; i++)
-        event.values[i] = any_number(random);
-    if (event.kind == EVENT_MAP || event.kind == EVENT_CODE || event.kind == EVENT_BRANCH_COUNTS)
-        event.values[event.kind == EVENT_MAP ? 3 : 0] = any_image(random)->id;
-    event.text = below(random, 2) ? "text" : "";
-    event.data = any_bytes(random, below(random, 9));
+    struct stored_event stored = {.text = below(random, 2) ? "text" : "",
+                                  .data = any_bytes(random, below(random, 9))};
+    for (size_t i = 0; i < MAX_STORED_NUMBERS; i++)
+        stored.numbers[i] = below(random, 4) ? any_number(random) : 0;
+    event_from_stored(&event, &stored);
+    uint32_t *image = event_image_field(&event);
+    if (image)
+        *image = any_image(random)->id;
     return event;
 }
 
@@ -170,7 +174,7 @@ static void describe_frame(const struct describer *to, frame_id id)
     const struct frame *frame = &to->catalog->frames.items[id];
     const struct function *function = &to->catalog->functions.items[frame->function];
     buffer_printf(to->out, " %" PRIx64 ",%d,%d,%" PRIx64 ",%" PRIu64, frame->offset, frame->is_return,
-                  frame->is_kernel, function->start, function->size);
+                  frame->kind, function->start, function->size);
     describe_bytes(to, bytes_of_string(catalog_text(to->catalog, function->name)));
     describe_image(to, frame->image);
 }
@@ -183,13 +187,12 @@ static void describe_registers(const struct describer *to, const struct register
 
 static void describe_failure(const struct describer *to, const struct failed_unwind *failed)
 {
-    const struct unwind_input *input = &failed->input;
-    buffer_printf(to->out, " %zu,%s,%" PRIx64 ",%d,%d", failed->user_frames, input->kernel->name,
-                  input->pac_mask, input->stack_requested, input->chain_is_full);
-    describe_registers(to, &input->registers);
-    describe_bytes(to, input->stack);
-    describe_bytes(to, input->chain);
-    VEC_EACH (mapping, &input->space->mappings) {
+    buffer_printf(to->out, " %zu,%s,%" PRIx64 ",%d,%d", failed->user_frames, failed->kernel->name,
+                  failed->pac_mask, failed->stack_requested, failed->chain_is_full);
+    describe_registers(to, &failed->registers);
+    describe_bytes(to, failed->stack);
+    describe_bytes(to, failed->chain);
+    VEC_EACH (mapping, &failed->space->mappings) {
         buffer_printf(to->out, " %" PRIx64 "-%" PRIx64 "@%" PRIx64, mapping->start, mapping->end,
                       mapping->offset);
         describe_image(to, mapping->image->id);
@@ -219,6 +222,19 @@ static void describe_detail(const struct describer *to, const struct sample_deta
         describe_failure(to, detail->failed_unwind);
 }
 
+static void describe_other(const struct describer *to, struct event event)
+{
+    uint32_t *image = event_image_field(&event);
+    if (image) {
+        describe_image(to, *image);
+        *image = 0;
+    }
+    const struct stored_event stored = event_to_stored(&event);
+    describe_bytes(to, (struct bytes){(const uint8_t *)stored.numbers, sizeof stored.numbers});
+    describe_bytes(to, bytes_of_string(stored.text));
+    describe_bytes(to, stored.data);
+}
+
 /* "KIND CPU TIME|OFFSETS, LEAF FIRST|ROOT|THE REST" */
 static enum status describe(void *context, const struct event *event, struct error *error)
 {
@@ -226,14 +242,15 @@ static enum status describe(void *context, const struct event *event, struct err
     const struct describer *to = context;
     const struct catalog *catalog = to->catalog;
     const struct thread *thread = &catalog->threads.items[event->thread];
-    stack_id stack = event->sample.stack;
+    const stack_id leaf = event->kind == EVENT_SAMPLE ? event->sample.stack : 0;
+    stack_id stack = leaf;
     buffer_printf(to->out, "%d %u %" PRIu64 "|", event->kind, event->cpu, event->time);
     for (unsigned depth = 0; stack >= CUT_LIMIT && depth < 32;
          stack = catalog->stacks.items[stack].parent, depth++)
         buffer_printf(to->out, "%" PRIx64 " ",
                       catalog->frames.items[catalog->stacks.items[stack].frame].offset);
-    buffer_printf(to->out, "|%u|%u/%u", stack, thread->pid, thread->tid);
-    for (stack_id node = event->sample.stack; node != stack; node = catalog->stacks.items[node].parent)
+    buffer_printf(to->out, "|%u|%u:%u/%u", stack, thread->input, thread->pid, thread->tid);
+    for (stack_id node = leaf; node != stack; node = catalog->stacks.items[node].parent)
         describe_frame(to, catalog->stacks.items[node].frame);
     describe_bytes(to, bytes_of_string(catalog_text(catalog, thread->name)));
     describe_bytes(to, bytes_of_string(catalog_text(catalog, thread->process_name)));
@@ -243,17 +260,9 @@ static enum status describe(void *context, const struct event *event, struct err
                       event->sample.period);
         if (event->sample.detail)
             describe_detail(to, event->sample.detail);
+    } else {
+        describe_other(to, *event);
     }
-    for (size_t i = 0; event->kind != EVENT_SAMPLE && i < EVENT_VALUE_COUNT; i++) {
-        if (event->kind == EVENT_MAP
-                ? i == 3
-                : i == 0 && (event->kind == EVENT_CODE || event->kind == EVENT_BRANCH_COUNTS))
-            describe_image(to, event->values[i]);
-        else
-            buffer_printf(to->out, " %" PRIx64, event->values[i]);
-    }
-    describe_bytes(to, bytes_of_string(event->text ? event->text : ""));
-    describe_bytes(to, event->data);
     buffer_u8(to->out, '\n');
     return STATUS_OK;
 }
@@ -282,7 +291,7 @@ void random_trace_write(uint64_t seed, size_t count, struct buffer *trace, struc
         if (i % (count / 6 + 1) == 0)
             must(trace_writer_flush(writer, NULL));
         if (i == 4 * (count / 6 + 1))
-            catalog_restart(&random.catalog);
+            catalog_next_segment(&random.catalog);
     }
     must(trace_writer_finish(writer, NULL));
     trace_writer_destroy(writer);
@@ -296,11 +305,11 @@ enum status random_trace_read(struct bytes trace, struct buffer *described, stru
 {
     struct catalog catalog;
     struct describer to = {&catalog, described};
-    *summary = (struct source_summary){0};
+    struct source source = {"trace", .catalog = &catalog};
     enum status status = catalog_init(&catalog, &(struct image_search){0}, NULL);
     if (status == STATUS_OK)
-        status = trace_read(trace, "trace", &(struct source_options){0}, &catalog,
-                            &(struct event_sink){describe, &to}, summary, NULL);
+        status = trace_read(trace, &source, &(struct event_sink){describe, &to}, NULL);
+    *summary = source.summary;
     catalog_free(&catalog);
     return status;
 }

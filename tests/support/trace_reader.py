@@ -41,7 +41,7 @@ class Column:
 
 def chunks(data):
     file = Column(data)
-    assert file.take(12) == b"\x89EPROF\r\n\1\0\0\0"
+    assert file.take(12) == b"\x89EPROF\r\n\2\0\0\0"
     while file:
         marker, checksum, kind, stored, size = struct.unpack("<4s4I", header := file.take(20))
         packed = file.take(stored)
@@ -67,7 +67,7 @@ class Trace:
             self.facts[key] = columns[0].string()
         self.event_types = []
         while types := columns[1]:
-            self.event_types.append([types.string(), types.string(), types.number(), types.bytes()][0])
+            self.event_types.append([types.string(), types.string(), types.numbers(types.number())][0])
 
     def read_tables(self, columns):
         _, string, thread, function, frame, stack = columns[0].numbers(6)
@@ -92,7 +92,7 @@ class Trace:
             owner = next_function if code == 1 else max(code - 2, 0)
             next_function = max(next_function, owner + 1)
             image, text, start = self.functions[owner]
-            self.frames[frame] = [self.images[flags >> 2 or image], text, start + offset & MASK]
+            self.frames[frame] = [self.images[flags >> 4 or image], text, start + offset & MASK]
             frame += 1
         while columns[11]:
             late, owner = columns[11].numbers(2)
@@ -117,7 +117,7 @@ class Trace:
             predicted = lane["time"] + lane["step"] if is_sample and lane["time"] else time
             time = predicted + columns[4].signed() & MASK
             if not is_sample:
-                columns[8].numbers(4), columns[9].string(), columns[9].bytes()
+                columns[8].numbers(columns[8].number()), columns[9].string(), columns[9].bytes()
                 continue
             assert not code & 2, "this reader does not take details"
             lane.update(step=time - lane["time"] if lane["time"] else 0, time=time)

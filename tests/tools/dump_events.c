@@ -4,14 +4,14 @@
  */
 #include "base/escape.h"
 #include "decode/elf/symbols.h"
+#include "decode/etm/stage.h"
 #include "decode/input/input.h"
 #include "decode/kernel/tracepoint.h"
 #include "decode/runtime/java_frames.h"
+#include "decode/spe/stage.h"
+#include "decode/trace/fields.h"
 
 #include <inttypes.h>
-
-static bool hides_art_frames;
-static struct java_filter java_filter;
 
 static void print_text(const char *key, const char *text)
 {
@@ -25,7 +25,7 @@ static void print_frame(const struct catalog *catalog, frame_id id)
     const struct image *image = image_set_get(catalog->images, frame->image);
     struct buffer name = {0};
     demangle_append(&name, catalog_text(catalog, catalog->functions.items[frame->function].name));
-    printf("{\"offset\":%" PRIu64 ",\"kernel\":%d", frame->offset, frame->is_kernel);
+    printf("{\"offset\":%" PRIu64 ",\"kernel\":%d", frame->offset, frame->kind == FRAME_KERNEL);
     print_text("name", buffer_string(&name));
     print_text("image", image ? image->identity.path : "");
     putchar('}');
@@ -79,16 +79,14 @@ static enum status print_event(void *context, const struct event *event, struct 
            event->kind, event->time, event->cpu, thread->pid, thread->tid);
     print_text("thread", catalog_text(catalog, thread->name));
     if (event->kind == EVENT_SAMPLE) {
-        struct sample sample = event->sample;
-        if (hides_art_frames)
-            sample.stack = java_filter_apply(&java_filter, catalog, sample.stack);
-        print_sample(catalog, &sample);
+        print_sample(catalog, &event->sample);
     } else {
-        for (size_t i = 0; i < EVENT_VALUE_COUNT; i++)
-            printf("%s%" PRIu64, i ? "," : ",\"values\":[", event->values[i]);
+        const struct stored_event stored = event_to_stored(event);
+        for (size_t i = 0; i < MAX_STORED_NUMBERS; i++)
+            printf("%s%" PRIu64, i ? "," : ",\"values\":[", stored.numbers[i]);
         printf("],\"data\":\"");
-        for (size_t i = 0; i < event->data.size; i++)
-            printf("%02x", event->data.data[i]);
+        for (size_t i = 0; i < stored.data.size; i++)
+            printf("%02x", stored.data.data[i]);
         putchar('"');
     }
     return puts("}") < 0 ? FAIL(error, STATUS_SYSTEM, "cannot write") : STATUS_OK;
@@ -112,28 +110,27 @@ static void print_note(void *context, const char *text)
 int main(int argc, char **argv)
 {
     const struct notifier notifier = {print_note, stderr};
-    struct source_options options = {.notifier = &notifier, .find_names = true};
+    struct stage_use stages[] = {{0}, {0}, {&symbolize_stage, NULL}, {0}};
     struct image_search search = {.notifier = &notifier};
     for (int i = 1; i < argc - 1; i++) {
         if (strcmp(argv[i], "--symfs") == 0)
             search.symfs = argv[++i];
         else if (strcmp(argv[i], "--hide-art-frames") == 0)
-            hides_art_frames = true;
+            stages[3].stage = &java_frames_stage;
         else
-            options.decode_aux = true;
+            stages[0].stage = &etm_stage, stages[1].stage = &spe_stage;
     }
     struct catalog catalog;
-    struct source_summary summary;
+    struct source source = {argv[argc - 1], &catalog, .notifier = &notifier};
     struct error error;
     enum status status = catalog_init(&catalog, &search, &error);
     if (status == STATUS_OK)
-        status = source_read(argv[argc - 1], &options, &catalog, &(struct event_sink){print_event, &catalog},
-                             &summary, &error);
+        status = source_read(&source, stages, COUNT_OF(stages), &(struct event_sink){print_event, &catalog},
+                             &error);
     if (status == STATUS_OK)
-        print_summary(&catalog, &summary);
+        print_summary(&catalog, &source.summary);
     else
         fprintf(stderr, "%s\n", error.message);
-    java_filter_free(&java_filter);
     catalog_free(&catalog);
     return status != STATUS_OK;
 }

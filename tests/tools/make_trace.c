@@ -3,23 +3,19 @@
  * Writes the trace that a script describes, one command a line. In any text, %XX stands for a byte.
  *
  * These hold until they are changed:
- *     event NAME [time]       the samples' event; `time` if its periods are nanoseconds. At first, cycles
- *     format TEXT             the next new event's tracepoint format
- *     thread PID TID NAME     at first, 100 100 app
- *     cpu N, period N         at first, 0 and 1000
- *     time NS, step NS        the clock, and its advance after each sample; at first, 1 s and 1 ms
- * These give events:
- *     sample COUNT STACK      STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET].
- *                             NAME may be ? (unknown) or 0xSTART (bounds only). LIBRARY is /bin/app unless
- *                             given; it may be `kernel`, `jit` or `none`
- *     random COUNT N DEPTH    COUNT samples spread over N stacks of DEPTH frames
- *     emit KIND A B C D TEXT  any other event, by its number in enum event_kind; TEXT is also its data
- *     fact KEY VALUE
- *     unfinished              leaves out the trace's end
- * These add to the next `sample` line:
- *     field INDEX VALUE, branch FROM TO FLAGS, counter EVENT VALUE, registers MASK VALUE..., raw TEXT */
+ *     event NAME [time]       the samples' event, at first cycles. In place of `time`, for a clock, `wait`
+ * makes it time off the CPU format TEXT             the next new event's tracepoint format thread PID TID
+ * NAME     at first, 100 100 app cpu N, period N         at first, 0 and 1000 time NS, step NS        the
+ * clock, and its advance after each sample; at first, 1 s and 1 ms These give events: sample COUNT STACK
+ * STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET]. NAME may be ? (unknown) or
+ * 0xSTART (bounds only). LIBRARY is /bin/app unless given; it may be `kernel`, `jit` or `none` random COUNT N
+ * DEPTH    COUNT samples spread over N stacks of DEPTH frames emit KIND A B C D TEXT  any other event, by its
+ * number in enum event_kind; TEXT is also its data fact KEY VALUE unfinished              leaves out the
+ * trace's end These add to the next `sample` line: field INDEX VALUE, branch FROM TO FLAGS, counter EVENT
+ * VALUE, registers MASK VALUE..., raw TEXT */
 #include "base/file.h"
 #include "base/parse.h"
+#include "decode/trace/fields.h"
 #include "decode/trace/writer.h"
 
 #include <stdio.h>
@@ -112,9 +108,10 @@ static frame_id parse_frame(struct bytes text, bool is_return)
         function.name = catalog_string(&catalog, decode(name));
         function.start = (uint64_t)function.name << 12;
     }
-    const struct frame frame = {function.start + number(&cursor) + is_return, function.image,
-                                text_is(name, "?") ? 0 : catalog_function(&catalog, &function), is_return,
-                                !strcmp(library, "kernel")};
+    const struct frame frame = {
+        function.start + number(&cursor) + is_return, function.image,
+        text_is(name, "?") ? 0 : catalog_function(&catalog, &function), is_return,
+        frame_kind_of(image_set_get(catalog.images, function.image), !strcmp(library, "kernel"))};
     return catalog_frame(&catalog, &frame);
 }
 
@@ -141,7 +138,7 @@ static void give(const struct event *event)
 static void give_sample(stack_id stack)
 {
     if (!catalog.event_types.count)
-        catalog_event_type(&catalog, &(struct event_type){.name = "cycles"});
+        catalog_event_type(&catalog, &(struct event_type){.name = "cycles", .kind = TYPE_ON_CPU});
     current.sample.stack = stack;
     current.sample.address = catalog.frames.items[catalog.stacks.items[stack].frame].offset;
     give(&current);
@@ -186,16 +183,22 @@ static void give_other(struct cursor *line)
 {
     struct event event = {
         .kind = number(line), .thread = current.thread, .cpu = current.cpu, .time = current.time};
-    for (size_t i = 0; i < EVENT_VALUE_COUNT; i++)
-        event.values[i] = number(line);
-    event.data = decode(rest(line));
-    event.text = (const char *)event.data.data;
+    struct stored_event stored;
+    for (size_t i = 0; i < MAX_STORED_NUMBERS; i++)
+        stored.numbers[i] = number(line);
+    stored.data = decode(rest(line));
+    stored.text = (const char *)stored.data.data;
+    event_from_stored(&event, &stored);
     give(&event);
 }
 
-static uint32_t event_named(struct bytes name, bool period_is_time)
+static uint32_t event_named(struct bytes name, struct bytes kind)
 {
-    const struct event_type type = {string_of(name), format, period_is_time, {0}};
+    struct event_type type = {string_of(name), format, .unit = kind.size ? UNIT_NANOSECONDS : UNIT_EVENTS};
+    if (kind.size || text_is(name, "cycles"))
+        type.kind = text_is(kind, "wait") ? TYPE_WAIT : TYPE_ON_CPU;
+    if (text_starts_with(type.name, "arm_spe"))
+        type.origin = ORIGIN_SPE;
     format = "";
     return catalog_event_type(&catalog, &type);
 }
@@ -228,7 +231,7 @@ static void add_detail(struct bytes command, struct cursor *line)
         detail.branches = branches;
     } else if (text_is(command, "counter") && detail.counter_count < MAX_ITEMS) {
         struct counter_value *counter = &counters[detail.counter_count++];
-        counter->event_type = event_named(text_word(line), false);
+        counter->event_type = event_named(text_word(line), (struct bytes){0});
         counter->value = number(line);
         detail.counters = counters;
     } else if (text_is(command, "registers")) {
@@ -248,7 +251,7 @@ static void run_line(struct cursor line)
     const struct bytes command = text_word(&line);
     if (text_is(command, "event")) {
         const struct bytes name = text_word(&line);
-        current.sample.event_type = event_named(name, text_is(text_word(&line), "time"));
+        current.sample.event_type = event_named(name, text_word(&line));
     } else if (text_is(command, "fact")) {
         const char *key = string_of(text_word(&line));
         catalog_set_fact(&catalog, key, string_of(rest(&line)));

@@ -88,19 +88,19 @@ TEST(a_thread_attached_twice_counts_once)
     rig_stop(&rig);
 }
 
-TEST(a_blocked_thread_keeps_its_stack_across_a_restart)
+TEST(a_blocked_thread_keeps_its_stack_into_a_new_segment)
 {
     struct rig rig;
     rig_start(&rig);
     feed_sample(&rig, OFF_CPU_ID, PID, 0, 100);
     feed_switch(&rig, MISC_SWITCH_OUT, 101);
     CHECK_EQ(rig.sample_count, 0);
-    CHECK_EQ(machine_restart_catalog(rig.machine, NULL), STATUS_OK);
+    CHECK_EQ(machine_next_segment(rig.machine, NULL), STATUS_OK);
     feed_switch(&rig, 0, 400);
 
     CHECK_EQ(rig.sample_count, 1);
     const struct event *blocked = &rig.samples[0];
-    CHECK_STR(rig.catalog.event_types.items[blocked->sample.event_type].name, OFF_CPU_EVENT);
+    CHECK_EQ(rig.catalog.event_types.items[blocked->sample.event_type].kind, TYPE_WAIT);
     CHECK_EQ(blocked->sample.period, 300);
     CHECK_EQ(rig.catalog.threads.items[blocked->thread].tid, PID);
     const struct stack *leaf = &rig.catalog.stacks.items[blocked->sample.stack];
@@ -110,12 +110,12 @@ TEST(a_blocked_thread_keeps_its_stack_across_a_restart)
     rig_stop(&rig);
 }
 
-TEST(a_stack_is_built_anew_after_a_restart)
+TEST(a_stack_is_built_anew_in_a_new_segment)
 {
     struct rig rig;
     rig_start(&rig);
     feed_sample(&rig, SAMPLED_ID, PID, 0, 1);
-    CHECK_EQ(machine_restart_catalog(rig.machine, NULL), STATUS_OK);
+    CHECK_EQ(machine_next_segment(rig.machine, NULL), STATUS_OK);
     feed_sample(&rig, SAMPLED_ID, PID, 0, 2);
     CHECK(rig.samples[1].sample.stack < rig.catalog.stacks.count);
     CHECK(rig.samples[1].thread < rig.catalog.threads.count);

@@ -47,7 +47,7 @@ struct etm_recording {
     VEC(struct etm_task) tasks;
     struct map task_index; /* by tid */
     size_t threads_seen;   /* in the catalog */
-    uint32_t catalog_generation;
+    uint32_t catalog_segment;
     VEC(struct etm_cpu) cpus;
     uint64_t last_switch;
     pthread_mutex_t lock;

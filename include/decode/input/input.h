@@ -1,9 +1,13 @@
 /* Reads any input that eprof understands, told apart by content, as one event stream. */
 #pragma once
 
-#include "decode/model/source.h"
+#include "decode/model/stage.h"
 
-/* `path` may be "-". Several inputs may be read into one catalog. A sample's frames are named before the
- * sink gets it, except JIT code whose name the recorder learnt only later. The catalog never restarts. */
-enum status source_read(const char *path, const struct source_options *options, struct catalog *catalog,
-                        const struct event_sink *sink, struct source_summary *summary, struct error *error);
+/* Gives the file's events to the sink through the stages, and fills in the source's summary. Several files
+ * may be read into one catalog, which stays in one segment. An Arm snapshot needs etm_stage to come first. */
+enum status source_read(struct source *source, const struct stage_use *stages, size_t stage_count,
+                        const struct event_sink *sink, struct error *error);
+
+/* Does what the host's files allow: tries failed unwinds again, and names the frames that have no name. Only
+ * JIT code whose name the recorder learnt later is still nameless when its sample passes. */
+extern const struct stage symbolize_stage;

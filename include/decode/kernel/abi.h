@@ -274,6 +274,8 @@ enum {
     PERF_OPEN_CLOEXEC = 8
 };
 
+#define SPE_PMU "arm_spe"
+
 static inline bool attr_is_clock(const struct perf_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_SW_TASK_CLOCK;

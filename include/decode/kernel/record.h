@@ -1,6 +1,7 @@
 /* The layouts of the kernel's records. Parsing copies nothing: the results point into the record. */
 #pragma once
 
+#include "decode/kernel/abi.h"
 #include "decode/model/event.h"
 
 struct perf_record {
@@ -51,6 +52,9 @@ bool perf_parse_sample(const struct perf_attr *attr, const struct perf_record *r
 /* For any record. `payload` is the body without the origin at its end. */
 bool perf_parse_origin(const struct perf_attr *attr, const struct perf_record *record,
                        struct record_origin *origin, struct bytes *payload);
+
+/* The type of an attr's samples. It borrows the two strings. */
+struct event_type perf_event_type(const char *name, const char *format, const struct perf_attr *attr);
 
 /* The id of the event that wrote a record, or 0. Any attr of the recording will do, as all agree on its
  * place. */

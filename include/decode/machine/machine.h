@@ -5,7 +5,7 @@
 
 #include "decode/kernel/record.h"
 #include "decode/machine/tasks.h"
-#include "decode/model/event.h"
+#include "decode/unwind/unwind.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
 
@@ -21,10 +21,10 @@ struct machine_hooks {
     enum status (*refresh_process)(void *context, uint32_t pid, struct error *error);
     /* Reads a running process's code, for that which has no file. Gives the number of bytes read. */
     size_t (*read_memory)(void *context, uint32_t pid, uint64_t address, void *out, size_t size);
-    /* Takes over an AUX record, whose data only the feeder has: it adds `data`, and `values[0]`, the queue.
+    /* Takes over an AUX record, whose data only the feeder has: it adds the data and the queue.
      * Without this hook and with `emit_mappings`, the sink gets the event with all of its data absent. */
     enum status (*aux_record)(void *context, const struct record_origin *origin, struct event *event,
-                              uint64_t size, struct error *error);
+                              struct error *error);
     void *context;
 };
 
@@ -63,7 +63,6 @@ struct machine_counts {
     uint64_t sample_records;
     uint64_t merged_ticks; /* that a clock's timer missed, and the kernel added to the next sample's period */
     uint64_t unknown_records;
-    uint64_t malformed_records;
     uint64_t malformed_bytes;
 };
 
@@ -82,11 +81,26 @@ enum status machine_add_event_id(struct machine *machine, uint64_t id, size_t st
 const struct perf_attr *machine_attr_of(const struct machine *machine, const struct perf_record *record);
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
-/* Takes a sample that was parsed, or made, elsewhere. `memory` is NULL unless the thread is stopped. */
-enum status machine_sample(struct machine *machine, size_t stream, const struct perf_sample *sample,
-                           const struct memory_reader *memory, struct error *error);
 /* Gives what still waits: samples without their deferred chain, and threads that are blocked at `time`. */
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error);
+
+/* A thread that ptrace has stopped, so that all of its stack can be read. */
+struct stopped_thread {
+    struct record_origin origin;
+    uint64_t address;
+    struct register_set registers;
+    struct memory_reader memory;
+};
+
+/* These four tell the machine what a sampler saw for itself, where there are no records. */
+enum status machine_sample(struct machine *machine, const struct stopped_thread *thread, uint32_t event_type,
+                           uint64_t period, struct error *error);
+/* With `inherits` false, a new process does not start with its parent's mappings. */
+enum status machine_fork(struct machine *machine, const struct record_origin *child, uint32_t parent_pid,
+                         uint32_t parent_tid, bool inherits, struct error *error);
+enum status machine_exec(struct machine *machine, const struct record_origin *origin, struct bytes name,
+                         struct error *error);
+enum status machine_exit(struct machine *machine, const struct record_origin *origin, struct error *error);
 
 /* For what existed before the recording, and for samplers that get no records. */
 struct task_table *machine_tasks(struct machine *machine);
@@ -103,5 +117,5 @@ struct image *machine_kernel_image(struct machine *machine, uint64_t address);
 /* Gives the sink any event, once the catalog is known to be sound. */
 enum status machine_emit(struct machine *machine, const struct event *event, struct error *error);
 
-/* Restarts the catalog, and carries over the stacks of blocked threads. */
-enum status machine_restart_catalog(struct machine *machine, struct error *error);
+/* Starts the catalog's next segment. */
+enum status machine_next_segment(struct machine *machine, struct error *error);

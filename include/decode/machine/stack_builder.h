@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decode/model/event.h"
+#include "decode/unwind/unwind.h"
 
 struct stack_step {
     struct frame frame;
@@ -11,7 +12,7 @@ struct stack_step {
 /* Remembers the last stack, because the next one usually shares most of it. */
 struct stack_builder {
     VEC(struct stack_step) path;
-    uint32_t generation;
+    uint32_t segment;
     stack_id root;
     size_t depth; /* of the stack being built */
 };

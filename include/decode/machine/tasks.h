@@ -47,14 +47,14 @@ struct task {
     bool has_left_cpu; /* by its last switch record */
     uint64_t on_cpu_since;
     uint64_t off_cpu_since; /* 0 while it runs */
-    stack_id off_cpu_stack;
+    pin_id off_cpu_pin;
     uint64_t off_cpu_address;
     uint32_t off_cpu_cpu;
     VEC(struct event_claim) claims;
     struct counter_totals totals;
 
     thread_id thread; /* a cache for task_thread */
-    uint32_t thread_generation;
+    uint32_t thread_segment;
 };
 
 struct task_table {

@@ -2,22 +2,27 @@
  * facts about the recording. Each entry is interned, so equal ids mean equal things, and its id is its
  * index in the table. Entry 0 of the first five tables stands for "none".
  *
+ * A long recording is a series of segments. Those five tables start again in each, so an id lasts only
+ * for its segment. Whatever outlives a segment, such as an open wait, pins its stack.
+ *
  * Interning gives 0 and sets `failed`, which stays set, when memory runs out. It may move a table, but
  * never a string. */
 #pragma once
 
 #include "base/arena.h"
+#include "base/macros.h"
 #include "base/map.h"
 #include "base/vec.h"
 #include "decode/elf/image.h"
-#include "decode/kernel/abi.h"
 #include "decode/model/cut.h"
+#include "decode/model/event_type.h"
 
 typedef uint32_t string_id;
 typedef uint32_t function_id;
 typedef uint32_t frame_id;
 typedef uint32_t stack_id;
 typedef uint32_t thread_id;
+typedef uint32_t pin_id;
 
 struct function {
     uint32_t image;
@@ -26,12 +31,22 @@ struct function {
     uint64_t size;
 };
 
+/* Traces store these numbers. */
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_JIT, /* its address may hold another function later */
+    FRAME_INTERPRETED,
+    FRAME_SYNTHETIC, /* it stands for no code */
+    FRAME_KIND_COUNT
+};
+
 struct frame {
     uint64_t offset; /* in the image; the address itself when there is no image */
     uint32_t image;
     function_id function; /* 0 until it is named, and when nothing names it */
     bool is_return;       /* `offset` follows a call, so the call itself is at offset - 1 */
-    bool is_kernel;
+    enum frame_kind kind;
 };
 
 /* Stacks form a prefix tree, in which a parent's id is below its children's. The ids below CUT_LIMIT are
@@ -49,13 +64,7 @@ struct thread {
     uint32_t tid;
     string_id name;
     string_id process_name;
-};
-
-struct event_type {
-    const char *name;    /* "cycles", "sched:sched_switch", "off-cpu", "instructions" */
-    const char *format;  /* a tracepoint's format file, or "" */
-    bool period_is_time; /* periods are nanoseconds */
-    struct perf_attr attr;
+    uint32_t input; /* which of several merged recordings it ran in; their pids and tids may be alike */
 };
 
 struct fact {
@@ -91,10 +100,14 @@ struct catalog {
     VEC(struct thread) threads;
     VEC(struct event_type) event_types;
     VEC(struct fact) facts;
-    uint32_t generation; /* counts restarts */
+    uint32_t segment;     /* counts from 0 */
+    uint32_t first_input; /* of the file that is being read; a merged trace holds several inputs */
+    uint32_t input_count;
     bool failed;
 
     size_t named_frames; /* how many catalog_name_frames has seen */
+    VEC(struct pin) pins;
+    pin_id free_pin;
     struct map string_index, function_index, frame_index, stack_index, thread_index;
     struct arena string_memory;
     struct arena lasting_memory;
@@ -103,8 +116,15 @@ struct catalog {
 /* Call catalog_free even when it fails. */
 enum status catalog_init(struct catalog *catalog, const struct image_search *search, struct error *error);
 void catalog_free(struct catalog *catalog);
-/* Forgets all but images, event types and facts, so that a long recording holds bounded memory. */
-void catalog_restart(struct catalog *catalog);
+/* Forgets all but images, event types, facts and pinned stacks. */
+void catalog_next_segment(struct catalog *catalog);
+/* Call it before each file, so that the file's threads stay apart from those of earlier files. */
+void catalog_next_file(struct catalog *catalog);
+
+/* A pin holds a stack, with its names, through any number of segments. Pin 0 holds stack 0. */
+pin_id catalog_pin(struct catalog *catalog, stack_id stack);
+/* Frees the pin, and gives its stack's id in the present segment. */
+stack_id catalog_unpin(struct catalog *catalog, pin_id pin);
 
 /* The text ends at its first NUL, if it has one. */
 string_id catalog_string(struct catalog *catalog, struct bytes text);
@@ -112,8 +132,9 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
 /* A frame is identified without its function, unless it is JIT code, where addresses are reused. */
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame);
+/* `thread->input` counts from the first input of the file that is being read. */
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread);
-/* Event types are identified by name, and counted from 0. Copies the strings. */
+/* Event types count from 0, and are identified by name, kind, unit and origin. Copies the strings. */
 uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type);
 
 void catalog_set_fact(struct catalog *catalog, const char *key, const char *value);
@@ -125,6 +146,19 @@ uint64_t catalog_number(const struct catalog *catalog, const char *key);
 static inline const char *catalog_text(const struct catalog *catalog, string_id id)
 {
     return catalog->strings.items[id];
+}
+
+static inline enum frame_kind frame_kind_of(const struct image *image, bool is_kernel)
+{
+    return is_kernel ? FRAME_KERNEL : image && image->identity.kind == IMAGE_JIT ? FRAME_JIT : FRAME_NATIVE;
+}
+
+/* The frame, as yet unnamed, at an offset in an image, whose id may be 0. */
+static inline struct frame frame_in_image(const struct catalog *catalog, uint32_t image, uint64_t offset,
+                                          bool is_return, bool is_kernel)
+{
+    return (struct frame){offset, image, 0, is_return,
+                          frame_kind_of(image_set_get(catalog->images, image), is_kernel)};
 }
 
 /* The offset that names a frame: inside the call, for a return address. */

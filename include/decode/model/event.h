@@ -1,37 +1,49 @@
 /* The one event stream. The recorder, a trace and a perf.data all give these, in time order, to a sink,
- * which never knows the source. Ids refer to a catalog; pointers last only for the call. */
+ * which never knows the source. Ids refer to a catalog; pointers last only for the call, and no
+ * text is NULL. */
 #pragma once
 
+#include "decode/model/address_space.h"
 #include "decode/model/catalog.h"
-#include "decode/unwind/unwind.h"
+#include "decode/model/registers.h"
 
 #define NO_CPU UINT32_MAX
 
-/* Traces store these numbers. After each kind: what its values, text and data hold. */
+/* Traces store the numbers of this enum and the next four. Each kind fills its own member of struct event. */
 enum event_kind {
     EVENT_SAMPLE,
-    EVENT_LOST,     /* count */
-    EVENT_THROTTLE, /* 1 when the kernel starts throttling, 0 when it stops */
-    EVENT_FORK,     /* the parent's pid, the parent's tid; `thread` is the child */
-    EVENT_EXEC,     /* `thread` has the new name, and the process has no mappings */
+    EVENT_LOST,
+    EVENT_THROTTLE,
+    EVENT_FORK, /* `thread` is the child */
+    EVENT_EXEC, /* `thread` has the new name, and its process has no mappings */
     EVENT_EXIT,
-    EVENT_MAP,        /* start, end, offset, image id; thread 0 for the kernel's. Only beside AUX data */
-    EVENT_SWITCH,     /* an enum switch_kind, then the other task's pid and tid, or 0 */
-    EVENT_MARKER,     /* text: "pause", "resume", "cpu-online", "snapshot"... */
-    EVENT_GAUGE,      /* an enum gauge_kind, its reading; text: the sensor's name */
-    EVENT_NOTE,       /* text: what the recorder told its user */
-    EVENT_NAMESPACES, /* data: a device and an inode number, eight bytes each, for each namespace */
-    EVENT_CGROUP,     /* id; text: its path */
-    EVENT_KSYMBOL,    /* address, size, the kernel's type, 1 when it is removed; text: its name */
-    EVENT_BPF,        /* 1 for a load or 2 for an unload, the program's id; data: its tag */
-    EVENT_TEXT_POKE,  /* address, the old length; data: the old bytes, then the new */
-    EVENT_AUX_INFO,  /* an enum aux_format; data: what follows the type and padding in perf's AUXTRACE_INFO */
-    EVENT_AUX_HW_ID, /* the word of an AUX_OUTPUT_HW_ID record */
+    EVENT_MAP, /* given only beside AUX data; `thread` is 0 for the kernel's mappings */
+    EVENT_SWITCH,
+    EVENT_MARKER,
+    EVENT_GAUGE,
+    EVENT_NOTE,
+    EVENT_NAMESPACES,
+    EVENT_CGROUP,
+    EVENT_KSYMBOL,
+    EVENT_BPF,
+    EVENT_TEXT_POKE,
+    EVENT_AUX_INFO,
+    EVENT_AUX_HW_ID,
     EVENT_AUX_START, /* tracing starts on `cpu`, in `thread` */
-    EVENT_AUX,       /* queue, offset in it, the AUX record's flags, bytes absent; data: its trace */
-    EVENT_CODE,      /* image id, offset; data: the image's bytes there, for decoding instruction trace */
-    EVENT_BRANCH_COUNTS, /* image id; data: how often its ranges and branches ran, see etm/counts.h */
+    EVENT_AUX,
+    EVENT_CODE,
+    EVENT_BRANCH_COUNTS,
     EVENT_KIND_COUNT
+};
+
+enum marker_kind {
+    MARKER_TEXT, /* it has no meaning beyond its text */
+    MARKER_PAUSE,
+    MARKER_RESUME,
+    MARKER_CPU_ONLINE,
+    MARKER_CPU_OFFLINE,
+    MARKER_SNAPSHOT, /* the instruction trace of a snapshot ends here */
+    MARKER_KIND_COUNT
 };
 
 enum switch_kind {
@@ -83,8 +95,15 @@ struct counter_value {
 
 /* What a host needs to try a failed unwind again, with better files. */
 struct failed_unwind {
-    struct unwind_input input; /* without `memory` */
-    size_t user_frames;        /* the stack's outermost frames, which a retry replaces */
+    const struct arch *kernel;
+    const struct address_space *space;
+    struct register_set registers;
+    struct bytes stack; /* it starts at the stack pointer */
+    struct bytes chain; /* the kernel's frame-pointer chain */
+    bool stack_requested;
+    bool chain_is_full;
+    uint64_t pac_mask;
+    size_t user_frames; /* the stack's outermost frames, which a retry replaces */
 };
 
 struct sample_detail {
@@ -107,26 +126,56 @@ struct sample {
     uint64_t address;
     uint64_t period;
     const struct sample_detail *detail; /* NULL for a plain sample */
+    bool is_counter_reading;            /* a stage made it from a counter that was read with another sample */
 };
 
-enum {
-    EVENT_VALUE_COUNT = 4
+/* A stretch of one AUX buffer, as one of the kernel's AUX records describes it. */
+struct aux_run {
+    uint64_t queue; /* which buffer */
+    uint64_t offset;
+    uint64_t flags;        /* the record's */
+    uint64_t absent_bytes; /* how many of the bytes that the record announces are not in `data` */
+    struct bytes data;
 };
 
+// clang-format off
 struct event {
     enum event_kind kind;
     thread_id thread;
     uint32_t cpu;
-    uint64_t time;        /* nanoseconds; 0 when unknown */
-    struct sample sample; /* for EVENT_SAMPLE; the rest is for the other kinds */
-    uint64_t values[EVENT_VALUE_COUNT];
-    const char *text; /* NULL or "" when there is none */
-    struct bytes data;
+    uint64_t time; /* nanoseconds; 0 when unknown */
+    union {
+        struct sample sample;
+        struct { uint64_t count; } lost;
+        struct { bool is_on; } throttle;
+        struct { uint32_t parent_pid, parent_tid; } fork;
+        struct { uint64_t start, end, offset; uint32_t image; } map;
+        /* The other task is the previous or the next one; both its ids are 0 when it is not known. */
+        struct { enum switch_kind kind; uint32_t other_pid, other_tid; } context_switch;
+        struct { enum marker_kind kind; const char *text; } marker;
+        struct { enum gauge_kind kind; int64_t reading; const char *sensor; } gauge;
+        const char *note;        /* what the recorder told its user */
+        struct bytes namespaces; /* for each, a device and an inode number of eight bytes */
+        struct { uint64_t id; const char *path; } cgroup;
+        struct { uint64_t address; uint32_t size; uint16_t type; bool is_removed; const char *name; } ksymbol;
+        struct { uint16_t action; uint32_t id; struct bytes tag; } bpf; /* action 1 loads, and 2 unloads */
+        struct { uint64_t address; uint16_t old_size; struct bytes old_then_new; } text_poke;
+        /* The data is what follows the type and the padding in perf's AUXTRACE_INFO record. */
+        struct { enum aux_format format; struct bytes data; } aux_info;
+        uint64_t aux_hw_id; /* the word of an AUX_OUTPUT_HW_ID record */
+        struct aux_run aux;
+        struct { uint32_t image; uint64_t offset; struct bytes bytes; } code; /* for decoding trace */
+        struct { uint32_t image; struct bytes data; } branch_counts;          /* see etm/counts.h */
+    };
 };
+// clang-format on
 
-/* The name of the event type whose samples are blocked time: each lasts `period` from its `time`, and is
- * given when the thread runs again, so it is the one kind of event that comes out of order. */
-#define OFF_CPU_EVENT "off-cpu"
+/* A marker with its kind's usual text. */
+static inline struct event marker_event(enum marker_kind kind, uint32_t cpu, uint64_t time)
+{
+    static const char *const texts[] = {"", "pause", "resume", "cpu-online", "cpu-offline", "snapshot"};
+    return (struct event){EVENT_MARKER, 0, cpu, time, .marker = {kind, texts[kind]}};
+}
 
 struct event_sink {
     /* A failure stops the source, which returns it. STATUS_END stops it quietly. */

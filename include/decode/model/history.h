@@ -8,7 +8,7 @@
 
 struct history {
     struct catalog *catalog;
-    uint32_t generation;
+    uint32_t segment;
     VEC(struct process_history) processes;
     struct map process_by_pid; /* to an index, plus 1 */
     VEC(struct cpu_history) cpus;

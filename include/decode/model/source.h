@@ -4,16 +4,6 @@
 #include "base/file.h"
 #include "decode/model/event.h"
 
-struct source_options {
-    const struct notifier *notifier; /* hears of damage, and of what was skipped */
-    /* Whether SPE and instruction trace become samples. If not, the sink gets the AUX events themselves. */
-    bool decode_aux;
-    /* Whether to search the host's files for the names that the input lacks. */
-    bool find_names;
-    const char *kcore;        /* a copy of /proc/kcore, for instruction trace; may be NULL */
-    struct file_meter *meter; /* of a mapped input; source_read sets it for the readers */
-};
-
 struct source_summary {
     const char *format; /* "eprof", "perf.data", "simpleperf" or "snapshot" */
     uint32_t version;   /* of an eprof trace */
@@ -23,4 +13,13 @@ struct source_summary {
     uint64_t unknown_records;
     uint64_t sample_records;  /* as the file stores them: without those that reading it makes */
     uint64_t repaired_stacks; /* failed unwinds that the host's files completed */
+};
+
+struct source {
+    const char *path; /* "-" is standard input */
+    struct catalog *catalog;
+    const struct notifier *notifier; /* hears of damage, and of what was skipped; may be NULL */
+    const char *kcore;               /* a copy of /proc/kcore, for instruction trace; may be NULL */
+    struct file_meter *meter;        /* of a mapped file, for the readers; or NULL */
+    struct source_summary summary;
 };

@@ -2,7 +2,7 @@
  * is understood, and the limits.
  *
  * AUX data comes as one EVENT_AUX_INFO, before any other event, and then one EVENT_AUX for each AUX record.
- * Its values[3] counts the bytes that the record announces and the file lacks; `data` may be empty. Trace
+ * Its data may be empty. Trace
  * that no record announces comes last, one payload an event. */
 #pragma once
 
@@ -16,8 +16,7 @@
 /* True also for the kinds that perf_file_read refuses with a message of their own. */
 bool perf_file_recognise(struct bytes content);
 
-/* `path` is for messages. Leaves the frames unnamed, but gives their images the symbols that the file holds.
+/* Leaves the frames unnamed, but gives their images the symbols that the file holds.
  * Damage is no failure: it goes to the notifier and the summary, and all that is intact to the sink. */
-enum status perf_file_read(struct bytes content, const char *path, const struct source_options *options,
-                           struct catalog *catalog, const struct event_sink *sink,
-                           struct source_summary *summary, struct error *error);
+enum status perf_file_read(struct bytes content, struct source *source, const struct event_sink *sink,
+                           struct error *error);

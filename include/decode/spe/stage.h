@@ -1,7 +1,7 @@
 /* A stage of the event stream that turns Arm SPE trace into samples, and passes all else on.
  *
  * After an EVENT_AUX_INFO of AUX_ARM_SPE, each record in an EVENT_AUX becomes a sample of the first event
- * type whose name starts with "arm_spe", which is made if there is none. A load or store has an address, a
+ * type of ORIGIN_SPE, which is made if there is none. A load or store has an address, a
  * data source, and three latencies: total, issue and translation. A branch has one `struct branch`. The
  * samples of one EVENT_AUX come together, so those of different CPUs are not in time order.
  *
@@ -10,17 +10,6 @@
  */
 #pragma once
 
-#include "decode/model/event.h"
+#include "decode/model/stage.h"
 
-#define SPE_EVENT "arm_spe"
-
-struct spe_stage;
-
-/* NULL when memory runs out. */
-struct spe_stage *spe_stage_create(struct catalog *catalog, const struct event_sink *next,
-                                   const struct notifier *notifier);
-struct event_sink spe_stage_sink(struct spe_stage *stage);
-/* Call it after the last event: it tells the notifier what could not be decoded. */
-void spe_stage_finish(const struct spe_stage *stage);
-/* Takes NULL. */
-void spe_stage_destroy(struct spe_stage *stage);
+extern const struct stage spe_stage;

@@ -6,9 +6,9 @@
 #include "base/error.h"
 
 enum {
-    TRACE_VERSION = 1,
+    TRACE_VERSION = 2,
     TRACE_HEADER_SIZE = 12,
-    CHUNK_MAX_COLUMNS = 16,
+    CHUNK_MAX_COLUMNS = 24,
     CHUNK_MAX_BODY = 256 << 20
 };
 

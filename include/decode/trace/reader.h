@@ -5,6 +5,5 @@
 #include "decode/model/source.h"
 
 /* Fails only for a bad header, a later version, no memory, or as the sink does. */
-enum status trace_read(struct bytes content, const char *path, const struct source_options *options,
-                       struct catalog *catalog, const struct event_sink *sink, struct source_summary *summary,
+enum status trace_read(struct bytes content, struct source *source, const struct event_sink *sink,
                        struct error *error);

@@ -12,7 +12,7 @@ void trace_writer_destroy(struct trace_writer *writer);
 
 /* Events wait in memory until there are enough for a chunk, or until a flush. */
 struct event_sink trace_writer_sink(struct trace_writer *writer);
-/* Writes what waits, with the definitions and names that it needs. Flush before restarting the catalog. */
+/* Writes what waits, with the definitions and names that it needs. Flush before each new segment. */
 enum status trace_writer_flush(struct trace_writer *writer, struct error *error);
 /* Flushes, and marks the trace as finished. */
 enum status trace_writer_finish(struct trace_writer *writer, struct error *error);

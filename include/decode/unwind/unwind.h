@@ -5,6 +5,7 @@
 
 #include "decode/model/address_space.h"
 #include "decode/model/cut.h"
+#include "decode/model/registers.h"
 
 enum {
     UNWIND_MAX_FRAMES = 16384
@@ -24,13 +25,6 @@ uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode);
 uint64_t unwind_optional_register_mask(const struct arch *kernel, enum unwind_mode mode);
 /* The stack copy that UNWIND_FP needs to settle the leaf's caller: none where a link register does. */
 uint32_t unwind_fp_stack_bytes(const struct arch *kernel);
-
-/* In perf's numbering for the kernel's CPU. */
-struct register_set {
-    uint64_t mask;
-    struct bytes values; /* eight bytes for each bit of the mask, lowest first */
-    bool is_32_bit;      /* the task's ABI */
-};
 
 /* A process's memory. A read is whole, or fails. */
 struct memory_reader {

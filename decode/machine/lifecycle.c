@@ -1,0 +1,65 @@
+/* Forks, execs and exits, whether a record or ptrace tells of them. */
+#include "decode/machine/machine_state.h"
+
+enum status machine_emit_in(struct machine *machine, struct task *task, const struct record_origin *origin,
+                            struct event event, struct error *error)
+{
+    event.thread = task ? task_thread(task, machine->config.catalog) : 0;
+    event.cpu = origin->cpu;
+    event.time = origin->time;
+    return machine_emit(machine, &event, error);
+}
+
+/* A new process has its parent's mappings, but JIT code of its own. Gives false when memory runs out. */
+static bool inherit_images(struct image_set *images, struct process *process)
+{
+    image_set_forget_process(images, process->pid);
+    VEC_EACH (mapping, &process->space.mappings) {
+        struct image *image = image_set_inherit(images, mapping->image, process->pid);
+        if (!image)
+            return false;
+        mapping->image = image;
+    }
+    return true;
+}
+
+enum status machine_fork(struct machine *machine, const struct record_origin *child, uint32_t parent_pid,
+                         uint32_t parent_tid, bool inherits, struct error *error)
+{
+    const struct task *parent = tasks_get(&machine->tasks, parent_pid, parent_tid);
+    struct task *task = parent ? tasks_fork(&machine->tasks, child->pid, child->tid, parent) : NULL;
+    if (!task)
+        return FAIL_NO_MEMORY(error);
+    const bool is_process = child->pid != parent_pid && child->pid == child->tid;
+    if (is_process && !inherits)
+        task_exec(task, (struct bytes){0});
+    if (is_process && !inherit_images(machine->config.catalog->images, task->process))
+        return FAIL_NO_MEMORY(error);
+    if (machine->sees_switches)
+        off_cpu_leave(machine, task, child);
+    return machine_emit_in(machine, task, child, (struct event){EVENT_FORK, .fork = {parent_pid, parent_tid}},
+                           error);
+}
+
+enum status machine_exec(struct machine *machine, const struct record_origin *origin, struct bytes name,
+                         struct error *error)
+{
+    TRY(deferred_give_up(machine, &origin->tid, error));
+    struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
+    if (!task)
+        return FAIL_NO_MEMORY(error);
+    image_set_forget_process(machine->config.catalog->images, origin->pid);
+    task_exec(task, name);
+    return machine_emit_in(machine, task, origin, (struct event){.kind = EVENT_EXEC}, error);
+}
+
+enum status machine_exit(struct machine *machine, const struct record_origin *origin, struct error *error)
+{
+    TRY(deferred_give_up(machine, &origin->tid, error));
+    struct task *task = tasks_find(&machine->tasks, origin->tid);
+    if (!task || task->has_exited)
+        return STATUS_OK;
+    TRY(off_cpu_end(machine, task, origin->time, error));
+    tasks_exit(&machine->tasks, task);
+    return machine_emit_in(machine, task, origin, (struct event){.kind = EVENT_EXIT}, error);
+}

@@ -255,17 +255,9 @@ struct bytes elf_file_bytes_at(const struct elf_file *file, uint64_t address)
 
 const struct elf_code_section *elf_file_code_section(const struct elf_file *file, uint32_t index)
 {
-    for (size_t low = 0, high = file->code_sections.count; low < high;) {
-        const size_t middle = (low + high) / 2;
-        const struct elf_code_section *section = &file->code_sections.items[middle];
-        if (section->index == index)
-            return section;
-        if (section->index < index)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return NULL;
+    const struct elf_code_section *sections = file->code_sections.items;
+    const size_t after = UPPER_BOUND(i, file->code_sections.count, sections[i].index > index);
+    return after && sections[after - 1].index == index ? &sections[after - 1] : NULL;
 }
 
 /* eu-strip keeps the program headers, and objcopy empties them. Linkers put each segment at the first free

@@ -33,14 +33,7 @@ void range_index_sort(struct range_index *index)
 
 uint32_t range_index_find(const struct range_index *index, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = index->ranges.count; low < high;) {
-        const size_t middle = (low + high) / 2;
-        if (index->ranges.items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
+    const size_t low = UPPER_BOUND(i, index->ranges.count, index->ranges.items[i].start > address);
     const uint32_t number = reaching_past(index, low, address);
     return number ? index->ranges.items[number - 1].value : 0;
 }

@@ -215,15 +215,7 @@ int compare_aliases(const char *a, enum symbol_rank a_rank, const char *b, enum 
 
 size_t count_symbols_up_to(const struct table_symbol *symbols, size_t count, uint64_t address)
 {
-    size_t low = 0;
-    while (low < count) {
-        const size_t middle = (low + count) / 2;
-        if (symbols[middle].address <= address)
-            low = middle + 1;
-        else
-            count = middle;
-    }
-    return low;
+    return UPPER_BOUND(i, count, symbols[i].address > address);
 }
 
 const struct table_symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)

@@ -41,6 +41,12 @@ static struct symbol_table *table_of(struct image *image)
     return state->symbols;
 }
 
+static uint64_t row_start(const struct elf_section *section, size_t at, bool is_exidx)
+{
+    struct cursor cursor = cursor_at(section->bytes, at);
+    return section->address + (is_exidx ? at : 0) + sign_extend(cursor_u32(&cursor), is_exidx ? 31 : 32);
+}
+
 /* The start of the first unwind entry after `address`, from a sorted table of eight-byte rows. */
 static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
 {
@@ -49,22 +55,11 @@ static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
     const struct elf_section *section = &file->sections[is_exidx ? SECTION_ARM_EXIDX : SECTION_EH_FRAME_HDR];
     const size_t first_row = is_exidx ? 0 : 12;
     struct cursor cursor = cursor_over(section->bytes);
-    uint64_t next = UINT64_MAX;
     if (cursor.size < first_row || (!is_exidx && cursor_u32(&cursor) != usual_header))
-        return next;
-    for (size_t low = 0, high = (cursor.size - first_row) / 8; low < high;) {
-        const size_t middle = (low + high) / 2;
-        cursor_seek(&cursor, first_row + middle * 8);
-        const uint64_t base = section->address + (is_exidx ? cursor.at : 0);
-        const uint64_t start = base + sign_extend(cursor_u32(&cursor), is_exidx ? 31 : 32);
-        if (start > address) {
-            next = start;
-            high = middle;
-        } else {
-            low = middle + 1;
-        }
-    }
-    return next;
+        return UINT64_MAX;
+    const size_t rows = (cursor.size - first_row) / 8;
+    const size_t next = UPPER_BOUND(i, rows, row_start(section, first_row + i * 8, is_exidx) > address);
+    return next < rows ? row_start(section, first_row + next * 8, is_exidx) : UINT64_MAX;
 }
 
 static bool describe(struct image *image, const struct table_symbol *found, struct symbol *symbol)

@@ -115,15 +115,7 @@ bool etm_recording_needs_time(const struct etm_recording *recording, const struc
 /* How many of a CPU's switches have happened by `time`. */
 static size_t switches_by(const struct etm_cpu *cpu, uint64_t time)
 {
-    size_t low = 0;
-    for (size_t high = cpu->switches.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (cpu->switches.items[middle].time > time)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return UPPER_BOUND(i, cpu->switches.count, cpu->switches.items[i].time > time);
 }
 
 void etm_recording_forget(struct etm_recording *recording, uint32_t cpu_number, uint64_t time)

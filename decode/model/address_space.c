@@ -1,5 +1,7 @@
 #include "decode/model/address_space.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "base/macros.h"
+
 enum {
     MOST_GROWTH = 2 /* a mapping may split another */
 };
@@ -7,15 +9,7 @@ enum {
 /* The index of the first mapping that ends after `address`. */
 static size_t first_ending_after(const struct address_space *space, uint64_t address)
 {
-    size_t low = 0;
-    for (size_t high = space->mappings.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (space->mappings.items[middle].end > address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return UPPER_BOUND(i, space->mappings.count, space->mappings.items[i].end > address);
 }
 
 const struct mapping *address_space_find(const struct address_space *space, uint64_t address)

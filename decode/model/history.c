@@ -177,14 +177,7 @@ thread_id history_running(const struct history *history, uint32_t cpu, uint64_t 
     if (cpu >= history->cpus.count)
         return 0;
     const struct cpu_history *known = &history->cpus.items[cpu];
-    size_t low = 0;
-    for (size_t high = known->turns.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (time && known->turns.items[middle].since > time)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    const size_t low = UPPER_BOUND(i, known->turns.count, time && known->turns.items[i].since > time);
     return low ? known->turns.items[low - 1].thread : 0;
 }
 

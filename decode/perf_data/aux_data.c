@@ -78,15 +78,10 @@ enum status aux_start(struct reader *reader, struct error *error)
 /* The source's last payload that starts at or before `offset`, or NULL. Padding makes payloads overlap. */
 static struct aux_payload *find_payload(const struct aux_state *aux, uint64_t source, uint64_t offset)
 {
-    size_t low = 0;
-    for (size_t high = aux->payloads.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        const struct aux_payload *payload = &aux->payloads.items[middle];
-        if (payload->source > source || (payload->source == source && payload->offset > offset))
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    const struct aux_payload *all = aux->payloads.items;
+    const size_t low =
+        UPPER_BOUND(i, aux->payloads.count,
+                    all[i].source > source || (all[i].source == source && all[i].offset > offset));
     return low && aux->payloads.items[low - 1].source == source ? &aux->payloads.items[low - 1] : NULL;
 }
 

@@ -67,15 +67,7 @@ static size_t first_symbol_from(struct stored_file *file, uint64_t address)
     if (!file->is_sorted)
         VEC_SORT(&file->symbols, compare_symbols);
     file->is_sorted = true;
-    size_t low = 0;
-    for (size_t high = file->symbols.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (file->symbols.items[middle].address >= address)
-            high = middle;
-        else
-            low = middle + 1;
-    }
-    return low;
+    return UPPER_BOUND(i, file->symbols.count, file->symbols.items[i].address >= address);
 }
 
 /* Gives the image the symbols that start from `start` up to `end`, moved by `bias`. */

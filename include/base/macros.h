@@ -1,6 +1,7 @@
 /* Small arithmetic that every module needs. The macros evaluate their arguments twice. */
 #pragma once
 
+#include <stddef.h>
 #include <stdint.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
@@ -9,6 +10,21 @@
 /* -1, 0 or 1, for comparators. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 #define BIT(n) (UINT64_C(1) << (n))
+
+/* The one binary search. `is_above` is an expression of `index` that is false for some leading indexes and
+ * true for the rest. The result is the first index below `count` for which it is true, or else `count`. */
+#define UPPER_BOUND(index, count, is_above)                  \
+    __extension__({                                          \
+        size_t low_ = 0;                                     \
+        for (size_t high_ = (count); low_ < high_;) {        \
+            const size_t(index) = low_ + (high_ - low_) / 2; \
+            if (is_above)                                    \
+                high_ = (index);                             \
+            else                                             \
+                low_ = (index) + 1;                          \
+        }                                                    \
+        low_;                                                \
+    })
 
 #define KIB UINT64_C(1024)
 #define MIB (KIB * KIB)

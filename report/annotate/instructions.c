@@ -32,11 +32,9 @@ static uint64_t *values_of_instructions(const struct annotation *annotation, fun
     uint64_t *values = calloc(code->instructions.count, sizeof *values);
     for (size_t i = 0; values && i < annotation->frames.count; i++) {
         const struct frame *frame = &catalog->frames.items[annotation->frames.items[i].key[0]];
-        size_t low = 0;
-        for (size_t high = code->instructions.count; high - low > 1;) {
-            const size_t middle = low + (high - low) / 2;
-            *(code->instructions.items[middle].offset <= frame_lookup_offset(frame) ? &low : &high) = middle;
-        }
+        const size_t after = UPPER_BOUND(k, code->instructions.count,
+                                         code->instructions.items[k].offset > frame_lookup_offset(frame));
+        const size_t low = after ? after - 1 : 0;
         values[low] += frame->function == function ? annotation->frames.items[i].sums[0] : 0;
     }
     return values;

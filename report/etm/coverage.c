@@ -72,14 +72,7 @@ static void build_levels(struct coverage *coverage, const struct count *first, c
 static uint64_t times_in(const struct coverage *coverage, uint64_t start, uint64_t end)
 {
     const struct level *levels = coverage->levels.items;
-    size_t low = 0;
-    for (size_t high = coverage->levels.count; low < high;) {
-        const size_t middle = low + (high - low) / 2;
-        if (levels[middle].offset > start)
-            high = middle;
-        else
-            low = middle + 1;
-    }
+    size_t low = UPPER_BOUND(i, coverage->levels.count, levels[i].offset > start);
     uint64_t most = low ? levels[low - 1].times : 0;
     for (; low < coverage->levels.count && levels[low].offset < end; low++)
         most = MAX_OF(most, levels[low].times);

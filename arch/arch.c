@@ -8,11 +8,12 @@
 /* Register numbers are those of each CPU's uapi/asm/perf_regs.h. */
 static const struct arch arches[ARCH_COUNT] =
     {
-        [ARCH_UNKNOWN] = {.id = ARCH_UNKNOWN, .name = "unknown", .elf_machine = EM_NONE, .word_size = 8},
+        [ARCH_UNKNOWN] = {.id = ARCH_UNKNOWN, .name = "unknown", .elf_machine = EM_NONE, .word_size = 8, .u64_alignment = 8},
         [ARCH_ARM64] = {.id = ARCH_ARM64,
                         .name = "arm64",
                         .elf_machine = EM_AARCH64,
                         .word_size = 8,
+                        .u64_alignment = 8,
                         .compat = ARCH_ARM,
                         .register_names = {"x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",       "x7",  "x8",
                                            "x9",  "x10", "x11", "x12", "x13", "x14", "x15",      "x16", "x17",
@@ -22,6 +23,7 @@ static const struct arch arches[ARCH_COUNT] =
                       .name = "arm",
                       .elf_machine = EM_ARM,
                       .word_size = 4,
+                      .u64_alignment = 8,
                       .compat = ARCH_ARM,
                       .register_names = {"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10",
                                          "fp", "ip", "sp", "lr", "pc"}},
@@ -29,6 +31,7 @@ static const struct arch arches[ARCH_COUNT] =
                          .name = "x86_64",
                          .elf_machine = EM_X86_64,
                          .word_size = 8,
+                         .u64_alignment = 8,
                          .compat = ARCH_X86,
                          .register_names = {"ax",       "bx",       "cx",       "dx",       "si",
                                             "di",       "bp",       "sp",       "ip",       "flags",
@@ -46,6 +49,7 @@ static const struct arch arches[ARCH_COUNT] =
                       .name = "x86",
                       .elf_machine = EM_386,
                       .word_size = 4,
+                      .u64_alignment = 4,
                       .compat = ARCH_X86,
                       .register_names = {"ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", "flags", "cs",
                                          "ss", "ds", "es", "fs", "gs"}},

@@ -76,8 +76,7 @@ static bool read_entry(const struct process *process, const struct descriptor *d
                        struct entry *entry)
 {
     const size_t word = process->arch->word_size;
-    /* 32-bit x86 alone aligns 64-bit fields to four bytes. */
-    const size_t pointers_end = process->arch->id == ARCH_ARM ? 16 : 3 * word;
+    const size_t pointers_end = align_up(3 * word, process->arch->u64_alignment);
     const size_t size = pointers_end + (descriptor->entries_have_locks ? 20 : 16);
     uint8_t raw[44];
     struct cursor cursor = cursor_over((struct bytes){raw, read_remote(process, address, raw, size)});

@@ -19,6 +19,7 @@ struct arch {
     const char *name; /* "arm64", "arm", "x86_64", "x86" or "unknown" */
     uint16_t elf_machine;
     uint8_t word_size;
+    uint8_t u64_alignment; /* of a 64-bit field in a structure */
     enum arch_id compat; /* of a 32-bit task under this CPU's kernel */
     /* By bit of a perf register mask, in lower case; NULL where there is none. */
     const char *register_names[64];

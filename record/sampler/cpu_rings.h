@@ -11,7 +11,7 @@ struct cpu_rings {
     bool is_too_large;
 };
 
-/* Maps rings of `size` for `cpus`, and gives them to the drain. Unless `is_exact`, it settles for what the
+/* Maps rings of `size` for `cpus`, and gives them to the drain. Unless `is_exact`, it takes what the
  * limit on locked memory allows. `sideband` gives the clock. Close the rings even when it fails. */
 enum status cpu_rings_open(struct cpu_rings *rings, const struct event_spec *sideband, const cpu_set_t *cpus,
                            uint64_t size, bool is_exact, struct drain *drain, struct error *error);

@@ -24,7 +24,7 @@ struct trace_event_hook {
     void *context;
 };
 
-/* Fill in the first four members, and zero the rest. */
+/* The caller fills in the first four members, and zeroes the rest. */
 struct open_events {
     const struct event_plan *plan;
     const struct cpu_rings *rings;
@@ -43,8 +43,7 @@ enum status open_events_add_thread(struct open_events *events, int tid, struct e
  * failure, and `*is_online` tells. */
 enum status open_events_add_cpu(struct open_events *events, int cpu, bool is_system_wide, bool *is_online,
                                 struct error *error);
-/* Taking a CPU offline ends its events for good. Closes them if so, and tells whether the CPU has live ones.
- */
+/* Closes the events that ended when the CPU went offline, and tells whether the CPU has live ones. */
 bool open_events_check_cpu(struct open_events *events, int cpu);
 
 /* Starts or stops the samples. Events that start at the exec are left to it, the first time. */

@@ -19,7 +19,7 @@ struct sampler {
     uint64_t deadline; /* when `collect` has work in any case; or 0 */
     enum status (*collect)(struct sampler *sampler, struct error *error);
     void (*set_paused)(struct sampler *sampler, bool paused);
-    /* Does nothing without a flight recording, and may then be NULL. */
+    /* This saves a snapshot of instruction trace, and may be NULL when there is none. */
     enum status (*save_snapshot)(struct sampler *sampler, struct error *error);
     /* Stops, and gives the machine all that is left. */
     enum status (*stop)(struct sampler *sampler, struct error *error);

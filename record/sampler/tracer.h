@@ -33,7 +33,7 @@ struct tracer_hooks {
     void *context;
 };
 
-/* Fill in the first two members, and zero the rest. */
+/* The caller fills in the first two members, and zeroes the rest. */
 struct tracer {
     struct tracer_hooks hooks;
     struct launched_command *command;

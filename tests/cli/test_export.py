@@ -155,3 +155,23 @@ def test_a_trace_never_goes_to_a_terminal(eprof):
     with Terminal() as terminal:
         assert "name a file with -o" in eprof("export", "-f", "eprof", stdout=terminal.slave, status=2).stderr
         assert terminal.text() == ""
+
+
+@pytest.mark.parametrize("span, expected", [
+    ("+0.25,+0.5", {"app;read": 250}), ("+0.9,+1.2", {"app;read": 100, "app;poll": 200}), ("+2,", {}),
+])
+def test_a_time_range_clips_waits_alike_in_every_view(eprof, span, expected):
+    make_trace("event off-cpu wait\nperiod 1000000000\nstep 1000000000\nsample 1 read\nsample 1 poll")
+    nanoseconds = {stack: 10**6 * milliseconds for stack, milliseconds in expected.items()}
+    assert folded(eprof, "--period", "--time", span) == nanoseconds
+    eprof("export", "--time", span, "-o", "part.eprof")
+    assert folded(eprof, "--period", "part.eprof") == nanoseconds
+    listed = eprof("script", "-G", "-F", "period", "--time", span).stdout.split()
+    assert list(map(int, listed)) == list(nanoseconds.values())
+
+
+def test_an_event_is_a_wait_by_its_kind_and_not_by_its_name(eprof):
+    make_trace("event cpu-clock time\nsample 1 work\nevent blocked wait\nsample 1 read", "wait.eprof")
+    make_trace("event cpu-clock time\nsample 1 work\nevent off-cpu time\nsample 1 read", "clock.eprof")
+    assert "read" in eprof("report", "--wall", "wait.eprof").stdout
+    eprof("report", "--wall", "clock.eprof", status=1)

@@ -84,12 +84,12 @@ def test_detach_still_reports_a_failure_to_start(eprof):
 
 
 @pytest.mark.parametrize("mode", ["auto", "full"])
-def test_sigkill_at_a_random_moment_keeps_what_was_written(eprof, chores, mode):
+def test_sigkill_between_two_flushes_keeps_what_was_written(eprof, chores, mode):
     with eprof.start("--call-graph", mode, "--", chores, *BUSY) as recorder:
         pid = ready_pid(recorder)
         try:
             written = wait_for_samples()
-            time.sleep(random.random() * 0.8)
+            time.sleep(random.Random(mode).random() * 0.8)
             recorder.kill()
             recorder.wait()
             assert state_of(pid) == "R", "the program must run on"

@@ -1,20 +1,31 @@
 """Stacks of real runs on this machine. tests/bench/bench_accuracy.py has the whole matrix."""
 import pytest
 
-from support.accuracy import Host, check_odd_stack, check_scene
+from support.accuracy import Host, check_odd_stack, check_scene, install_zoo
 from support.recordings import stacks
 
 
 @pytest.mark.parametrize("build, scene, mode, least_exact", [
     ("gcc", "edges", "auto", 98), ("gcc", "alloca", "auto", 98), ("gcc", "signal", "auto", 98),
     ("gcc", "vdso", "auto", 98), ("gcc", "noreturn", "auto", 98), ("gcc", "twins", "full", 98),
-    ("gcc-frame-pointers", "twins", "auto", 0), ("gcc-frame-pointers", "leaf", "fp", 98),
+    ("gcc-frame-pointers", "leaf", "fp", 98),
     ("gcc-frame-pointers", "bigframe", "auto", 98), ("gcc-frame-pointers", "threads", "fp", 90),
     ("clang-lld", "libc", "auto", 98), ("musl", "libc", "auto", 98), ("musl", "signal", "auto", 98),
     ("musl", "threads", "auto", 90), ("musl-static", "bigframe", "full", 98),
 ])
 def test_zoo(build, scene, mode, least_exact):
     check_scene(Host(), build, scene, mode, least_exact)
+
+
+def test_a_stack_past_the_chains_limit_is_marked_and_keeps_its_inner_frames(eprof):
+    """The twins differ only 300 frames up, so a guess at the rest would mix them."""
+    eprof("--", install_zoo(Host(), "gcc-frame-pointers"), "twins", "500")
+    at_tips = [frames for _, frames, _ in stacks() if {"z_tip_a", "z_tip_b"} & set(frames)]
+    assert at_tips
+    for frames in at_tips:
+        twin = "a" if "z_tip_a" in frames else "b"
+        is_whole = f"z_path_{twin}" in frames and frames.count("z_down") == 300
+        assert is_whole or (frames[:2] == ["[truncated]", "z_down"] and frames.count("z_down") >= 64), frames
 
 
 @pytest.mark.parametrize("build, scene, mode", [

@@ -105,6 +105,42 @@ TEST(a_damaged_byte_costs_one_chunk_and_invents_no_frame)
     finish(&trip);
 }
 
+/* Where the chunk that starts the second segment lies. */
+static size_t second_segment_start(struct bytes trace)
+{
+    enum {
+        SEGMENT_COLUMN = 2
+    };
+    struct chunk_scanner scanner;
+    struct chunk chunk;
+    CHECK_EQ(chunk_scanner_init(&scanner, trace, "trace", NULL), STATUS_OK);
+    do
+        CHECK_EQ(chunk_next(&scanner, &chunk, NULL), STATUS_OK);
+    while (chunk.type != CHUNK_ABOUT || cursor_uleb(&chunk.columns[SEGMENT_COLUMN]) != 1);
+    chunk_scanner_free(&scanner);
+    return chunk.offset;
+}
+
+TEST(each_segment_can_be_read_alone)
+{
+    struct round_trip trip = {0};
+    struct buffer second = {0};
+    struct buffer both = {0};
+    random_trace_write(11, 599, &trip.trace, &trip.expected);
+    const size_t boundary = second_segment_start(buffer_bytes(&trip.trace));
+    CHECK_EQ(read_back(&trip, (struct bytes){trip.trace.data, boundary}), STATUS_OK);
+    buffer_put(&both, trip.actual.data, trip.actual.size);
+    trace_put_header(&second);
+    buffer_put(&second, trip.trace.data + boundary, trip.trace.size - boundary);
+    CHECK_EQ(read_back(&trip, buffer_bytes(&second)), STATUS_OK);
+    CHECK_EQ(count_lines(buffer_bytes(&trip.actual)), 199);
+    buffer_put(&both, trip.actual.data, trip.actual.size);
+    CHECK_STR(buffer_string(&both), buffer_string(&trip.expected));
+    buffer_free(&second);
+    buffer_free(&both);
+    finish(&trip);
+}
+
 TEST(unknown_chunks_are_counted_and_trailing_text_is_ignored)
 {
     struct round_trip trip = {0};

@@ -12,7 +12,7 @@ struct counter_clock {
     uint64_t mask;
 };
 
-/* A catalog keeps it as facts, whose keys start with this. */
+/* A catalog keeps the clock as facts, whose keys have this prefix. */
 #define COUNTER_CLOCK_FACT "time_"
 
 void counter_clock_store(struct catalog *catalog, const struct counter_clock *clock);

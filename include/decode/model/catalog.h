@@ -87,7 +87,7 @@ struct fact {
 #define FACT_PAC_MASK "pac_mask"
 #define FACT_INSTRUCTION_TRACE \
     "instruction_trace"            /* how it was recorded; the functions then serve as symbols */
-#define FACT_WALL_TIME "wall_time" /* these three only once the recording has finished */
+#define FACT_WALL_TIME "wall_time" /* only a finished recording has this and the next two */
 #define FACT_CPU_TIME "cpu_time"
 #define FACT_RECORDER_CPU_TIME "recorder_cpu_time"
 

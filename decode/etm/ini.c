@@ -6,6 +6,8 @@
 
 #include <ctype.h>
 
+#define UTF8_MARK "\xef\xbb\xbf"
+
 bool ini_equal(struct bytes a, struct bytes b)
 {
     for (size_t i = 0; a.size == b.size && i < a.size; i++)
@@ -30,36 +32,6 @@ struct bytes ini_value(const struct ini *ini, struct bytes section, const char *
         if (ini_is(entry->key, key) && ini_equal(entry->section, section))
             return entry->value;
     return (struct bytes){0};
-}
-
-static void put_utf8(struct buffer *out, uint16_t character)
-{
-    if (character >= 0x800)
-        buffer_u8(out, 0xe0 | character >> 12);
-    if (character >= 0x80)
-        buffer_u8(out, character >= 0x800 ? 0x80 | bit_field(character, 6, 6) : 0xc0U | character >> 6);
-    buffer_u8(out, character >= 0x80 ? 0x80 | (character & 0x3f) : character);
-}
-
-/* To UTF-8 without a mark, with \n for every line end. */
-static void normalise(struct bytes raw, struct buffer *out)
-{
-    struct cursor cursor = cursor_over(raw);
-    const uint16_t mark = cursor_u16(&cursor);
-    const bool is_utf16 = mark == 0xfeff || mark == 0xfffe;
-    if (!is_utf16 && !(mark == 0xbbef && cursor_u8(&cursor) == 0xbf))
-        cursor = cursor_over(raw);
-    while (cursor_left(&cursor)) {
-        uint16_t character = cursor_uint(&cursor, is_utf16 ? 2 : 1);
-        if (mark == 0xfffe)
-            character = __builtin_bswap16(character);
-        if (character == '\r' || character == '\032' || !character)
-            buffer_u8(out, '\n');
-        else if (is_utf16)
-            put_utf8(out, character);
-        else
-            buffer_u8(out, character);
-    }
 }
 
 static struct bytes without_comment(struct bytes line)
@@ -101,12 +73,16 @@ static bool parse(struct ini *ini)
 
 enum status ini_read(struct ini *ini, const char *path, struct error *error)
 {
-    struct buffer raw = {0};
-    const enum status status = file_read(path, INI_MAX_SIZE, &raw, error);
-    normalise(buffer_bytes(&raw), &ini->text);
-    buffer_free(&raw);
-    TRY(status);
-    return !ini->text.failed && parse(ini) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    TRY(file_read(path, INI_MAX_SIZE, &ini->text, error));
+    if (ini_starts_with(buffer_bytes(&ini->text), "\xff\xfe") ||
+        ini_starts_with(buffer_bytes(&ini->text), "\xfe\xff"))
+        return FAIL(error, STATUS_UNSUPPORTED, "%s is in UTF-16; save it as UTF-8", path);
+    if (ini_starts_with(buffer_bytes(&ini->text), UTF8_MARK))
+        memset(ini->text.data, ' ', strlen(UTF8_MARK));
+    for (size_t i = 0; i < ini->text.size; i++)
+        if (ini->text.data[i] == '\r' || ini->text.data[i] == '\032' || !ini->text.data[i])
+            ini->text.data[i] = '\n';
+    return parse(ini) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
 void ini_free(struct ini *ini)

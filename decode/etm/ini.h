@@ -1,5 +1,5 @@
 /* The .ini files of a snapshot, as debuggers write them and people then save them: any line ends, a byte
- * order mark, UTF-16, spaces, quotes, any letter case, and comments after ; or #. */
+ * order mark, spaces, quotes, any letter case, and comments after ; or #. UTF-16 is refused. */
 #pragma once
 
 #include "base/buffer.h"

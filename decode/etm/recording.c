@@ -1,110 +1,60 @@
 #include "decode/etm/recording.h"
 
-void etm_recording_init(struct etm_recording *recording, struct catalog *catalog)
-{
-    *recording = (struct etm_recording){.catalog = catalog, .lock = PTHREAD_MUTEX_INITIALIZER};
-}
+enum {
+    MAX_POKES = 65536
+};
+
+struct etm_poke {
+    uint64_t address;
+    struct bytes before;
+    struct bytes after;
+    uint32_t epoch; /* the kernel's first in which the poke holds */
+};
 
 void etm_recording_free(struct etm_recording *recording)
 {
-    VEC_EACH (cpu, &recording->cpus)
-        VEC_FREE(&cpu->switches);
-    VEC_FREE(&recording->cpus);
-    VEC_FREE(&recording->tasks);
     VEC_FREE(&recording->units.all);
-    map_free(&recording->task_index);
-    etm_spaces_free(&recording->spaces);
+    VEC_FREE(&recording->pokes);
+    history_free(&recording->history);
+    etm_code_free(&recording->code);
 }
 
-static struct etm_task *task_of(const struct etm_recording *recording, uint32_t tid)
+static bool learn_poke(struct etm_recording *recording, const struct event *event)
 {
-    const uint32_t id = map_get(&recording->task_index, tid);
-    return id ? &recording->tasks.items[id - 1] : NULL;
-}
-
-static bool learn_thread(struct etm_recording *recording, thread_id id)
-{
-    const struct thread *thread = &recording->catalog->threads.items[id];
-    const uint32_t known = map_get(&recording->task_index, thread->tid);
-    const size_t number = known ? known : recording->tasks.count + 1;
-    if (!VEC_EXTEND_TO(&recording->tasks, number) || !map_set(&recording->task_index, thread->tid, number))
+    struct history *history = &recording->history;
+    if (recording->pokes.count == MAX_POKES)
+        return true;
+    if (!history_newest(history, KERNEL_PID) && !history_start(history, KERNEL_PID, 0, 0))
         return false;
-    recording->tasks.items[number - 1] = (struct etm_task){thread->pid, id};
-    return true;
-}
-
-/* A thread that was running before the recording began may be in no event. */
-static bool learn_threads(struct etm_recording *recording, thread_id current)
-{
-    const struct catalog *catalog = recording->catalog;
-    if (recording->catalog_segment != catalog->segment)
-        recording->threads_seen = 0;
-    recording->catalog_segment = catalog->segment;
-    for (; recording->threads_seen < catalog->threads.count; recording->threads_seen++)
-        if (recording->threads_seen && !learn_thread(recording, recording->threads_seen))
-            return false;
-    return !current || learn_thread(recording, current);
-}
-
-static bool learn_switch(struct etm_recording *recording, const struct event *event, uint32_t tid)
-{
-    if (event->context_switch.kind != SWITCH_IN || event->cpu >= ETM_MAX_CPUS || !recording->units.all.count)
-        return true;
-    recording->last_switch = event->time;
-    return VEC_EXTEND_TO(&recording->cpus, event->cpu + 1) &&
-           VEC_PUSH(&recording->cpus.items[event->cpu].switches, (struct etm_switch){event->time, tid});
-}
-
-static bool learn_change(struct etm_recording *recording, const struct event *event,
-                         const struct thread *thread)
-{
-    struct etm_spaces *spaces = &recording->spaces;
-    const struct image_set *images = recording->catalog->images;
-    switch (event->kind) {
-    case EVENT_MAP: {
-        const struct mapping mapping = {event->map.start, event->map.end, event->map.offset,
-                                        image_set_get(images, event->map.image)};
-        return !mapping.image ||
-               etm_spaces_map(spaces, event->thread ? thread->pid : ETM_KERNEL_PID, event->time, &mapping);
-    }
-    case EVENT_FORK:
-        return etm_spaces_fork(spaces, thread->pid, event->fork.parent_pid, event->time);
-    case EVENT_EXEC:
-        return !etm_spaces_newest(spaces, thread->pid) || etm_spaces_exec(spaces, thread->pid, event->time);
-    case EVENT_SWITCH:
-        return learn_switch(recording, event, thread->tid);
-    case EVENT_TEXT_POKE: {
-        struct cursor data = cursor_over(event->text_poke.old_then_new);
-        const struct bytes before = cursor_bytes(&data, event->text_poke.old_size);
-        return etm_spaces_poke(spaces, event->time, event->text_poke.address, before,
-                               cursor_bytes(&data, cursor_left(&data)));
-    }
-    case EVENT_CODE: {
-        struct image *image = image_set_get(images, event->code.image);
-        return !image || etm_code_copy(&spaces->code, image, event->code.offset, event->code.bytes);
-    }
-    default:
-        return true;
-    }
+    const uint32_t epoch = history_revise(history, KERNEL_PID, event->time);
+    const void *copy = arena_copy(&recording->code.copies, event->text_poke.old_then_new);
+    if (!epoch || !copy)
+        return false;
+    struct cursor text = cursor_over((struct bytes){copy, event->text_poke.old_then_new.size});
+    const struct bytes before = cursor_bytes(&text, event->text_poke.old_size);
+    const struct bytes after = cursor_bytes(&text, cursor_left(&text));
+    return VEC_PUSH(&recording->pokes, (struct etm_poke){event->text_poke.address, before, after, epoch});
 }
 
 bool etm_recording_learn(struct etm_recording *recording, const struct event *event)
 {
-    const struct thread thread = recording->catalog->threads.items[event->thread];
-    if (!learn_threads(recording, event->thread) || !learn_change(recording, event, &thread))
+    if (!history_learn(&recording->history, event))
         return false;
-    struct etm_space *space =
-        etm_space_at(&recording->spaces, etm_spaces_newest(&recording->spaces, thread.pid));
-    if (space && event->thread && thread.pid == thread.tid)
-        space->main_thread = event->thread;
-    return true;
+    if (event->kind == EVENT_SWITCH && event->context_switch.kind == SWITCH_IN && recording->units.all.count)
+        return history_add_switch(&recording->history, event);
+    if (event->kind == EVENT_CODE) {
+        struct image *image = image_set_get(recording->history.catalog->images, event->code.image);
+        return !image || etm_code_copy(&recording->code, image, event->code.offset, event->code.bytes);
+    }
+    return event->kind != EVENT_TEXT_POKE || learn_poke(recording, event);
 }
 
 bool etm_recording_needs_time(const struct etm_recording *recording, const struct etm_buffer *buffer)
 {
-    if (recording->spaces.last_change > (buffer->has_wrapped ? buffer->end : buffer->begin))
+    if (recording->history.last_change > (buffer->has_wrapped ? buffer->end : buffer->begin))
         return true;
-    for (size_t id = 0; recording->last_switch > buffer->begin && id < COUNT_OF(buffer->routes.units); id++) {
+    for (size_t id = 0; recording->history.last_switch > buffer->begin && id < COUNT_OF(buffer->routes.units);
+         id++) {
         const unsigned route = buffer->routes.units[id];
         if (route && recording->units.all.items[route - 1].config.task_source == ETM_TASK_UNTRACED)
             return true;
@@ -112,21 +62,82 @@ bool etm_recording_needs_time(const struct etm_recording *recording, const struc
     return false;
 }
 
-/* How many of a CPU's switches have happened by `time`. */
-static size_t switches_by(const struct etm_cpu *cpu, uint64_t time)
+static bool is_entry_point(const struct mapping *mapping, uint64_t address)
 {
-    return UPPER_BOUND(i, cpu->switches.count, cpu->switches.items[i].time > time);
+    const uint64_t entry = mapping ? image_entry_offset(mapping->image) : 0;
+    return entry && entry == mapping_offset_of(mapping, address);
 }
 
-void etm_recording_forget(struct etm_recording *recording, uint32_t cpu_number, uint64_t time)
+static bool has_begun(struct etm_recording *recording, uint32_t id, const struct etm_moment *moment)
 {
-    struct etm_cpu *cpu = cpu_number < recording->cpus.count ? &recording->cpus.items[cpu_number] : NULL;
-    const size_t past = cpu ? switches_by(cpu, time) : 0;
-    if (past < 2)
-        return;
-    cpu->switches.count -= past - 1;
-    memmove(cpu->switches.items, cpu->switches.items + past - 1,
-            cpu->switches.count * sizeof(struct etm_switch));
+    const struct epoch *epoch = history_epoch(&recording->history, id);
+    if (epoch->since <= moment->earliest || epoch->since > moment->latest)
+        return epoch->since <= moment->earliest;
+    if (epoch->program == id)
+        return epoch->has_run || (moment->is_exact && epoch->since <= moment->estimate);
+    recording->had_to_guess |= !moment->has_timestamps;
+    return epoch->since <= moment->estimate;
+}
+
+/* An epoch after `id` that the address proves to have begun, or else `id`. */
+static uint32_t proven_epoch(const struct history *history, uint32_t id, uint64_t address, uint64_t latest)
+{
+    const bool is_mapped = history_mapping(history, id, address);
+    const bool may_exec = history_epoch(history, id)->has_run ||
+                          !is_entry_point(history_mapping(history, id, address), address);
+    for (uint32_t later = id; (later = history_epoch(history, later)->next);) {
+        const struct epoch *epoch = history_epoch(history, later);
+        if (epoch->since > latest)
+            break;
+        const struct mapping *mapping = history_mapping(history, later, address);
+        if (mapping &&
+            (!is_mapped || (epoch->program == later && may_exec && is_entry_point(mapping, address))))
+            return later;
+    }
+    return id;
+}
+
+/* The epoch in which `pid` ran `address`. Around an exec the time is too coarse to tell, but the address is
+ * either the new program's entry point, or mapped in only one of the two. */
+static uint32_t select_epoch(struct etm_recording *recording, uint32_t pid, uint64_t address,
+                             const struct etm_moment *moment)
+{
+    const struct history *history = &recording->history;
+    uint32_t id = history_newest(history, pid);
+    if (!id)
+        return 0;
+    while (history_epoch(history, id)->previous && !has_begun(recording, id, moment))
+        id = history_epoch(history, id)->previous;
+    if (history_epoch(history, id)->next)
+        id = proven_epoch(history, id, address, moment->latest);
+    history_epoch(history, id)->has_run = true;
+    /* A buffer that has wrapped reaches back an unknown time. */
+    if (moment->earliest == moment->latest)
+        for (uint32_t earlier = id; earlier; earlier = history_epoch(history, earlier)->previous)
+            if (history_mapping(history, earlier, address))
+                return earlier;
+    return id;
+}
+
+/* A copy of the kernel may be from before a poke or from after it, so the pokes themselves decide: the last
+ * that has happened, or else the first that has not. */
+static struct bytes apply_pokes(const struct etm_recording *recording, uint32_t epoch, uint64_t address,
+                                struct bytes code)
+{
+    bool is_poked = false;
+    uint64_t room = UINT64_MAX;
+    VEC_EACH (poke, &recording->pokes) {
+        const bool has_happened = poke->epoch <= epoch;
+        struct cursor text = cursor_at(has_happened ? poke->after : poke->before, address - poke->address);
+        if (poke->address > address) {
+            room = MIN_OF(room, poke->address - address);
+        } else if (cursor_left(&text) && (has_happened || !is_poked)) {
+            code = cursor_bytes(&text, cursor_left(&text));
+            is_poked = true;
+        }
+    }
+    code.size = MIN_OF(code.size, room);
+    return code;
 }
 
 static uint32_t traced_tid(const struct etm_question *question)
@@ -138,56 +149,67 @@ static uint32_t traced_tid(const struct etm_question *question)
 }
 
 /* A kernel without CONFIG_PID_IN_CONTEXTIDR leaves 0 in the trace, and a pid namespace other numbers. */
-static uint32_t running_tid(const struct etm_recording *recording, const struct etm_question *question)
+static uint32_t running_tid(const struct history *history, const struct etm_question *question)
 {
     const uint32_t traced = traced_tid(question);
-    if (traced && task_of(recording, traced))
+    if (traced && history_thread(history, traced))
         return traced;
-    if (question->unit->cpu < recording->cpus.count) {
-        const struct etm_cpu *cpu = &recording->cpus.items[question->unit->cpu];
-        const size_t past = switches_by(cpu, question->moment.estimate);
-        if (past)
-            return cpu->switches.items[past - 1].tid;
-    }
+    const struct switch_in *running =
+        history_running(history, question->unit->cpu, question->moment.estimate);
+    if (running)
+        return running->tid;
     return question->buffer->tid ? question->buffer->tid : traced;
 }
 
-static thread_id thread_of(struct etm_recording *recording, const struct etm_question *question, uint32_t tid,
-                           const struct etm_space *space)
+/* A thread that no event has named takes the name of its trace unit. */
+static thread_id thread_of(const struct history *history, const struct etm_unit *unit, uint32_t tid,
+                           const struct epoch *epoch)
 {
-    const struct etm_task *task = task_of(recording, tid);
-    if (task)
-        return space && space->main_thread && task->pid == tid ? space->main_thread : task->thread;
-    const string_id name = catalog_string(recording->catalog, bytes_of_string(question->unit->name));
-    return catalog_thread(recording->catalog, &(struct thread){tid, tid, name, .process_name = name});
+    const struct known_thread *known = history_thread(history, tid);
+    if (known)
+        return epoch && epoch->main_thread && known->pid == tid ? epoch->main_thread : known->latest;
+    const string_id name = catalog_string(history->catalog, bytes_of_string(unit->name));
+    return catalog_thread(history->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 
 uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_question *question,
                               struct etm_origin *origin)
 {
     const struct etm_context *context = question->context;
-    struct etm_spaces *spaces = &recording->spaces;
+    const struct history *history = &recording->history;
     pthread_mutex_lock(&recording->lock);
-    const uint32_t tid = running_tid(recording, question);
-    const struct etm_task *task = task_of(recording, tid);
-    const uint32_t pid = task ? task->pid : tid;
+    const uint32_t tid = running_tid(history, question);
+    const struct known_thread *known = history_thread(history, tid);
+    const uint32_t pid = known ? known->pid : tid;
     uint32_t id = question->unit->spaces[etm_world(context->level, context->security != ETM_SECURE)];
-    const bool is_snapshot = id;
-    if (!is_snapshot)
-        id = etm_spaces_select(spaces, context->level ? ETM_KERNEL_PID : pid, question->address,
-                               &question->moment);
-    const struct etm_space *space = is_snapshot || context->level ? NULL : etm_space_at(spaces, id);
-    origin->program = space ? space->program : 0;
+    const bool is_dump = id;
+    if (!is_dump)
+        id = select_epoch(recording, context->level ? KERNEL_PID : pid, question->address, &question->moment);
+    const struct epoch *epoch = is_dump || context->level ? NULL : history_epoch(history, id);
+    origin->program = epoch ? epoch->program : 0;
     if (question->wants_thread)
-        origin->thread = thread_of(recording, question, tid, space);
+        origin->thread = thread_of(history, question->unit, tid, epoch);
     pthread_mutex_unlock(&recording->lock);
     return id;
 }
 
-struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t space, uint64_t address)
+struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t epoch, uint64_t address)
 {
     pthread_mutex_lock(&recording->lock);
-    const struct etm_region region = etm_spaces_find(&recording->spaces, space, address);
+    struct etm_region region = {.start = {address, address, 0}};
+    const struct mapping *mapping = history_mapping(&recording->history, epoch, address);
+    if (mapping) {
+        bool is_from_file;
+        region.start.image = mapping->image->id;
+        region.start.offset = mapping_offset_of(mapping, address);
+        region.code = etm_code_of(&recording->code, mapping->image, region.start.offset, &is_from_file);
+        region.code.size = MIN_OF(region.code.size, mapping->end - address);
+        region.is_unrelocated = is_from_file && mapping->image->identity.kind == IMAGE_MODULE;
+    } else {
+        region.code = etm_code_in_kcore(&recording->code, address);
+    }
+    if (epoch && history_epoch(&recording->history, epoch)->is_kernel)
+        region.code = apply_pokes(recording, epoch, address, region.code);
     pthread_mutex_unlock(&recording->lock);
     return region;
 }

@@ -48,7 +48,7 @@ static enum status with_message(enum status status, struct error *error)
 
 static enum status open_kcore(struct etm_session *session, struct error *error)
 {
-    struct etm_code *code = &session->recording.spaces.code;
+    struct etm_code *code = &session->recording.code;
     if (session->options.kcore)
         return etm_code_open_kcore(code, session->options.kcore, error);
     if (!session->options.path)
@@ -71,8 +71,8 @@ enum status etm_session_create(struct etm_session **created, struct catalog *cat
         return FAIL_NO_MEMORY(error);
     session->options = *options;
     session->observer = *observer;
-    etm_recording_init(&session->recording, catalog);
-    session->recording.spaces.code.source = options->code_source;
+    session->recording = (struct etm_recording){
+        .history.catalog = catalog, .code.source = options->code_source, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct stat file;
     session->progress.notifier = options->notifier;
     session->progress.expected = options->path && stat(options->path, &file) == 0 ? file.st_size : 0;
@@ -167,7 +167,7 @@ static struct queue *queue_of(struct etm_session *session, enum queue_kind kind,
 
 static uint32_t tid_of(const struct etm_session *session, const struct event *event)
 {
-    return session->recording.catalog->threads.items[event->thread].tid;
+    return session->recording.history.catalog->threads.items[event->thread].tid;
 }
 
 static enum status note_start(struct etm_session *session, const struct event *event)
@@ -217,7 +217,7 @@ static enum status take_aux(struct etm_session *session, const struct event *eve
     session->truncations += (flags & AUX_TRUNCATED) != 0;
     TRY(buffer.data.size ? decode(session, &buffer) : STATUS_OK);
     if (!session->merge.tracks.count && (!session->parallel || etm_parallel_is_idle(session->parallel)))
-        etm_recording_forget(&session->recording, event->cpu, buffer.begin);
+        history_forget_switches(&session->recording.history, event->cpu, buffer.begin);
     return STATUS_OK;
 }
 
@@ -294,7 +294,7 @@ static enum status take_event(struct etm_session *session, const struct event *e
         return STATUS_OK;
     if ((event->kind == EVENT_AUX || event->kind == EVENT_SAMPLE) && !session->merge.tracks_made &&
         counts_system_time(&session->recording.units))
-        session->merge.clock.exact = counter_clock_load(session->recording.catalog);
+        session->merge.clock.exact = counter_clock_load(session->recording.history.catalog);
     switch (event->kind) {
     case EVENT_AUX_HW_ID:
         etm_units_announce(&session->recording.units, event->cpu, event->aux_hw_id);
@@ -388,5 +388,5 @@ const struct etm_totals *etm_session_totals(const struct etm_session *session)
 
 const struct etm_code *etm_session_code(const struct etm_session *session)
 {
-    return &session->recording.spaces.code;
+    return &session->recording.code;
 }

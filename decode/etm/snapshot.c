@@ -144,9 +144,9 @@ static unsigned worlds_of(struct bytes space)
 /* Cores usually share their dumps, so each file is mapped once. */
 static enum status open_dump(struct loader *loader, struct bytes name, struct image **image)
 {
-    struct etm_code *code = &loader->recording->spaces.code;
+    struct etm_code *code = &loader->recording->code;
     const struct image_identity identity = {.kind = IMAGE_FILE, .path = path_of(loader, name)};
-    *image = image_set_intern(loader->recording->catalog->images, &identity);
+    *image = image_set_intern(loader->recording->history.catalog->images, &identity);
     if (!*image || !VEC_EXTEND_TO(&loader->contents, (*image)->id + 1))
         return FAIL_NO_MEMORY(loader->error);
     struct bytes *content = &loader->contents.items[(*image)->id];
@@ -199,22 +199,29 @@ static enum status read_dumps(struct loader *loader, struct device *device)
 
 static enum status read_registers(struct loader *loader, const struct device *device, struct etm_unit *unit)
 {
-    /* The first four are needed. */
-    static const char *const names[] = {"TRCCONFIGR", "TRCIDR0",    "TRCIDR1",    "TRCIDR2",
-                                        "TRCIDR8",    "TRCDEVARCH", "TRCTRACEIDR"};
-    uint64_t values[COUNT_OF(names)] = {0};
-    for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const struct bytes text = value_in(&device->ini, "regs", names[i]);
-        if (!text.size && i < 4)
+    struct etm_registers registers = {0};
+    uint32_t trace_id = 0;
+    const struct {
+        const char *name;
+        uint32_t *value;
+        bool is_needed;
+    } wanted[] = {{"TRCCONFIGR", &registers.configr, true}, {"TRCIDR0", &registers.idr0, true},
+                  {"TRCIDR1", &registers.idr1, true},       {"TRCIDR2", &registers.idr2, true},
+                  {"TRCIDR8", &registers.idr8, false},      {"TRCDEVARCH", &registers.devarch, false},
+                  {"TRCTRACEIDR", &trace_id, false}};
+    for (size_t i = 0; i < COUNT_OF(wanted); i++) {
+        const struct bytes text = value_in(&device->ini, "regs", wanted[i].name);
+        if (!text.size && wanted[i].is_needed)
             return FAIL(loader->error, STATUS_CORRUPT,
                         "device %.*s lacks the register %s; add it under [regs]", TEXT(device->name),
-                        names[i]);
-        TRY(read_number(loader, device, names[i], text, &values[i]));
+                        wanted[i].name);
+        uint64_t value = 0;
+        TRY(read_number(loader, device, wanted[i].name, text, &value));
+        *wanted[i].value = value;
     }
-    unit->config = etm_config_of(
-        &(struct etm_registers){values[0], values[1], values[2], values[3], values[4], values[5]});
+    unit->config = etm_config_of(&registers);
     unit->config.trusts_code = true;
-    unit->trace_id = bit_field(values[6], 0, 7);
+    unit->trace_id = bit_field(trace_id, 0, 7);
     return STATUS_OK;
 }
 
@@ -287,11 +294,11 @@ static bool map_dumps(struct address_space *space, const struct device *device, 
 /* A core sees its own dumps, and behind them those of every other device. Gives 0 when memory runs out. */
 static uint32_t make_space(struct loader *loader, const struct device *core, unsigned world)
 {
-    struct etm_spaces *spaces = &loader->recording->spaces;
-    if (!etm_spaces_exec(spaces, ++loader->space_count, 0))
+    struct history *history = &loader->recording->history;
+    const uint32_t id = history_start(history, ++loader->space_count, 0, 0);
+    if (!id)
         return 0;
-    const uint32_t id = etm_spaces_newest(spaces, loader->space_count);
-    struct address_space *space = &etm_space_at(spaces, id)->mappings;
+    struct address_space *space = &history_epoch(history, id)->mappings;
     for (size_t i = loader->devices.count; i-- > 0;)
         if (&loader->devices.items[i] != core && !map_dumps(space, &loader->devices.items[i], world))
             return 0;
@@ -301,11 +308,11 @@ static uint32_t make_space(struct loader *loader, const struct device *core, uns
     const struct bytes mappings = {(const uint8_t *)space->mappings.items,
                                    space->mappings.count * sizeof(struct mapping)};
     for (uint32_t other = 1; other < id; other++) {
-        const struct address_space *known = &etm_space_at(spaces, other)->mappings;
+        const struct address_space *known = &history_epoch(history, other)->mappings;
         if (bytes_equal(mappings, (struct bytes){(const uint8_t *)known->mappings.items,
                                                  known->mappings.count * sizeof(struct mapping)})) {
             address_space_free(space);
-            spaces->all.count--;
+            history->epochs.count--;
             return other;
         }
     }
@@ -390,8 +397,8 @@ static enum status read_buffer(struct loader *loader, struct bytes section, stru
     const struct bytes file = ini_value(&loader->trace, section, "file");
     const struct bytes name = ini_value(&loader->trace, section, "name");
     struct etm_buffer buffer = {.is_mapped = true, .has_wrapped = true};
-    const enum status status = etm_code_map_file(&loader->recording->spaces.code, path_of(loader, file),
-                                                 &buffer.data, loader->error);
+    const enum status status =
+        etm_code_map_file(&loader->recording->code, path_of(loader, file), &buffer.data, loader->error);
     if (status != STATUS_OK)
         return FAIL(loader->error, status, "%s; copy the whole snapshot folder", loader->error->message);
     TRY(choose_framing(loader, ini_value(&loader->trace, section, "format"), &buffer));

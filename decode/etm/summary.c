@@ -82,7 +82,8 @@ static void tell_gaps(const struct etm_recording *recording, const struct etm_to
     struct buffer text = {0};
     for (const struct etm_gap *gap = totals->gaps; gap < totals->gaps + totals->gap_count; gap++) {
         text.size = 0;
-        describe_gap(&text, gap, image_set_get(recording->catalog->images, gap->lowest.image), is_snapshot);
+        describe_gap(&text, gap, image_set_get(recording->history.catalog->images, gap->lowest.image),
+                     is_snapshot);
         notify(notifier, "%" PRIu64 " %s%s %s", gap->count,
                gap->cause == GAP_OVERLOOKED ? "doubtful range" : "gap", plural(gap->count),
                buffer_string(&text));
@@ -112,7 +113,7 @@ void etm_summarise(const struct etm_recording *recording, const struct etm_total
                "the trace unit overflowed %" PRIu64
                " time%s; trace less, with a filter or without cycle counts",
                totals->overflows, plural(totals->overflows));
-    if (recording->spaces.had_to_guess)
+    if (recording->had_to_guess)
         notify(notifier, "code was replaced while it was traced, at a point that had to be estimated; record "
                          "with timestamps");
     tell_bytes(totals, notifier);

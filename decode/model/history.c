@@ -1,206 +1,191 @@
 #include "decode/model/history.h"
 
 enum {
-    MAX_EPOCHS = 8,
-    MAX_CPUS = 4096
+    MAX_CPUS = 8192,
+    MAX_REVISIONS = 4096, /* later changes apply to the newest epoch in place */
+    SHORT_EPOCHS = 8,     /* of each process, in a short history */
+    SHORT_SWITCHES = 1 << 16
 };
 
-/* A time in which a process only added mappings. */
-struct epoch {
-    uint64_t since;
-    struct address_space space;
-    thread_id main_thread; /* under the name that it had before an exec ended the epoch; otherwise 0 */
+struct cpu_switches {
+    VEC(struct switch_in) all;
 };
 
-struct process_history {
-    VEC(struct epoch) epochs; /* the oldest first; never empty */
-};
-
-struct turn {
-    uint64_t since;
-    thread_id thread;
-};
-
-struct cpu_history {
-    VEC(struct turn) turns;
-};
-
-static struct process_history *find_process(const struct history *history, uint32_t pid)
+static void forget_old_epoch(struct history *history, struct epoch *oldest_kept)
 {
-    const uint32_t place = map_get(&history->process_by_pid, pid);
-    return place && history->processes.items ? &history->processes.items[place - 1] : NULL;
+    for (unsigned kept = 1; kept < SHORT_EPOCHS && oldest_kept->previous; kept++)
+        oldest_kept = history_epoch(history, oldest_kept->previous);
+    struct epoch *old = history_epoch(history, oldest_kept->previous);
+    if (old && !old->is_inherited)
+        address_space_free(&old->mappings);
+    oldest_kept->previous = 0;
 }
 
-static struct epoch *epoch_at(const struct history *history, uint32_t pid, uint64_t time)
+uint32_t history_start(struct history *history, uint32_t pid, uint64_t time, uint32_t model)
 {
-    const struct process_history *process = find_process(history, pid);
-    if (!process || !process->epochs.items)
-        return NULL;
-    struct epoch *epoch = &process->epochs.items[process->epochs.count - 1];
-    while (time && epoch->since > time && epoch > process->epochs.items)
-        epoch--;
-    return epoch;
-}
-
-static bool push_epoch(struct history *history, uint32_t pid, const struct epoch *epoch)
-{
-    struct process_history *process = find_process(history, pid);
-    if (!process) {
-        const size_t count = history->processes.count + 1;
-        if (!VEC_EXTEND_TO(&history->processes, count) || !map_add(&history->process_by_pid, pid, count))
-            return false;
-        process = &history->processes.items[count - 1];
+    const uint32_t id = history->epochs.count + 1;
+    const struct epoch epoch = {.owner = model ? history_epoch(history, model)->owner : id,
+                                .previous = history_newest(history, pid),
+                                .program = id,
+                                .since = time,
+                                .is_kernel = pid == KERNEL_PID};
+    if (!VEC_PUSH(&history->epochs, epoch) || !map_set(&history->newest_by_pid, pid, id))
+        return 0;
+    if (epoch.previous) {
+        history_epoch(history, epoch.previous)->next = id;
+        history->last_change = MAX_OF(history->last_change, time);
     }
-    if (process->epochs.count == MAX_EPOCHS) {
-        address_space_free(&process->epochs.items[0].space);
-        memmove(process->epochs.items, process->epochs.items + 1, --process->epochs.count * sizeof *epoch);
-    }
-    return VEC_PUSH(&process->epochs, *epoch);
+    if (history->is_short)
+        forget_old_epoch(history, history_epoch(history, id));
+    return id;
 }
 
-/* With the mappings of `from`, if there is one. NULL when memory runs out. */
-static struct epoch *start_epoch(struct history *history, uint32_t pid, uint64_t time,
-                                 const struct epoch *from)
+uint32_t history_revise(struct history *history, uint32_t pid, uint64_t time)
 {
-    struct epoch epoch = {.since = time};
-    if ((!from || address_space_copy(&epoch.space, &from->space)) && push_epoch(history, pid, &epoch))
-        return epoch_at(history, pid, 0);
-    address_space_free(&epoch.space);
-    history->catalog->failed = true;
-    return NULL;
+    const uint32_t newest = history_newest(history, pid);
+    if (!newest)
+        return history_start(history, pid, 0, 0);
+    const struct epoch old = *history_epoch(history, newest);
+    if (old.revisions >= MAX_REVISIONS && !history->is_short)
+        return newest;
+    const uint32_t id = history_start(history, pid, time, newest);
+    if (id) {
+        struct epoch *epoch = history_epoch(history, id);
+        epoch->revisions = old.revisions + 1;
+        epoch->program = old.program;
+        epoch->main_thread = old.main_thread;
+    }
+    return id;
 }
 
-static void learn_mapping(struct history *history, const struct event *event)
+static bool learn_mapping(struct history *history, uint32_t pid, const struct event *event)
 {
     const struct mapping mapping = {event->map.start, event->map.end, event->map.offset,
                                     image_set_get(history->catalog->images, event->map.image)};
     if (!mapping.image)
-        return;
-    struct address_space *space = &history->modules;
-    if (event->thread) {
-        const uint32_t pid = history->catalog->threads.items[event->thread].pid;
-        struct epoch *epoch = epoch_at(history, pid, 0);
-        if (!epoch || address_space_would_replace(&epoch->space, &mapping))
-            epoch = start_epoch(history, pid, event->time, epoch);
-        space = epoch ? &epoch->space : NULL;
-    } else if (mapping.image->identity.kind == IMAGE_KERNEL) {
-        history->kernel = mapping;
-        return;
-    }
-    history->catalog->failed |= !space || !address_space_map(space, &mapping);
+        return true;
+    uint32_t id = history_newest(history, pid);
+    if (!id || address_space_would_replace(history_space(history, id), &mapping))
+        id = history_revise(history, pid, event->time);
+    struct epoch *epoch = history_epoch(history, id);
+    if (!epoch || (epoch->owner != id && !address_space_copy(&epoch->mappings, history_space(history, id))))
+        return false;
+    epoch->owner = id;
+    return address_space_map(&epoch->mappings, &mapping);
 }
 
-/* A recorder's catalog restarts, and its threads' ids with it. */
-static void forget_old_threads(struct history *history)
+static bool learn_fork(struct history *history, uint32_t pid, const struct event *event)
 {
-    if (history->segment == history->catalog->segment)
-        return;
-    history->segment = history->catalog->segment;
-    history->earlier_threads.count = 0;
-    map_clear(&history->thread_by_tid);
-    VEC_EACH (cpu, &history->cpus)
-        cpu->turns.count = 0;
-    VEC_EACH (process, &history->processes)
-        VEC_EACH (epoch, &process->epochs)
+    const uint32_t model = history_newest(history, event->fork.parent_pid);
+    if (pid == event->fork.parent_pid || (!model && !history_newest(history, pid)))
+        return true;
+    struct epoch *child = history_epoch(history, history_start(history, pid, event->time, model));
+    if (child && model)
+        child->has_run = history_epoch(history, child->owner)->is_inherited = true;
+    return child;
+}
+
+static bool learn_thread(struct history *history, thread_id id)
+{
+    const struct thread *thread = &history->catalog->threads.items[id];
+    const uint64_t key = (uint64_t)thread->input << 32 | thread->tid;
+    const uint32_t known = map_get(&history->thread_index, key);
+    const size_t number = known ? known : history->threads.count + 1;
+    if (!VEC_EXTEND_TO(&history->threads, number) || !map_set(&history->thread_index, key, number))
+        return false;
+    history->threads.items[number - 1] = (struct known_thread){thread->pid, id};
+    return true;
+}
+
+/* A thread that was running before the recording began may be in the catalog, and yet in no event. */
+static bool learn_threads(struct history *history, thread_id current)
+{
+    const struct catalog *catalog = history->catalog;
+    if (history->segment != catalog->segment) {
+        history->segment = catalog->segment;
+        history->threads_seen = 0;
+        VEC_EACH (thread, &history->threads)
+            thread->latest = 0;
+        VEC_EACH (epoch, &history->epochs)
             epoch->main_thread = 0;
-}
-
-static void learn_threads(struct history *history)
-{
-    struct catalog *catalog = history->catalog;
-    for (thread_id id = history->earlier_threads.count; id < catalog->threads.count && !catalog->failed;
-         id++) {
-        const uint32_t tid = catalog->threads.items[id].tid;
-        catalog->failed |= !VEC_PUSH(&history->earlier_threads, map_get(&history->thread_by_tid, tid)) ||
-                           (id && !map_set(&history->thread_by_tid, tid, id));
     }
+    for (; history->threads_seen < catalog->threads.count; history->threads_seen++)
+        if (history->threads_seen && !learn_thread(history, history->threads_seen))
+            return false;
+    history->input =
+        current ? catalog->threads.items[current].input : MAX_OF(history->input, catalog->first_input);
+    return !current || learn_thread(history, current);
 }
 
-static void learn_exec(struct history *history, const struct event *event, uint32_t pid)
+bool history_learn(struct history *history, const struct event *event)
 {
-    learn_threads(history);
-    struct epoch *ending = epoch_at(history, pid, 0);
-    if (ending && event->thread < history->earlier_threads.count)
-        ending->main_thread = history->earlier_threads.items[event->thread];
-    start_epoch(history, pid, event->time, NULL);
-}
-
-static void learn_turn(struct history *history, const struct event *event)
-{
-    if (event->cpu < MAX_CPUS)
-        history->catalog->failed |=
-            !VEC_EXTEND_TO(&history->cpus, event->cpu + 1) ||
-            !VEC_PUSH(&history->cpus.items[event->cpu].turns, (struct turn){event->time, event->thread});
-}
-
-void history_learn(struct history *history, const struct event *event)
-{
-    const uint32_t pid = history->catalog->threads.items[event->thread].pid;
-    forget_old_threads(history);
+    const struct thread *thread = &history->catalog->threads.items[event->thread];
+    bool is_learnt = learn_threads(history, event->thread);
     if (event->kind == EVENT_MAP)
-        learn_mapping(history, event);
-    else if (event->kind == EVENT_EXEC)
-        learn_exec(history, event, pid);
-    else if (event->kind == EVENT_FORK && event->fork.parent_pid != pid)
-        start_epoch(history, pid, event->time, epoch_at(history, event->fork.parent_pid, 0));
-    else if (event->kind == EVENT_AUX_START ||
-             (event->kind == EVENT_SWITCH && event->context_switch.kind == SWITCH_IN))
-        learn_turn(history, event);
+        is_learnt &= learn_mapping(history, event->thread ? thread->pid : KERNEL_PID, event);
+    else if (event->kind == EVENT_FORK)
+        is_learnt &= learn_fork(history, thread->pid, event);
+    else if (event->kind == EVENT_EXEC && history_newest(history, thread->pid))
+        is_learnt &= history_start(history, thread->pid, event->time, 0) != 0;
+    struct epoch *epoch = history_epoch(history, history_newest(history, thread->pid));
+    if (epoch && event->thread && thread->pid == thread->tid)
+        epoch->main_thread = event->thread;
+    return is_learnt;
+}
+
+bool history_add_switch(struct history *history, const struct event *event)
+{
+    if (event->cpu >= MAX_CPUS)
+        return true;
+    if (!VEC_EXTEND_TO(&history->cpus, event->cpu + 1))
+        return false;
+    struct cpu_switches *cpu = &history->cpus.items[event->cpu];
+    if (history->is_short && cpu->all.count >= SHORT_SWITCHES)
+        history_forget_switches(history, event->cpu, cpu->all.items[SHORT_SWITCHES / 2].time);
+    history->last_switch = event->time;
+    return VEC_PUSH(&cpu->all,
+                    (struct switch_in){event->time, history->catalog->threads.items[event->thread].tid});
+}
+
+const struct switch_in *history_running(const struct history *history, uint32_t cpu, uint64_t time)
+{
+    if (cpu >= history->cpus.count)
+        return NULL;
+    const struct cpu_switches *known = &history->cpus.items[cpu];
+    const size_t past = UPPER_BOUND(i, known->all.count, known->all.items[i].time > time);
+    return past ? &known->all.items[past - 1] : NULL;
+}
+
+void history_forget_switches(struct history *history, uint32_t cpu, uint64_t time)
+{
+    const struct switch_in *first_kept = history_running(history, cpu, time);
+    if (!first_kept)
+        return;
+    struct cpu_switches *known = &history->cpus.items[cpu];
+    known->all.count -= first_kept - known->all.items;
+    memmove(known->all.items, first_kept, known->all.count * sizeof *first_kept);
+}
+
+const struct known_thread *history_thread(const struct history *history, uint32_t tid)
+{
+    const uint32_t number = map_get(&history->thread_index, (uint64_t)history->input << 32 | tid);
+    return number ? &history->threads.items[number - 1] : NULL;
+}
+
+const struct mapping *history_mapping(const struct history *history, uint32_t epoch, uint64_t address)
+{
+    return epoch ? address_space_find(history_space(history, epoch), address) : NULL;
 }
 
 void history_free(struct history *history)
 {
-    VEC_EACH (process, &history->processes) {
-        VEC_EACH (epoch, &process->epochs)
-            address_space_free(&epoch->space);
-        VEC_FREE(&process->epochs);
-    }
+    VEC_EACH (epoch, &history->epochs)
+        address_space_free(&epoch->mappings);
     VEC_EACH (cpu, &history->cpus)
-        VEC_FREE(&cpu->turns);
-    VEC_FREE(&history->processes);
+        VEC_FREE(&cpu->all);
+    VEC_FREE(&history->epochs);
     VEC_FREE(&history->cpus);
-    VEC_FREE(&history->earlier_threads);
-    map_free(&history->process_by_pid);
-    map_free(&history->thread_by_tid);
-    address_space_free(&history->modules);
-}
-
-thread_id history_thread(struct history *history, uint32_t tid, uint64_t time)
-{
-    learn_threads(history);
-    const struct epoch *epoch = epoch_at(history, tid, time);
-    return epoch && epoch->main_thread ? epoch->main_thread : map_get(&history->thread_by_tid, tid);
-}
-
-thread_id history_running(const struct history *history, uint32_t cpu, uint64_t time)
-{
-    if (cpu >= history->cpus.count)
-        return 0;
-    const struct cpu_history *known = &history->cpus.items[cpu];
-    const size_t low = UPPER_BOUND(i, known->turns.count, time && known->turns.items[i].since > time);
-    return low ? known->turns.items[low - 1].thread : 0;
-}
-
-void history_forget_switches(struct history *history, uint32_t cpu)
-{
-    struct cpu_history *known = cpu < history->cpus.count ? &history->cpus.items[cpu] : NULL;
-    if (known && known->turns.count) {
-        known->turns.items[0] = known->turns.items[known->turns.count - 1];
-        known->turns.count = 1;
-    }
-}
-
-const struct mapping *history_user_mapping(const struct history *history, uint32_t pid, uint64_t address,
-                                           uint64_t time)
-{
-    const struct epoch *epoch = epoch_at(history, pid, time);
-    return epoch ? address_space_find(&epoch->space, address) : NULL;
-}
-
-const struct mapping *history_kernel_mapping(const struct history *history, uint64_t address)
-{
-    const struct mapping *module = address_space_find(&history->modules, address);
-    if (module)
-        return module;
-    return history->kernel.image ? &history->kernel : NULL;
+    VEC_FREE(&history->threads);
+    map_free(&history->newest_by_pid);
+    map_free(&history->thread_index);
 }

@@ -24,8 +24,6 @@ static void take_address(struct spe_record *record, unsigned index, uint64_t pay
     record->has_address[index] = true;
     record->addresses[index] = index == SPE_PHYSICAL_ADDRESS ? bit_field(payload, 0, ADDRESS_BITS)
                                                              : (uint64_t)sign_extend(payload, ADDRESS_BITS);
-    if (index == SPE_PC)
-        record->exception_level = bit_field(payload, 61, 2);
 }
 
 /* `index` has the bits that an extended header adds. */

@@ -44,7 +44,6 @@ enum spe_event {
 struct spe_record {
     bool has_address[SPE_ADDRESS_COUNT];
     uint64_t addresses[SPE_ADDRESS_COUNT]; /* whole, without their tag or state bits */
-    uint8_t exception_level;               /* of the PC */
     uint16_t latencies[SPE_LATENCY_COUNT]; /* cycles */
     enum spe_class class;
     uint8_t subclass;

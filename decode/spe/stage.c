@@ -18,6 +18,7 @@ struct spe_stage {
     struct catalog *catalog;
     bool is_active;
     struct history history;
+    struct mapping kernel; /* holds every kernel address that no module does */
     VEC(uint64_t) midr_by_cpu;
     uint64_t default_midr;
     uint64_t skipped_bytes;
@@ -66,30 +67,45 @@ static uint32_t find_event_type(struct catalog *catalog)
     return catalog_event_type(catalog, &(struct event_type){.name = SPE_PMU, .origin = ORIGIN_SPE});
 }
 
+/* A time of 0 is unknown, and stands for the latest. */
+static uint32_t epoch_at(const struct history *history, uint32_t pid, uint64_t time)
+{
+    uint32_t id = history_newest(history, pid);
+    while (id && time && history_epoch(history, id)->since > time && history_epoch(history, id)->previous)
+        id = history_epoch(history, id)->previous;
+    return id;
+}
+
 static thread_id thread_of(struct spe_stage *stage, const struct run *run, const struct spe_record *record,
                            uint64_t time)
 {
+    const struct history *history = &stage->history;
     uint32_t tid = record->context;
     if (!record->has_context) {
-        const thread_id running = history_running(&stage->history, run->event->cpu, time);
-        const thread_id thread = running ? running : run->event->thread;
-        if (!thread)
+        const struct switch_in *running = history_running(history, run->event->cpu, time ? time : UINT64_MAX);
+        if (!running && !run->event->thread)
             return 0;
-        tid = stage->catalog->threads.items[thread].tid;
+        tid = running ? running->tid : stage->catalog->threads.items[run->event->thread].tid;
     }
-    const thread_id known = history_thread(&stage->history, tid, time);
-    if (known)
-        return known;
+    const struct known_thread *known = history_thread(history, tid);
+    const struct epoch *epoch = history_epoch(history, epoch_at(history, tid, time));
+    if (epoch && epoch->next && epoch->main_thread)
+        return epoch->main_thread;
+    if (known && known->latest)
+        return known->latest;
     const string_id name = catalog_string(stage->catalog, bytes_of_string(tid ? "[unknown]" : "swapper"));
-    return catalog_thread(stage->catalog, &(struct thread){tid, tid, name, .process_name = name});
+    return catalog_thread(stage->catalog,
+                          &(struct thread){known ? known->pid : tid, tid, name, .process_name = name});
 }
 
 static frame_id frame_of(struct spe_stage *stage, thread_id thread, uint64_t address, uint64_t time)
 {
     const bool is_kernel = address >> 63;
-    const uint32_t pid = stage->catalog->threads.items[thread].pid;
-    const struct mapping *mapping = is_kernel ? history_kernel_mapping(&stage->history, address)
-                                              : history_user_mapping(&stage->history, pid, address, time);
+    const uint32_t pid = is_kernel ? KERNEL_PID : stage->catalog->threads.items[thread].pid;
+    const struct mapping *mapping =
+        history_mapping(&stage->history, epoch_at(&stage->history, pid, time), address);
+    if (!mapping && is_kernel && stage->kernel.image)
+        mapping = &stage->kernel;
     const struct frame frame = frame_at(stage->catalog, mapping, address, false, is_kernel);
     return catalog_frame(stage->catalog, &frame);
 }
@@ -154,8 +170,22 @@ static enum status decode_run(struct spe_stage *stage, const struct event *event
     struct cursor trace = cursor_over(event->aux.data);
     for (struct spe_record record; spe_next_record(&trace, &record, &stage->skipped_bytes);)
         TRY(emit_sample(stage, &run, &record, error));
-    history_forget_switches(&stage->history, event->cpu);
+    history_forget_switches(&stage->history, event->cpu, UINT64_MAX);
     return STATUS_OK;
+}
+
+static bool learn(struct spe_stage *stage, const struct event *event)
+{
+    struct image *image =
+        event->kind == EVENT_MAP ? image_set_get(stage->catalog->images, event->map.image) : NULL;
+    if (image && image->identity.kind == IMAGE_KERNEL) {
+        stage->kernel = (struct mapping){event->map.start, event->map.end, event->map.offset, image};
+        return true;
+    }
+    const bool starts_running = event->kind == EVENT_AUX_START ||
+                                (event->kind == EVENT_SWITCH && event->context_switch.kind == SWITCH_IN);
+    return history_learn(&stage->history, event) &&
+           (!starts_running || history_add_switch(&stage->history, event));
 }
 
 static enum status accept_event(void *context, const struct event *event, struct error *error)
@@ -167,8 +197,8 @@ static enum status accept_event(void *context, const struct event *event, struct
             read_info(stage, event->aux_info.data);
     }
     /* A recorder may give the mappings that were there before it, and only then the AUX information. */
-    if (stage->is_active || event->kind == EVENT_MAP)
-        history_learn(&stage->history, event);
+    if ((stage->is_active || event->kind == EVENT_MAP) && !learn(stage, event))
+        return FAIL_NO_MEMORY(error);
     if (stage->is_active && event->kind == EVENT_AUX)
         return decode_run(stage, event, error);
     return sink_accept(&stage->link.next, event, error);
@@ -179,6 +209,7 @@ static enum status start(void *state, struct error *error)
     (void)error;
     struct spe_stage *stage = state;
     stage->catalog = stage->history.catalog = stage->link.source->catalog;
+    stage->history.is_short = true;
     return STATUS_OK;
 }
 

@@ -231,7 +231,6 @@ def test_other_protocols_are_named_and_left_alone(eprof, execution, encoder):
 SAVED_AS = {
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),
     "old-mac": lambda text: text.replace("\n", "\r").rstrip().encode(),
-    "utf-16": lambda text: text.encode("utf-16"),
     "capitals": lambda text: text.upper().encode(),
     "spaces": lambda text: re.sub(r"(?m)^(.*)=(.*)$", '  \\1 \t= "\\2" ', text).replace("[", " [ ").encode(),
     "comments": lambda text: ("# made by hand\n" + text.replace("\n", " ; why=not\n;[old]\n")).encode(),
@@ -244,6 +243,13 @@ def test_ini_files_as_people_save_them(sanitized_eprof, execution, encoder, styl
     for file in folder.glob("*.ini"):
         file.write_bytes(SAVED_AS[style](file.read_text()))
     assert sanitized_eprof("etm", "ranges", "s").stdout.splitlines() == encoder.ranges
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_an_ini_file_in_utf_16_is_refused_by_name(sanitized_eprof, execution, encoder, encoding):
+    file = write_snapshot("s", [encoder.unit], execution.segments, frames([(0x10, encoder.data)])) / "cpu0.ini"
+    file.write_bytes(("\ufeff" + file.read_text()).encode(encoding))
+    assert "cpu0.ini is in UTF-16; save it as UTF-8" in sanitized_eprof("etm", "ranges", "s", status=1).stderr
 
 
 @pytest.mark.parametrize("file, old, new, message", [

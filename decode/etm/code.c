@@ -18,8 +18,28 @@ bool etm_code_borrow(struct etm_code *code, struct image *image, uint64_t offset
            VEC_PUSH(&code->pieces, bytes) && address_space_map(&code->stored.items[image->id], &piece);
 }
 
+static struct bytes part_of(struct bytes whole, uint64_t offset, uint64_t max_size)
+{
+    struct cursor cursor = cursor_at(whole, offset);
+    return cursor_bytes(&cursor, MIN_OF(max_size, cursor_left(&cursor)));
+}
+
+static struct bytes stored_code(const struct etm_code *code, const struct image *image, uint64_t offset)
+{
+    const struct mapping *piece =
+        image->id < code->stored.count ? address_space_find(&code->stored.items[image->id], offset) : NULL;
+    if (!piece)
+        return (struct bytes){0};
+    const uint64_t position = mapping_offset_of(piece, offset);
+    return part_of(code->pieces.items[position >> PIECE_SHIFT], bit_field(position, 0, PIECE_SHIFT),
+                   piece->end - offset);
+}
+
 bool etm_code_copy(struct etm_code *code, struct image *image, uint64_t offset, struct bytes bytes)
 {
+    /* Each segment of a trace gives the code again. */
+    if (bytes_equal(part_of(stored_code(code, image, offset), 0, bytes.size), bytes))
+        return true;
     const void *copy = arena_copy(&code->copies, bytes);
     return copy && etm_code_borrow(code, image, offset, (struct bytes){copy, bytes.size});
 }
@@ -93,23 +113,6 @@ void etm_code_free(struct etm_code *code)
     address_space_free(&code->kcore_segments);
 }
 
-static struct bytes part_of(struct bytes whole, uint64_t offset, uint64_t max_size)
-{
-    struct cursor cursor = cursor_at(whole, offset);
-    return cursor_bytes(&cursor, MIN_OF(max_size, cursor_left(&cursor)));
-}
-
-static struct bytes etm_code_stored(const struct etm_code *code, const struct image *image, uint64_t offset)
-{
-    const struct mapping *piece =
-        image->id < code->stored.count ? address_space_find(&code->stored.items[image->id], offset) : NULL;
-    if (!piece)
-        return (struct bytes){0};
-    const uint64_t position = mapping_offset_of(piece, offset);
-    return part_of(code->pieces.items[position >> PIECE_SHIFT], bit_field(position, 0, PIECE_SHIFT),
-                   piece->end - offset);
-}
-
 struct bytes etm_code_in_kcore(const struct etm_code *code, uint64_t address)
 {
     const struct mapping *segment = address_space_find(&code->kcore_segments, address);
@@ -121,7 +124,7 @@ struct bytes etm_code_of(const struct etm_code *code, struct image *image, uint6
                          bool *is_from_file)
 {
     struct bytes bytes = code->source.read ? code->source.read(code->source.context, image, offset)
-                                           : etm_code_stored(code, image, offset);
+                                           : stored_code(code, image, offset);
     if (!bytes.size && (image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE))
         bytes = etm_code_in_kcore(code, offset);
     if (is_from_file)

@@ -14,6 +14,7 @@ struct etm_poke {
 void etm_recording_free(struct etm_recording *recording)
 {
     VEC_FREE(&recording->units.all);
+    buffer_free(&recording->units.info);
     VEC_FREE(&recording->pokes);
     history_free(&recording->history);
     etm_code_free(&recording->code);

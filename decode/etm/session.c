@@ -269,6 +269,9 @@ static enum status take_sample(struct etm_session *session, const struct event *
 static enum status take_info(struct etm_session *session, const struct event *event, struct error *error)
 {
     struct etm_units *units = &session->recording.units;
+    /* Each segment of a trace gives the information again. */
+    if (units->all.count && bytes_equal(buffer_bytes(&units->info), event->aux_info.data))
+        return STATUS_OK;
     TRY(etm_session_drain(session, error));
     const enum status status = etm_units_parse(units, event->aux_info.data, error);
     if (status == STATUS_NO_MEMORY || (status != STATUS_OK && !units->all.count))
@@ -386,7 +389,7 @@ const struct etm_totals *etm_session_totals(const struct etm_session *session)
     return &session->totals;
 }
 
-const struct etm_code *etm_session_code(const struct etm_session *session)
+const struct etm_recording *etm_session_recording(const struct etm_session *session)
 {
-    return &session->recording.code;
+    return &session->recording;
 }

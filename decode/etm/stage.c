@@ -49,7 +49,7 @@ static uint32_t count_thumb(const struct etm_stage *stage, const struct frame *f
 {
     struct image *image = image_set_get(stage->catalog->images, frame->image);
     struct cursor code =
-        cursor_over(etm_code_of(etm_session_code(stage->session), image, frame->offset, NULL));
+        cursor_over(etm_code_of(&etm_session_recording(stage->session)->code, image, frame->offset, NULL));
     uint32_t count = 0;
     for (; code.at < size && !code.failed; count++)
         cursor_skip(&code, t32_is_wide(cursor_u16(&code)) ? 2 : 0);

@@ -1,9 +1,9 @@
 #include "decode/etm/streams.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 
 #include <inttypes.h>
-#include <time.h>
 
 #define PROGRESS_INTERVAL (3 * NS_PER_SECOND)
 #define RELEASE_STEP (2 * MIB) /* a multiple of every page size */
@@ -14,9 +14,7 @@ void etm_progress_add(struct etm_progress *progress, uint64_t bytes)
     if (progress->done < progress->next_check)
         return;
     progress->next_check = progress->done + 256 * KIB;
-    struct timespec clock;
-    clock_gettime(CLOCK_MONOTONIC, &clock);
-    const uint64_t now = clock.tv_sec * NS_PER_SECOND + clock.tv_nsec;
+    const uint64_t now = clock_now();
     if (!progress->last_told)
         progress->last_told = now;
     if (now - progress->last_told < PROGRESS_INTERVAL)

@@ -64,7 +64,10 @@ enum status etm_units_parse(struct etm_units *units, struct bytes info, struct e
     const uint64_t version = cursor_u64(&cursor);
     const uint32_t count = cursor_u32(&cursor);
     cursor_skip(&cursor, sizeof(uint32_t) + sizeof(uint64_t)); /* the PMU's type, and the snapshot flag */
-    units->all.count = 0;
+    units->all.count = units->info.size = 0;
+    buffer_put(&units->info, info.data, info.size);
+    if (units->info.failed)
+        return FAIL_NO_MEMORY(error);
     units->ids_are_dynamic = version >= 2;
     if (version > NEWEST_VERSION)
         return FAIL(error, STATUS_UNSUPPORTED,
@@ -96,6 +99,7 @@ void etm_units_announce(struct etm_units *units, uint32_t cpu, uint64_t word)
     VEC_EACH (unit, &units->all) {
         if (unit->cpu != cpu)
             continue;
+        unit->hardware_id = word;
         unit->trace_id = id;
         unit->sink = minor_version ? bit_field(word, 8, 32) : 0;
         unit->announcement = ++units->announcements;

@@ -5,6 +5,7 @@
 #include "decode/etm/counts.h"
 #include "decode/etm/session.h"
 #include "decode/machine/naming.h"
+#include "record/hardware/preamble.h"
 #include "record/live_system.h"
 
 #include <inttypes.h>
@@ -161,6 +162,17 @@ static enum status accept_event(void *context, const struct event *event, struct
 struct event_sink code_keeper_sink(struct code_keeper *keeper)
 {
     return (struct event_sink){accept_event, keeper};
+}
+
+enum status code_keeper_repeat(struct code_keeper *keeper, const struct task_table *tasks,
+                               struct error *error)
+{
+    keeper->named_counts = keeper->given_pieces = 0;
+    name_new_code(keeper);
+    if (keeper->only_counts)
+        return STATUS_OK;
+    TRY(preamble_repeat(etm_session_recording(keeper->session), tasks, &keeper->next, error));
+    return give_new_code(keeper, 0, error);
 }
 
 enum status code_keeper_tick(struct code_keeper *keeper, uint64_t now, struct error *error)

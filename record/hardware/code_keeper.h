@@ -3,6 +3,7 @@
  * any host can decode and name it. Or it passes on only the counts of ranges and branches. */
 #pragma once
 
+#include "decode/machine/tasks.h"
 #include "decode/model/event.h"
 
 struct code_keeper;
@@ -13,6 +14,9 @@ enum status code_keeper_create(struct code_keeper **made, struct catalog *catalo
 void code_keeper_destroy(struct code_keeper *keeper);
 
 struct event_sink code_keeper_sink(struct code_keeper *keeper);
+/* Gives a new segment all that it needs to be decoded alone: the preamble, the code and the functions. */
+enum status code_keeper_repeat(struct code_keeper *keeper, const struct task_table *tasks,
+                               struct error *error);
 /* Gives the counts so far, if it is time to. Each wait is twice the last, so that a recording that is killed
  * keeps half of them, and yet the trace hardly grows with time. */
 enum status code_keeper_tick(struct code_keeper *keeper, uint64_t now, struct error *error);

@@ -29,6 +29,7 @@ struct hardware_trace {
     struct aux_buffers buffers;
     struct flight_log log;
 
+    uint32_t segment;
     uint64_t flush_interval; /* 0 for never */
     uint64_t last_run_time;
     uint64_t next_check;
@@ -93,10 +94,25 @@ static enum status take_run(struct hardware_trace *trace, const struct event *ev
     return give_run(trace, queue, &run, error);
 }
 
+/* Trace names a thread by its tid alone, so each segment must hold them all. */
+static enum status follow_segment(struct hardware_trace *trace, struct error *error)
+{
+    const struct task_table *tasks = machine_tasks(trace->context.machine);
+    if (trace->segment == catalog_of(trace)->segment)
+        return STATUS_OK;
+    trace->segment = catalog_of(trace)->segment;
+    VEC_EACH (task, &tasks->tasks)
+        task_thread(*task, catalog_of(trace));
+    return trace->keeper ? code_keeper_repeat(trace->keeper, tasks, error) : STATUS_OK;
+}
+
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct hardware_trace *trace = context;
     const struct record_plan *plan = trace->context.plan;
+    /* At an exec the task already has its new name, which the old program's mappings must not get. */
+    if (event->kind != EVENT_EXEC)
+        TRY(follow_segment(trace, error));
     if (event->kind == EVENT_AUX)
         return take_run(trace, event, error);
     if (event->kind == EVENT_SWITCH && plan->etm == ETM_SNAPSHOTS && !record_plan_keeps_switches(plan))
@@ -159,6 +175,7 @@ enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline
 {
     if (!trace)
         return STATUS_OK;
+    TRY(follow_segment(trace, error));
     if (trace->snapshots)
         TRY(snapshots_serve(trace->snapshots, error));
     const uint64_t now = clock_now();
@@ -185,6 +202,7 @@ static enum status catch_up_for_snapshot(void *context, bool stops_tracing, stru
 static enum status save_snapshot(void *context, const char *cause, struct error *error)
 {
     struct hardware_trace *trace = context;
+    TRY(follow_segment(trace, error));
     if (trace->log.runs.count) {
         preamble_store_clock(catalog_of(trace));
         TRY(flight_log_save(&trace->log, &trace->decoder, error));
@@ -208,10 +226,11 @@ enum status hardware_trace_stop(struct hardware_trace *trace, struct error *erro
 
 enum status hardware_trace_finish(struct hardware_trace *trace, struct error *error)
 {
-    if (trace)
-        pipeline_finish(&trace->spe, NULL);
-    return trace && trace->keeper ? code_keeper_finish(trace->keeper, trace->context.notifier, error)
-                                  : STATUS_OK;
+    if (!trace)
+        return STATUS_OK;
+    TRY(follow_segment(trace, error));
+    pipeline_finish(&trace->spe, NULL);
+    return trace->keeper ? code_keeper_finish(trace->keeper, trace->context.notifier, error) : STATUS_OK;
 }
 
 /* The decoded instructions are a report's first event, as the trace is the first that the user asked for. */

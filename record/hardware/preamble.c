@@ -74,3 +74,52 @@ enum status preamble_emit(const struct event_plan *events, bool overwrites, stru
     TRY(status);
     return events->traced->attr.flags & ATTR_EXCLUDE_KERNEL ? STATUS_OK : map_kernel(machine, error);
 }
+
+/* In the order of their records, since the latest claim to a trace ID counts. */
+static enum status repeat_hardware_ids(const struct etm_units *units, const struct event_sink *sink,
+                                       struct error *error)
+{
+    for (uint64_t last = 0;;) {
+        const struct etm_unit *next = NULL;
+        VEC_EACH (unit, &units->all)
+            if (unit->announcement > last && (!next || unit->announcement < next->announcement))
+                next = unit;
+        if (!next)
+            return STATUS_OK;
+        last = next->announcement;
+        TRY(sink_accept(
+            sink, &(struct event){EVENT_AUX_HW_ID, .cpu = next->cpu, .aux_hw_id = next->hardware_id}, error));
+    }
+}
+
+static enum status repeat_mappings(const struct history *history, uint32_t pid, thread_id thread,
+                                   const struct event_sink *sink, struct error *error)
+{
+    const uint32_t epoch = history_newest(history, pid);
+    if (!epoch)
+        return STATUS_OK;
+    VEC_EACH (mapping, &history_space(history, epoch)->mappings) {
+        const struct event event = {
+            EVENT_MAP, thread, NO_CPU,
+            .map = {mapping->start, mapping->end, mapping->offset, mapping->image->id}};
+        TRY(sink_accept(sink, &event, error));
+    }
+    return STATUS_OK;
+}
+
+enum status preamble_repeat(const struct etm_recording *recording, const struct task_table *tasks,
+                            const struct event_sink *sink, struct error *error)
+{
+    const struct history *history = &recording->history;
+    const struct event info = {EVENT_AUX_INFO, .cpu = NO_CPU,
+                               .aux_info = {AUX_CORESIGHT, buffer_bytes(&recording->units.info)}};
+    TRY(sink_accept(sink, &info, error));
+    TRY(repeat_hardware_ids(&recording->units, sink, error));
+    TRY(repeat_mappings(history, KERNEL_PID, 0, sink, error));
+    VEC_EACH (task, &tasks->tasks) {
+        const uint32_t pid = (*task)->process->pid;
+        if ((*task)->tid == pid || !tasks_find(tasks, pid))
+            TRY(repeat_mappings(history, pid, task_thread(*task, history->catalog), sink, error));
+    }
+    return STATUS_OK;
+}

@@ -2,10 +2,11 @@
 import json
 import shutil
 import struct
+import subprocess
 from pathlib import Path
 
 import pytest
-from support.build import compile_program
+from support.build import c_tool, compile_program
 from support.etm import Encoder, Instruction, Segment, Unit, execute, frames, interleave
 from support.etm_recording import KERNEL, RAW, TRUNCATED, Recording
 
@@ -255,3 +256,25 @@ def test_a_modules_code_comes_from_its_file(eprof, execution):
 def test_an_input_without_trace(eprof):
     Recording([]).write()
     assert "holds no instruction trace; record with" in eprof("etm", "count", "perf.data", status=1).stderr
+
+
+def test_each_segment_of_a_recording_decodes_alone(eprof, execution):
+    program = Path(shutil.copy(execution.segments[0].file, "program")).resolve()
+    units = [Unit(0x10, context_ids=True), Unit(0x12, context_ids=True)]
+    recording = Recording(units)
+    recording.start_process(PID, "traced", execution.segments, program)
+    recording.fork(PID, PID, PID + 1)
+    # The header's IDs are only a guess, and the kernel gives the second CPU's to the first.
+    recording.hardware_id(1, 0x20)
+    recording.hardware_id(0, 0x12)
+    encoders = [Encoder(units[1]).run(execution.path, tid) for tid in (PID, PID, PID + 1)]
+    for encoder in encoders:
+        recording.aux(0, PID, frames([(0x12, encoder.data)]))
+    subprocess.run([c_tool("record_in_segments"), recording.write()], check=True)
+    views = [("etm", "ranges", "--symbols"), ("etm", "calls"), ("export", "--format", "folded", "-o", "-")]
+    expected = [eprof(*view, "perf.data").stdout for view in views]
+    program.unlink()
+    assert [eprof(*view, "whole.eprof").stdout for view in views] == expected
+    assert eprof("etm", "ranges", "last.eprof").stdout.splitlines() == encoders[-1].ranges
+    calls = [line.split() for line in eprof("etm", "calls", "--list", "last.eprof").stdout.splitlines()]
+    assert [str(PID + 1), "main", "{"] in [call[1:] for call in calls]

@@ -2,8 +2,7 @@
  * observer. This is the module to use from outside; the other headers here are its layers. */
 #pragma once
 
-#include "decode/etm/code.h"
-#include "decode/etm/observer.h"
+#include "decode/etm/recording.h"
 
 struct etm_options {
     const struct notifier *notifier; /* hears of progress, gaps and what was skipped; may be NULL */
@@ -34,4 +33,4 @@ enum status etm_session_finish(struct etm_session *session, struct error *error)
 /* Whether the recording was one of CoreSight trace, even if it holds none. */
 bool etm_session_has_units(const struct etm_session *session);
 const struct etm_totals *etm_session_totals(const struct etm_session *session);
-const struct etm_code *etm_session_code(const struct etm_session *session);
+const struct etm_recording *etm_session_recording(const struct etm_session *session);

@@ -1,6 +1,7 @@
 /* The trace units of a recording, and which of them each trace ID in a buffer belongs to. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/error.h"
 #include "base/vec.h"
 #include "decode/etm/config.h"
@@ -26,12 +27,14 @@ struct etm_unit {
     bool was_met;            /* in the trace */
     uint32_t sink;
     uint64_t announcement;       /* the order of its latest HW_ID record, from 1; 0 without one */
+    uint64_t hardware_id;        /* that record's word */
     uint32_t spaces[ETM_WORLDS]; /* in a snapshot: its core's memory, by etm_world */
 };
 
 /* A zeroed table is empty. */
 struct etm_units {
     VEC(struct etm_unit) all;
+    struct buffer info;   /* the AUXTRACE_INFO record that they came from */
     bool ids_are_dynamic; /* the kernel chooses trace IDs, and the header's are only a guess */
     uint64_t announcements;
 };

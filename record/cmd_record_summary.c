@@ -76,11 +76,10 @@ static void print_cut_causes(struct session *session)
     totals_sort_cuts(totals);
     for (size_t i = 0; i < totals->cuts.count && i < CAUSES_SHOWN; i++) {
         const struct cut_total *cut = &totals->cuts.items[i];
-        const struct image *image = image_set_get(session->catalog.images, cut->image);
         const struct cut_description *why = cut_describe(cut->reason);
         if (cut->samples * 100 >= totals->samples && cut->samples > 1)
-            say("%.1f%% are cut%s%s: %s; %s", percent(cut->samples, totals->samples), image ? " in " : "",
-                image ? file_base_name(image->identity.path) : "", why->cause, why->fix);
+            say("%.1f%% are cut%s%s: %s; %s", percent(cut->samples, totals->samples),
+                *cut->file ? " in " : "", cut->file, why->cause, why->fix);
     }
 }
 

@@ -2,8 +2,8 @@
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "base/parse.h"
 #include "decode/kernel/symbol_lookup.h"
+#include "record/proc.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -127,20 +127,8 @@ static size_t read_memory(void *context, uint32_t pid, uint64_t address, void *o
 static uint32_t own_pid(void *context, uint32_t pid)
 {
     (void)context;
-    char path[PROC_PATH_SIZE];
-    struct buffer status = {0};
-    uint64_t innermost = pid;
-    snprintf(path, sizeof path, "/proc/%" PRIu32 "/status", pid);
-    file_read(path, MIB, &status, NULL);
-    for (struct cursor lines = cursor_over(buffer_bytes(&status)); cursor_left(&lines);) {
-        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
-        if (!text_is(text_word(&line), "NStgid:"))
-            continue;
-        for (uint64_t number; parse_number(text_word(&line), &number);)
-            innermost = number;
-    }
-    buffer_free(&status);
-    return innermost;
+    const uint32_t innermost = proc_status_number(pid, "NStgid:");
+    return innermost ? innermost : pid;
 }
 
 const struct live_system live_system_proc = {

@@ -75,7 +75,8 @@ uint64_t proc_status_number(uint32_t tid, const char *key)
     for (struct cursor lines = cursor_over(buffer_bytes(&status)); cursor_left(&lines) && !value;) {
         struct cursor line = cursor_over(cursor_until(&lines, '\n'));
         if (text_is(text_word(&line), key))
-            value = number_of(text_word(&line));
+            for (uint64_t number; parse_number(text_word(&line), &number);)
+                value = number;
     }
     buffer_free(&status);
     return value;

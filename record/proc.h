@@ -12,12 +12,12 @@ struct proc_stat {
 };
 
 bool proc_read_stat(uint32_t pid, uint32_t tid, struct proc_stat *stat);
-/* The number after `key`, such as "Tgid:", in a task's status file; 0 when it is gone. */
+/* The last number after `key`, such as "Tgid:", in a task's status file; 0 when it is gone. */
 uint64_t proc_status_number(uint32_t tid, const char *key);
 /* The time that all CPUs have been busy since boot. */
 uint64_t proc_busy_time(void);
 
 /* Gives the machine the process's executable mappings. */
 enum status proc_load_mappings(struct machine *machine, uint32_t pid, uint64_t time, struct error *error);
-/* Gives it those, and the process's threads with their names. */
+/* Gives the machine the mappings, and the process's threads with their names. */
 enum status proc_load_process(struct machine *machine, uint32_t pid, uint64_t time, struct error *error);

@@ -2,7 +2,6 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "decode/elf/image_state.h"
-#include "decode/elf/jit.h"
 #include "decode/elf/symbol_table.h"
 
 static void free_mini_debug_info(struct mini_debug_info *mini)
@@ -17,11 +16,12 @@ static void free_mini_debug_info(struct mini_debug_info *mini)
 void image_release(struct image *image)
 {
     struct image_state *state = image->state;
-    if (state->unwind_data.release)
-        state->unwind_data.release(state->unwind_data.data);
+    if (image->unwind_data.release)
+        image->unwind_data.release(image->unwind_data.data);
+    if (image->runtime_data.release)
+        image->runtime_data.release(image->runtime_data.data);
     line_index_free(state->lines);
-    jit_release(image);
-    free(state->jit);
+    added_names_free(&state->added);
     symbol_table_free(state->symbols);
     buffer_free(&state->debug_frame);
     buffer_free(&state->mini_debug_frame);
@@ -135,7 +135,7 @@ const struct elf_file *image_mini_debug_info(struct image *image)
 {
     struct image_state *state = image->state;
     const struct elf_file *file = search_file(image);
-    if (!state->mini_loaded && file && file->sections[SECTION_DEBUGDATA].bytes.size) {
+    if (!state->mini_loaded && has_section(file, SECTION_DEBUGDATA)) {
         state->mini_loaded = true;
         struct mini_debug_info *mini = calloc(1, sizeof *mini);
         if (mini && xz_expand(file->sections[SECTION_DEBUGDATA].bytes, &mini->content) &&
@@ -177,7 +177,7 @@ struct image_section image_table(struct image *image, enum image_table table)
     case TABLE_PLT:
         return plain_section(file, SECTION_PLT);
     case TABLE_DEBUG_FRAME:
-        if (!file || !file->sections[SECTION_DEBUG_FRAME].bytes.size)
+        if (!has_section(file, SECTION_DEBUG_FRAME))
             file = search_debug_file(image);
         return debug_frame_of(file, &image->state->debug_frame);
     case TABLE_MINI_EH_FRAME:
@@ -187,16 +187,6 @@ struct image_section image_table(struct image *image, enum image_table table)
     default:
         return (struct image_section){0};
     }
-}
-
-struct image_attachment *image_unwind_data(struct image *image)
-{
-    return &image->state->unwind_data;
-}
-
-static bool has_section(const struct elf_file *file, enum section_name name)
-{
-    return file && file->sections[name].bytes.size;
 }
 
 struct image_files image_files(struct image *image)

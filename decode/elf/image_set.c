@@ -4,12 +4,12 @@
 #include "base/parse.h"
 #include "decode/elf/folder_index.h"
 #include "decode/elf/image_state.h"
-#include "decode/elf/jit.h"
 #include "decode/elf/kernel_names.h"
 #include "decode/elf/zip.h"
 
 #include <limits.h>
 #include <stdio.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #define JIT_PATH "[jit]"
@@ -22,10 +22,20 @@ enum {
 
 struct image_set *image_set_create(const struct image_search *search)
 {
+    static const struct runtime *const no_runtimes[] = {NULL};
     struct image_set *set = calloc(1, sizeof *set);
     if (set && search)
         set->search = *search;
+    if (set && !set->search.runtimes)
+        set->search.runtimes = no_runtimes;
     return set;
+}
+
+void image_free(struct image *image)
+{
+    if (image)
+        image_release(image);
+    free(image);
 }
 
 void image_set_destroy(struct image_set *set)
@@ -33,11 +43,10 @@ void image_set_destroy(struct image_set *set)
     if (!set)
         return;
     VEC_EACH (image, &set->images)
-        image_release(*image);
+        image_free(*image);
     kernel_names_free(set->kernel);
     folder_index_free(set->folders);
     VEC_FREE(&set->modules);
-    VEC_FREE(&set->running_jit);
     VEC_FREE(&set->images);
     map_free(&set->index);
     arena_free(&set->memory);
@@ -52,6 +61,11 @@ uint32_t image_set_count(const struct image_set *set)
 struct image *image_set_get(const struct image_set *set, uint32_t id)
 {
     return id && id <= set->images.count ? set->images.items[id - 1] : NULL;
+}
+
+const struct image_search *image_set_search(const struct image_set *set)
+{
+    return &set->search;
 }
 
 int image_set_open(const struct image_set *set, uint32_t pid, const char *path)
@@ -72,7 +86,7 @@ void image_set_read_live(const struct image_set *set, const char *path, struct b
     close(fd);
 }
 
-static uint64_t key_of(const struct image_identity *identity)
+uint64_t image_key(const struct image_identity *identity)
 {
     return hash_pair(hash_bytes(bytes_of_string(identity->path)),
                      (uint64_t)identity->pid << 8 | identity->kind);
@@ -92,26 +106,34 @@ static bool is_same_image(const struct image_identity *a, const struct image_ide
 
 static struct image *add_image(struct image_set *set, const struct image_identity *identity)
 {
-    struct image *image = arena_alloc(&set->memory, sizeof *image);
-    struct image_state *state = arena_alloc(&set->memory, sizeof *state);
-    const char *path = arena_copy(&set->memory, bytes_of_string(identity->path));
-    if (!image || !state || !path || !VEC_RESERVE(&set->images, 1) ||
-        !map_add(&set->index, key_of(identity), set->images.count + 1))
+    const size_t path_size = strlen(identity->path) + 1;
+    struct {
+        struct image image;
+        struct image_state state;
+        char path[];
+    } *made = calloc(1, sizeof *made + path_size);
+    if (!made || !VEC_RESERVE(&set->images, 1) ||
+        !map_add(&set->index, image_key(identity), set->images.count + 1)) {
+        free(made);
         return NULL;
-    *image = (struct image){.id = set->images.count + 1, .identity = *identity, .state = state};
-    image->identity.path = path;
+    }
+    struct image *image = &made->image;
+    *image =
+        (struct image){.id = set->images.count + 1, .identity = *identity, .set = set, .state = &made->state};
+    image->identity.path = memcpy(made->path, identity->path, path_size);
     image->identity.build_id.size = MIN_OF(identity->build_id.size, sizeof identity->build_id.bytes);
     if (identity->kind == IMAGE_KERNEL)
         set->latest_kernel = image;
-    state->set = set;
-    state->given = image->identity;
+    EACH_RUNTIME (runtime, set)
+        image->is_bytecode |= (*runtime)->is_bytecode && (*runtime)->is_bytecode(identity->path);
+    made->state.given = image->identity;
     set->images.items[set->images.count++] = image;
     return image;
 }
 
 struct image *image_set_intern(struct image_set *set, const struct image_identity *identity)
 {
-    struct map_probe probe = map_probe(&set->index, key_of(identity));
+    struct map_probe probe = map_probe(&set->index, image_key(identity));
     for (struct image *image; (image = image_set_get(set, map_next(&set->index, &probe)));)
         if (is_same_image(&image->state->given, identity) || is_same_image(&image->identity, identity))
             return image;
@@ -122,38 +144,42 @@ struct image *image_set_intern(struct image_set *set, const struct image_identit
 static bool deserves_fresh_start(const struct image *image, const struct mapped_file *mapped)
 {
     const struct image_state *state = image->state;
-    return state->set->search.live && state->file_searched && !state->file &&
-           mapped->pid != state->witnesses[1].pid && image->identity.variant < MAX_FRESH_STARTS;
+    return image->set->search.live && state->file_searched && !state->file &&
+           mapped->pid != state->last_mapping.pid && state->predecessors < MAX_FRESH_STARTS;
 }
 
 static bool is_image_of(const struct image *image, const struct image_identity *identity,
                         const struct mapped_file *mapped)
 {
     const struct image_state *state = image->state;
-    if (state->is_retired || (identity->kind == IMAGE_VDSO && state->given.arch != identity->arch))
-        return false;
     if (identity->kind != IMAGE_FILE)
-        return true;
+        return identity->kind != IMAGE_VDSO || state->given.arch == identity->arch;
     if (image_has_changed(image) || deserves_fresh_start(image, mapped))
         return false;
     if (identity->build_id.size || (!mapped->inode && state->given.build_id.size))
         return !identity->build_id.size || build_id_equal(&identity->build_id, &image->identity.build_id);
-    return state->witnesses[0].inode == mapped->inode && state->witnesses[0].device == mapped->device;
+    return state->first_mapping.inode == mapped->inode && state->first_mapping.device == mapped->device;
 }
 
-/* Finds the image that a mapping shows, or else sets the variant that a new one gets. */
-static struct image *find_mapped(struct image_set *set, struct image_identity *identity,
+/* Finds the image that a mapping shows, or else adds one with a new variant. */
+static struct image *find_or_add(struct image_set *set, struct image_identity identity,
                                  const struct mapped_file *mapped)
 {
-    struct map_probe probe = map_probe(&set->index, key_of(identity));
+    uint32_t predecessors = 0;
+    identity.variant = set->first_variant;
+    struct map_probe probe = map_probe(&set->index, image_key(&identity));
     for (struct image *image; (image = image_set_get(set, map_next(&set->index, &probe)));) {
-        if (!has_same_name(&image->identity, identity))
+        if (!has_same_name(&image->identity, &identity))
             continue;
-        if (is_image_of(image, identity, mapped))
+        if (!image->state->is_retired && is_image_of(image, &identity, mapped))
             return image;
-        identity->variant = MAX_OF(identity->variant, image->identity.variant + 1);
+        predecessors += !image->state->is_retired;
+        identity.variant = MAX_OF(identity.variant, image->identity.variant + 1);
     }
-    return NULL;
+    struct image *added = add_image(set, &identity);
+    if (added)
+        added->state->predecessors = predecessors;
+    return added;
 }
 
 void image_set_remember_pid(struct image_set *set, uint32_t pid)
@@ -168,14 +194,15 @@ void image_set_remember_pid(struct image_set *set, uint32_t pid)
 static struct image *intern_mapped(struct image_set *set, struct image_identity identity,
                                    const struct mapped_file *mapped)
 {
-    struct image *image = find_mapped(set, &identity, mapped);
-    if (!image && !(image = add_image(set, &identity)))
+    struct image *image = find_or_add(set, identity, mapped);
+    if (!image)
         return NULL;
-    struct mapped_file *witnesses = image->state->witnesses;
-    witnesses[1] = *mapped;
-    witnesses[1].path = image->identity.path;
-    if (!witnesses[0].path)
-        witnesses[0] = witnesses[1];
+    struct image_state *state = image->state;
+    state->last_mapping = *mapped;
+    state->last_mapping.path = image->identity.path;
+    if (!state->first_mapping.path)
+        state->first_mapping = state->last_mapping;
+    image_mark_used(image);
     return image;
 }
 
@@ -185,10 +212,24 @@ struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch
     return intern_mapped(set, identity, &(struct mapped_file){.pid = pid});
 }
 
+static struct image *find_jit_image(const struct image_set *set, uint32_t pid)
+{
+    const struct image_identity identity = {.kind = IMAGE_JIT, .path = JIT_PATH, .pid = pid};
+    struct map_probe probe = map_probe(&set->index, image_key(&identity));
+    for (struct image *image; (image = image_set_get(set, map_next(&set->index, &probe)));)
+        if (has_same_name(&image->identity, &identity) && !image->state->is_retired)
+            return image;
+    return NULL;
+}
+
+void image_set_mark_process(struct image_set *set, uint32_t pid)
+{
+    image_mark_used(find_jit_image(set, pid));
+}
+
 void image_set_forget_process(struct image_set *set, uint32_t pid)
 {
-    struct image_identity identity = {.kind = IMAGE_JIT, .path = JIT_PATH, .pid = pid};
-    struct image *image = find_mapped(set, &identity, &(struct mapped_file){0});
+    struct image *image = find_jit_image(set, pid);
     if (image)
         image->state->is_retired = true;
 }
@@ -198,7 +239,14 @@ struct image *image_set_inherit(struct image_set *set, struct image *image, uint
     if (image->identity.kind != IMAGE_JIT || image->identity.pid == child_pid)
         return image;
     struct image *child = image_set_jit_image(set, child_pid, image->identity.arch);
-    return child && jit_inherit(child, image) ? child : NULL;
+    if (!child || child->parent)
+        return child;
+    child->parent = image;
+    image_mark_used(image);
+    EACH_RUNTIME (runtime, set)
+        if ((*runtime)->notice_fork && !(*runtime)->notice_fork(child))
+            return NULL;
+    return child;
 }
 
 static bool starts_with_any(const char *path, const char *const *prefixes)
@@ -239,12 +287,11 @@ static bool is_archive(const char *path)
     return text_ends_with(path, ".apk") || text_ends_with(path, ".zip") || text_ends_with(path, ".jar");
 }
 
-static void copy_from_process(struct image *image, const struct mapped_file *mapped)
+static void copy_from_process(struct image *image, uint32_t pid, uint64_t start, uint64_t size)
 {
-    const struct live_system *live = image->state->set->search.live;
-    const uint64_t size = mapped->end - mapped->start;
+    const struct live_system *live = image->set->search.live;
     uint8_t *copy = live && !image->content.size && size <= MAX_SPECIAL_MAPPING ? malloc(size) : NULL;
-    if (copy && live->read_memory(live->context, mapped->pid, mapped->start, copy, size) == size)
+    if (copy && live->read_memory(live->context, pid, start, copy, size) == size)
         image_supply_content(image, (struct bytes){copy, size});
     free(copy);
 }
@@ -258,8 +305,12 @@ static struct image *map_kernel_supplied(struct image_set *set, const struct map
     if (is_compat)
         identity.arch = arch->compat;
     struct image *image = intern_mapped(set, identity, mapped);
-    if (image)
-        copy_from_process(image, mapped);
+    if (!image)
+        return NULL;
+    copy_from_process(image, mapped->pid, mapped->start, mapped->end - mapped->start);
+    /* A process may be gone before its vDSO can be read, but it is the same as ours. */
+    if (image->identity.arch == arch_host()->id && strcmp(mapped->path, "[vdso]") == 0)
+        copy_from_process(image, getpid(), getauxval(AT_SYSINFO_EHDR), mapped->end - mapped->start);
     return image;
 }
 
@@ -272,8 +323,7 @@ static struct image *map_archive_member(struct image *archive, const struct mapp
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s!/%.*s", archive->identity.path, (int)member.name.size, member.name.data);
     *offset = mapped->offset - member.offset;
-    return intern_mapped(archive->state->set, (struct image_identity){.path = path, .arch = mapped->arch},
-                         mapped);
+    return intern_mapped(archive->set, (struct image_identity){.path = path, .arch = mapped->arch}, mapped);
 }
 
 static struct image *map_file(struct image_set *set, const struct mapped_file *mapped, uint64_t *offset)
@@ -284,14 +334,19 @@ static struct image *map_file(struct image_set *set, const struct mapped_file *m
     snprintf(path, sizeof path, "%.*s", length, mapped->path);
     const struct image_identity identity = {.path = path, .build_id = mapped->build_id, .arch = mapped->arch};
     struct image *image = intern_mapped(set, identity, mapped);
-    if (image && is_archive(path))
+    if (!image)
+        return NULL;
+    if (is_archive(path))
         return map_archive_member(image, mapped, offset);
     /* A file without a name can be reached only while its process lives. */
-    if (image && is_deleted && set->search.live) {
+    if (is_deleted && set->search.live) {
         image->state->is_deleted = true;
         image_find_file(image);
     }
-    return image && jit_notice_mapping(image, mapped) ? image : NULL;
+    EACH_RUNTIME (runtime, set)
+        if ((*runtime)->notice_mapping && !(*runtime)->notice_mapping(image, mapped))
+            return NULL;
+    return image;
 }
 
 struct image *image_set_map(struct image_set *set, const struct mapped_file *mapped, uint64_t *offset)

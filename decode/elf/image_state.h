@@ -3,13 +3,13 @@
 
 #include "base/arena.h"
 #include "base/map.h"
-#include "decode/elf/added_names.h"
 #include "decode/elf/elf_file.h"
+#include "decode/elf/runtime.h"
 
 struct found_file {
     struct elf_file elf;
     struct bytes mapping; /* of the whole file or archive; none for supplied content */
-    const char *path;
+    char path[];
 };
 
 struct mini_debug_info {
@@ -18,10 +18,11 @@ struct mini_debug_info {
 };
 
 struct image_state {
-    struct image_set *set;
-    struct image_identity given; /* before the search completed it */
-    /* The first and the latest mapping, either of whose processes may lead to the file. */
-    struct mapped_file witnesses[2];
+    struct image_identity given;                    /* before the search completed it */
+    struct mapped_file first_mapping, last_mapping; /* either's process may lead to the file */
+    uint32_t predecessors; /* images of the same name that were in use when this one was made */
+    uint64_t used_at;
+    bool is_used;
     bool is_deleted;
     bool is_retired; /* later mappings of the same name are another image */
     bool file_searched, debug_file_searched, mini_loaded, symbols_loaded;
@@ -34,9 +35,7 @@ struct image_state {
     struct buffer debug_frame, mini_debug_frame; /* when they had to be expanded */
     struct symbol_table *symbols;
     struct added_names added;
-    struct jit_names *jit;
     struct line_index *lines;
-    struct image_attachment unwind_data;
 };
 
 struct loaded_module {
@@ -59,19 +58,15 @@ struct image_set {
     /* The processes that last mapped a file or led to one, the latest first. When one in a container is gone,
      * its parent is usually among them. */
     uint32_t recent_pids[16];
-    VEC(struct image *) running_jit; /* on a device: the JIT images whose names are still held */
-    uint32_t jit_epoch;
-    uint32_t held_jit_files;
+    size_t unloaded_count;
+    uint32_t
+        first_variant; /* above those of freed images, which a trace's reader must not take for new ones */
 };
 
-/* Opens a path as `pid` sees it, or, for pid 0, as we do. Gives a descriptor or -1. */
-int image_set_open(const struct image_set *set, uint32_t pid, const char *path);
-/* Appends a small file of /proc or /sys; nothing on a host. */
-void image_set_read_live(const struct image_set *set, const char *path, struct buffer *content);
+#define EACH_RUNTIME(runtime, set) \
+    for (const struct runtime *const *runtime = (set)->search.runtimes; *runtime; runtime++)
 
-/* The two halves of the search. Each runs at most once, and gives NULL when it finds nothing. The second
- * gives the file itself when that has its own debug information. */
-const struct elf_file *search_file(struct image *image);
+/* Runs at most once. Gives the image's own file when there is no better one, or NULL. */
 const struct elf_file *search_debug_file(struct image *image);
 /* Maps the archive that `image` names; none when it is not found. */
 struct bytes search_archive(struct image *image);
@@ -81,11 +76,16 @@ void found_file_free(struct found_file *found);
 
 /* The ELF file inside .gnu_debugdata, or NULL. */
 const struct elf_file *image_mini_debug_info(struct image *image);
-/* The JIT image of a process, made if need be; NULL when memory runs out. */
-struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch_id arch);
 void image_set_remember_pid(struct image_set *set, uint32_t pid);
 void line_index_free(struct line_index *index);
 void image_release(struct image *image);
+void image_free(struct image *image);
+uint64_t image_key(const struct image_identity *identity);
+
+static inline bool has_section(const struct elf_file *file, enum section_name name)
+{
+    return file && file->sections[name].bytes.size;
+}
 
 static inline bool image_has_changed(const struct image *image)
 {

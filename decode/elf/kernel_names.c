@@ -259,7 +259,7 @@ static void open_host_file(struct image_set *set, const struct image *kernel)
 /* Whether the names are those of the boot that `image` is from: KASLR moves the kernel at each. */
 static bool fits(struct image *image)
 {
-    struct image_set *set = image->state->set;
+    struct image_set *set = image->set;
     const struct kernel_names *names = names_of(set);
     const struct image *kernel = image->identity.kind == IMAGE_KERNEL ? image : set->latest_kernel;
     const uint64_t loaded = kernel ? kernel->identity.load_address : 0;
@@ -300,13 +300,13 @@ bool kernel_names_find(struct image *image, uint64_t address, struct symbol *sym
 {
     if (!fits(image))
         return false;
-    const struct kernel_names *names = image->state->set->kernel;
+    const struct kernel_names *names = image->set->kernel;
     if (added_names_find(&names->described, SIZE_MAX, address, symbol))
         return true;
-    if (ask_the_kernel(image->state->set, address))
+    if (ask_the_kernel(image->set, address))
         return added_names_find(&names->described, SIZE_MAX, address, symbol);
     while (!(has_read_around(names, address) && find_in_sorted(names, address, symbol)) &&
-           read_more(image->state->set))
+           read_more(image->set))
         continue;
     return !names->failed && find_in_sorted(names, address, symbol);
 }
@@ -315,8 +315,8 @@ bool kernel_names_find_named(struct image *image, const char *name, struct symbo
 {
     if (!fits(image))
         return false;
-    const struct kernel_names *names = image->state->set->kernel;
-    while (read_more(image->state->set))
+    const struct kernel_names *names = image->set->kernel;
+    while (read_more(image->set))
         continue;
     VEC_EACH (entry, &names->symbols)
         if (!names->failed && entry->name != NO_NAME && strcmp(name_of(names, entry), name) == 0)

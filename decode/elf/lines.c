@@ -289,7 +289,7 @@ static void tell_of_failure(const struct image *image)
     if (!index || !index->failed || index->failure_is_told)
         return;
     index->failure_is_told = true;
-    notify(image->state->set->search.notifier,
+    notify(image->set->search.notifier,
            "%s has no source lines: its debug information is damaged, or memory ran out; check it with "
            "`readelf -wi`",
            image->identity.path);

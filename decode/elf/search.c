@@ -49,11 +49,6 @@ void found_file_free(struct found_file *found)
     free(found);
 }
 
-static bool has_own(const struct elf_file *file, enum section_name section)
-{
-    return file->sections[section].bytes.size != 0;
-}
-
 /* How much a debug file tells. */
 enum richness {
     RICHNESS_NONE,
@@ -63,9 +58,9 @@ enum richness {
 
 static enum richness richness_of(const struct found_file *found)
 {
-    if (found && has_own(&found->elf, SECTION_DEBUG_LINE))
+    if (found && has_section(&found->elf, SECTION_DEBUG_LINE))
         return RICHNESS_LINES;
-    return found && has_own(&found->elf, SECTION_SYMTAB) ? RICHNESS_SYMBOLS : RICHNESS_NONE;
+    return found && has_section(&found->elf, SECTION_SYMTAB) ? RICHNESS_SYMBOLS : RICHNESS_NONE;
 }
 
 static bool fits_the_cpu(const struct search *search, const struct elf_file *file)
@@ -87,9 +82,12 @@ static bool has_same_layout(const struct elf_file *a, const struct elf_file *b)
     return true;
 }
 
-static const char *keep_path(const struct search *search, const char *path)
+static struct found_file *found_file_create(const char *path)
 {
-    return arena_copy(&search->image->state->set->memory, bytes_of_string(path));
+    struct found_file *found = calloc(1, sizeof *found + strlen(path) + 1);
+    if (found)
+        memcpy(found->path, path, strlen(path) + 1);
+    return found;
 }
 
 static bool is_right_file(struct search *search, const struct elf_file *file, const char *path,
@@ -98,7 +96,7 @@ static bool is_right_file(struct search *search, const struct elf_file *file, co
     if (search->build_id.size) {
         const bool agrees = build_id_equal(&search->build_id, &file->build_id);
         if (!agrees && !search->refused && fits_the_cpu(search, file)) {
-            search->refused = keep_path(search, path);
+            search->refused = arena_copy(&search->image->set->memory, bytes_of_string(path));
             search->refused_id = file->build_id;
         }
         return agrees;
@@ -123,7 +121,7 @@ static bool is_wanted(struct search *search, struct found_file *candidate, const
     struct zip_member member = {.content = candidate->mapping};
     if (search->goal == GOAL_ARCHIVE)
         return evidence != EVIDENCE_NONE &&
-               zip_find_at(candidate->mapping, search->image->state->witnesses[1].offset, &member);
+               zip_find_at(candidate->mapping, search->image->state->last_mapping.offset, &member);
     if (search->member && !zip_find_named(candidate->mapping, search->member, &member))
         member.content = candidate->mapping;
     if (!elf_file_parse(&candidate->elf, member.content) ||
@@ -139,13 +137,13 @@ static bool is_wanted(struct search *search, struct found_file *candidate, const
 static bool offer_mapping(struct search *search, struct bytes mapping, const char *path,
                           enum evidence evidence)
 {
-    struct found_file *candidate = calloc(1, sizeof *candidate);
+    struct found_file *candidate = found_file_create(path);
     if (!candidate) {
         file_unmap(mapping);
         return false;
     }
     candidate->mapping = mapping;
-    if (!is_wanted(search, candidate, path, evidence) || !(candidate->path = keep_path(search, path))) {
+    if (!is_wanted(search, candidate, path, evidence)) {
         found_file_free(candidate);
         return false;
     }
@@ -159,7 +157,7 @@ bool search_offer(struct search *search, int fd, const char *path, enum evidence
     if (fd < 0)
         return false;
     if (evidence == EVIDENCE_INODE)
-        evidence = mapped_file_is(&search->image->state->witnesses[0], fd) ? EVIDENCE_PROVEN : EVIDENCE_NONE;
+        evidence = mapped_file_is(&search->image->state->first_mapping, fd) ? EVIDENCE_PROVEN : EVIDENCE_NONE;
     struct bytes mapping;
     const enum status status = file_map_fd(fd, path, &mapping, NULL);
     close(fd);
@@ -173,7 +171,7 @@ bool search_offer_memory(struct search *search)
     if (search->goal != GOAL_FILE || search->member || (!search->build_id.size && !state->is_deleted))
         return false;
     uint64_t bias = 0;
-    const struct bytes copy = loaded_copy_make(state->set->search.live, &state->witnesses[1], &bias);
+    const struct bytes copy = loaded_copy_make(search->image->set->search.live, &state->last_mapping, &bias);
     if (!offer_mapping(search, copy, "[memory]", EVIDENCE_PROVEN))
         return false;
     /* glibc's loader rewrites the dynamic segment with run-time addresses. */
@@ -190,7 +188,7 @@ static void report_refusal(const struct search *search)
     if (search->found || !search->refused || state->refused)
         return;
     state->refused = search->refused;
-    notify(state->set->search.notifier,
+    notify(search->image->set->search.notifier,
            "not using %s: its build ID is %s, but %s had %s; give the matching build with --debug-dir",
            search->refused,
            search->refused_id.size ? build_id_format(&search->refused_id, actual) : "missing",
@@ -213,7 +211,7 @@ static struct found_file *run_search(struct image *image, enum search_goal goal)
         .image = image, .goal = goal, .path = image->identity.path, .build_id = image->identity.build_id};
     char archive[PATH_MAX];
     const char *separator = strstr(search.path, "!/");
-    if (image->identity.kind == IMAGE_JIT)
+    if (image->identity.kind == IMAGE_JIT || image->is_unloaded)
         return NULL;
     if (separator) {
         snprintf(archive, sizeof archive, "%.*s", (int)(separator - search.path), search.path);
@@ -229,11 +227,9 @@ static struct found_file *run_search(struct image *image, enum search_goal goal)
 
 static struct found_file *parse_in_memory(const struct image *image, struct bytes content)
 {
-    struct found_file *found = calloc(1, sizeof *found);
-    if (found && elf_file_parse(&found->elf, content)) {
-        found->path = image->identity.path;
+    struct found_file *found = found_file_create(image->identity.path);
+    if (found && elf_file_parse(&found->elf, content))
         return found;
-    }
     free(found);
     return NULL;
 }

@@ -20,30 +20,23 @@ enum {
 __attribute__((format(printf, 4, 5))) static bool try_path(struct search *search, uint32_t pid,
                                                            enum evidence evidence, const char *format, ...)
 {
-    const struct live_system *live = search->image->state->set->search.live;
     char path[PATH_MAX];
     va_list arguments;
     va_start(arguments, format);
     const int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    int fd = -1;
-    if (length < 0 || length >= PATH_MAX)
-        return false;
-    if (pid != OWN_ROOT)
-        fd = live->open_path(live->context, pid, path);
-    else if (file_open(path, &fd, NULL) != STATUS_OK)
-        return false;
-    return search_offer(search, fd, path, evidence);
+    return length >= 0 && length < PATH_MAX &&
+           search_offer(search, image_set_open(search->image->set, pid, path), path, evidence);
 }
 
 static bool try_other_processes(struct search *search)
 {
-    struct image_set *set = search->image->state->set;
+    struct image_set *set = search->image->set;
     for (size_t i = 0; i < COUNT_OF(set->recent_pids); i++) {
         const uint32_t pid = set->recent_pids[i];
         if (pid && try_path(search, pid, EVIDENCE_INODE, "%s", search->path)) {
             image_set_remember_pid(set, pid);
-            search->image->state->witnesses[1].pid = pid;
+            search->image->state->last_mapping.pid = pid;
             return true;
         }
     }
@@ -52,22 +45,23 @@ static bool try_other_processes(struct search *search)
 
 static bool try_the_mapped_file(struct search *search, const struct live_system *live)
 {
-    const struct mapped_file *witnesses = search->image->state->witnesses;
-    const size_t first = witnesses[0].pid == witnesses[1].pid;
+    const struct image_state *state = search->image->state;
+    const struct mapped_file *const mappings[] = {&state->last_mapping, &state->first_mapping};
+    const size_t count = mappings[0]->pid == mappings[1]->pid ? 1 : 2;
     /* With nothing to check a path against, only the kernel's own link is sure. */
-    const bool can_check = witnesses[0].inode || search->build_id.size;
-    for (size_t i = 2; can_check && i-- > first;)
-        if (try_path(search, witnesses[i].pid, EVIDENCE_INODE, "%s", search->path))
+    const bool can_check = state->first_mapping.inode || search->build_id.size;
+    for (size_t i = 0; can_check && i < count; i++)
+        if (try_path(search, mappings[i]->pid, EVIDENCE_INODE, "%s", search->path))
             return true;
     if (can_check && try_path(search, OWN_ROOT, EVIDENCE_INODE, "%s", search->path))
         return true;
-    for (size_t i = 2; i-- > first;)
-        if (search_offer(search, live->open_mapped(live->context, &witnesses[i]), search->path,
+    for (size_t i = 0; i < count; i++)
+        if (search_offer(search, live->open_mapped(live->context, mappings[i]), search->path,
                          EVIDENCE_PROVEN))
             return true;
     if (can_check)
         return try_other_processes(search);
-    return try_path(search, witnesses[1].pid, EVIDENCE_NAME, "%s", search->path) ||
+    return try_path(search, state->last_mapping.pid, EVIDENCE_NAME, "%s", search->path) ||
            try_path(search, OWN_ROOT, EVIDENCE_NAME, "%s", search->path);
 }
 
@@ -78,7 +72,7 @@ static bool try_id_text(struct search *search, uint32_t pid, const char *root, c
     static const char *const endings[] = {".debug", "/debug", "", "/elf", "/vdso"};
     static const char *const kinds[] = {"debuginfo", "executable"};
     const bool wants_code = search->goal == GOAL_FILE;
-    for (size_t i = 0; i < sizeof endings / sizeof *endings; i++)
+    for (size_t i = 0; i < COUNT_OF(endings); i++)
         if (try_path(search, pid, EVIDENCE_NONE, "%s%s/.build-id/%.2s/%s%s", root, folder, id, id + 2,
                      endings[i]))
             return true;
@@ -188,7 +182,7 @@ static bool try_indexed(void *context, const char *path)
 
 static bool try_below_given_folders(struct search *search)
 {
-    struct image_set *set = search->image->state->set;
+    struct image_set *set = search->image->set;
     char name[NAME_MAX + 1];
     if (!set->folders && set->search.debug_dir_count)
         set->folders = folder_index_create(set->search.debug_dirs, set->search.debug_dir_count);
@@ -197,7 +191,7 @@ static bool try_below_given_folders(struct search *search)
 
 static bool try_elsewhere(struct search *search, uint32_t pid)
 {
-    const struct image_search *options = &search->image->state->set->search;
+    const struct image_search *options = &search->image->set->search;
     if (options->symfs &&
         (try_given_folder(search, options->symfs) || try_system(search, OWN_ROOT, options->symfs)))
         return true;
@@ -214,8 +208,8 @@ static bool try_elsewhere(struct search *search, uint32_t pid)
 bool search_all_places(struct search *search)
 {
     const struct image_state *state = search->image->state;
-    const struct live_system *live = state->set->search.live;
-    const uint32_t pid = live && search->goal != GOAL_SUPPLEMENT ? state->witnesses[1].pid : OWN_ROOT;
+    const struct live_system *live = search->image->set->search.live;
+    const uint32_t pid = live && search->goal != GOAL_SUPPLEMENT ? state->last_mapping.pid : OWN_ROOT;
     const bool is_mapped_file =
         pid && search->goal != GOAL_DEBUG_FILE && search->image->identity.kind == IMAGE_FILE;
     if (is_mapped_file && try_the_mapped_file(search, live))

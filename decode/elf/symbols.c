@@ -3,16 +3,14 @@
 
 #include "base/macros.h"
 #include "decode/elf/image_state.h"
-#include "decode/elf/jit.h"
 #include "decode/elf/kernel_names.h"
 #include "decode/elf/symbol_table.h"
 
 static bool add_file_symbols(struct symbol_table *table, struct image *image)
 {
     const struct elf_file *file = search_file(image);
-    const struct elf_file *full =
-        file && file->sections[SECTION_SYMTAB].bytes.size ? file : search_debug_file(image);
-    if (!full || !full->sections[SECTION_SYMTAB].bytes.size)
+    const struct elf_file *full = has_section(file, SECTION_SYMTAB) ? file : search_debug_file(image);
+    if (!has_section(full, SECTION_SYMTAB))
         full = image_mini_debug_info(image);
     if (full && !symbol_table_add_section(table, full, SECTION_SYMTAB))
         return false;
@@ -33,7 +31,7 @@ static struct symbol_table *table_of(struct image *image)
             state->symbols = table;
         } else {
             symbol_table_free(table);
-            notify(state->set->search.notifier,
+            notify(image->set->search.notifier,
                    "%s has no names: its symbols do not fit in memory; add them on a host, with --symfs",
                    image->identity.path);
         }
@@ -51,7 +49,7 @@ static uint64_t row_start(const struct elf_section *section, size_t at, bool is_
 static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
 {
     const uint32_t usual_header = 0x3b031b01; /* version 1, and 32-bit offsets from the header */
-    const bool is_exidx = file->sections[SECTION_ARM_EXIDX].bytes.size != 0;
+    const bool is_exidx = has_section(file, SECTION_ARM_EXIDX);
     const struct elf_section *section = &file->sections[is_exidx ? SECTION_ARM_EXIDX : SECTION_EH_FRAME_HDR];
     const size_t first_row = is_exidx ? 0 : 12;
     struct cursor cursor = cursor_over(section->bytes);
@@ -85,8 +83,9 @@ static bool find_in_files(struct image *image, uint64_t offset, struct symbol *s
 
 bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symbol)
 {
-    if (image->identity.kind == IMAGE_JIT)
-        return jit_find_symbol(image, offset, symbol);
+    EACH_RUNTIME (runtime, image->set)
+        if ((*runtime)->find_symbol && (*runtime)->find_symbol(image, offset, symbol))
+            return true;
     if (added_names_find(&image->state->added, SIZE_MAX, offset, symbol) && *symbol->name)
         return true;
     if (image_is_kernel_code(image) && kernel_names_find(image, offset, symbol))
@@ -141,4 +140,16 @@ bool image_find_symbol_named(struct image *image, const char *name, struct symbo
 bool image_add_symbol(struct image *image, const struct symbol *symbol)
 {
     return added_names_add(&image->state->added, symbol->start, symbol->size, bytes_of_string(symbol->name));
+}
+
+struct added_names *image_added_names(struct image *image)
+{
+    return &image->state->added;
+}
+
+void image_set_expire_jit_names(struct image_set *set)
+{
+    VEC_EACH (image, &set->images)
+        if (*image)
+            (*image)->has_current_names = false;
 }

@@ -178,6 +178,12 @@ enum status machine_finish(struct machine *machine, uint64_t time, struct error 
 
 enum status machine_next_segment(struct machine *machine, struct error *error)
 {
-    catalog_next_segment(machine->config.catalog);
-    return machine->config.catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    struct catalog *catalog = machine->config.catalog;
+    catalog_next_segment(catalog);
+    if (catalog->failed)
+        return FAIL_NO_MEMORY(error);
+    VEC_EACH (pinned, &catalog->frames)
+        image_mark_used(image_set_get(catalog->images, pinned->image));
+    image_set_free_unloaded(catalog->images);
+    return STATUS_OK;
 }

@@ -68,7 +68,7 @@ enum status machine_emit_in(struct machine *machine, struct task *task, const st
 
 /* mappings.c */
 const struct mapping *machine_kernel_mapping(struct machine *machine, uint64_t address);
-/* For an address that comes without its privilege level. */
+/* Guesses the privilege level of an address that comes without one. */
 bool machine_is_kernel_address(const struct machine *machine, uint64_t address);
 
 /* sideband.c: every record but a sample and a deferred chain. */

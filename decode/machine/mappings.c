@@ -11,14 +11,9 @@ static enum status announce(struct machine *machine, const struct mapping *mappi
 {
     if (!machine->config.emit_mappings)
         return STATUS_OK;
-    const struct event event = {
-        .kind = EVENT_MAP,
-        .thread = task ? task_thread(task, machine->config.catalog) : 0,
-        .cpu = NO_CPU,
-        .time = time,
-        .map = {mapping->start, mapping->end, mapping->offset, mapping->image->id},
-    };
-    return machine_emit(machine, &event, error);
+    const struct event event = {EVENT_MAP,
+                                .map = {mapping->start, mapping->end, mapping->offset, mapping->image->id}};
+    return machine_emit_in(machine, task, &(struct record_origin){.cpu = NO_CPU, .time = time}, event, error);
 }
 
 static struct mapped_file completed(const struct machine *machine, const struct mapped_file *mapped)
@@ -37,8 +32,6 @@ enum status machine_map_image(struct machine *machine, uint32_t pid, const struc
     struct task *task = tasks_get(&machine->tasks, pid, pid);
     if (!task || !mapping->image || !address_space_map(&task->process->space, mapping))
         return FAIL_NO_MEMORY(error);
-    if (machine->config.hooks.mapped)
-        machine->config.hooks.mapped(machine->config.hooks.context, mapping);
     return announce(machine, mapping, task, time, error);
 }
 
@@ -105,4 +98,26 @@ bool machine_is_kernel_address(const struct machine *machine, uint64_t address)
     const uint64_t start = machine->whole_kernel.start;
     return address >> 63 || (start && address >= start) ||
            address_space_find(&machine->kernel_space, address);
+}
+
+size_t machine_unload_images(struct machine *machine, uint64_t now)
+{
+    struct image_set *images = machine->config.catalog->images;
+    if (machine->config.emit_mappings)
+        return 0;
+    /* The kernel samples a thread for a moment after its exit, so its mappings last for one more round. */
+    VEC_EACH (task, &machine->tasks.tasks) {
+        struct process *process = (*task)->process;
+        if (!(*task)->is_exit_old && process->marked_at != now) {
+            process->marked_at = now;
+            image_set_mark_process(images, process->pid);
+            VEC_EACH (mapping, &process->space.mappings)
+                image_mark_used(mapping->image);
+        }
+        (*task)->is_exit_old = (*task)->has_exited;
+    }
+    VEC_EACH (task, &machine->tasks.tasks)
+        if ((*task)->process->marked_at != now)
+            address_space_free(&(*task)->process->space);
+    return image_set_unload_unused(images, now);
 }

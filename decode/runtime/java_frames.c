@@ -1,10 +1,11 @@
 #include "decode/runtime/java_frames.h"
 
 #include "base/parse.h"
+#include "decode/runtime/jit.h"
 
 struct java_filter {
     struct stage_link link;
-    VEC(uint8_t) image_roles; /* by image id */
+    VEC(bool) is_runtime; /* by image id */
     bool has_seen_runtime;
     struct map results; /* by stack id */
     VEC(frame_id) frames;
@@ -18,27 +19,14 @@ enum role {
     ROLE_COMPILED,
 };
 
-static enum role role_of_image(const struct image_identity *image)
-{
-    static const char *const bytecode[] = {".dex", ".vdex", ".jar", ".apk"};
-    if (text_ends_with(image->path, "/libart.so") || text_ends_with(image->path, "/libartd.so"))
-        return ROLE_RUNTIME;
-    if (image->kind == IMAGE_JIT)
-        return ROLE_COMPILED;
-    for (size_t i = 0; i < COUNT_OF(bytecode); i++)
-        if (text_ends_with(image->path, bytecode[i]))
-            return ROLE_INTERPRETED;
-    return strstr(image->path, ".dex extracted in memory") ? ROLE_INTERPRETED : ROLE_NATIVE;
-}
-
 static void learn_images(struct java_filter *filter, struct catalog *catalog)
 {
-    for (uint32_t id = filter->image_roles.count; id <= image_set_count(catalog->images) && !catalog->failed;
+    for (uint32_t id = filter->is_runtime.count; id <= image_set_count(catalog->images) && !catalog->failed;
          id++) {
         const struct image *image = image_set_get(catalog->images, id);
-        const enum role role = image ? role_of_image(&image->identity) : ROLE_NATIVE;
-        filter->has_seen_runtime |= role == ROLE_RUNTIME;
-        catalog->failed |= !VEC_PUSH(&filter->image_roles, role);
+        const bool is_runtime = image && art_is_library(image->identity.path);
+        filter->has_seen_runtime |= is_runtime;
+        catalog->failed |= !VEC_PUSH(&filter->is_runtime, is_runtime);
     }
 }
 
@@ -52,12 +40,13 @@ static enum role role_at(const struct java_filter *filter, const struct catalog 
 {
     if (index >= filter->frames.count)
         return ROLE_NATIVE;
-    const frame_id frame = filter->frames.items[index];
-    const enum role role = filter->image_roles.items[catalog->frames.items[frame].image];
-    const char *name = catalog_text(catalog, name_of(catalog, frame));
-    if (role >= ROLE_INTERPRETED)
-        return name[0] ? role : ROLE_NATIVE;
-    return text_ends_with(name, "jni_trampoline") ? ROLE_TRAMPOLINE : role;
+    const struct frame *frame = &catalog->frames.items[filter->frames.items[index]];
+    const char *name = catalog_text(catalog, name_of(catalog, filter->frames.items[index]));
+    if (name[0] && (frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED))
+        return frame->kind == FRAME_JIT ? ROLE_COMPILED : ROLE_INTERPRETED;
+    if (text_ends_with(name, "jni_trampoline"))
+        return ROLE_TRAMPOLINE;
+    return filter->is_runtime.items[frame->image] ? ROLE_RUNTIME : ROLE_NATIVE;
 }
 
 static bool is_plumbing(enum role role)
@@ -128,7 +117,7 @@ static enum status accept_event(void *state, const struct event *event, struct e
 static void release(void *state)
 {
     struct java_filter *filter = state;
-    VEC_FREE(&filter->image_roles);
+    VEC_FREE(&filter->is_runtime);
     VEC_FREE(&filter->frames);
     map_free(&filter->results);
 }

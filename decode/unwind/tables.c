@@ -23,7 +23,7 @@ static void release_tables(void *data)
 
 static struct image_tables *tables_of(struct image *image)
 {
-    struct image_attachment *attachment = image_unwind_data(image);
+    struct image_attachment *attachment = &image->unwind_data;
     if (!attachment->data) {
         attachment->data = calloc(1, sizeof(struct image_tables));
         attachment->release = attachment->data ? release_tables : NULL;

@@ -2,6 +2,7 @@
 #include "record/session/session.h"
 
 #include "base/clock.h"
+#include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 #include "record/proc.h"
 #include "record/session/signals.h"
@@ -9,7 +10,6 @@
 #include <errno.h>
 #include <poll.h>
 #include <signal.h>
-#include <sys/auxv.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -33,34 +33,10 @@ static enum status accept_event(void *context, const struct event *event, struct
     return sink_accept(&session->consumer.sink, event, error);
 }
 
-/* A process may be gone before its vDSO can be read, but it is the same as ours. */
-static void supply_vdso(void *context, const struct mapping *mapping)
-{
-    struct session *session = context;
-    struct image *image = mapping->image;
-    const uintptr_t ours = getauxval(AT_SYSINFO_EHDR);
-    if (!ours || image->content.size || image->identity.arch != arch_host()->id ||
-        strcmp(image->identity.path, "[vdso]") != 0)
-        return;
-    struct buffer copy = {0};
-    const uint64_t size = MIN_OF(mapping->end - mapping->start, MIB);
-    if (buffer_reserve(&copy, size))
-        copy.size = live_system_proc.read_memory(live_system_proc.context, getpid(), ours, copy.data, size);
-    session->catalog.failed |=
-        copy.failed || (copy.size && !image_supply_content(image, buffer_bytes(&copy)));
-    buffer_free(&copy);
-}
-
 static enum status refresh_process(void *context, uint32_t pid, struct error *error)
 {
     const struct session *session = context;
     return proc_load_mappings(session->machine, pid, clock_now(), error);
-}
-
-static size_t read_memory(void *context, uint32_t pid, uint64_t address, void *out, size_t size)
-{
-    (void)context;
-    return live_system_proc.read_memory(live_system_proc.context, pid, address, out, size);
 }
 
 static void describe_system(struct catalog *catalog)
@@ -99,10 +75,18 @@ enum status session_prepare(struct session *session, const struct record_setting
     if (session->signal_fd < 0)
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
-    const struct image_search search = {.live = &live_system_proc, .notifier = &session->notifier};
+    const struct image_search search = {
+        .live = &live_system_proc, .notifier = &session->notifier, .runtimes = all_runtimes};
     TRY(catalog_init(&session->catalog, &search, error));
     describe_system(&session->catalog);
     return STATUS_OK;
+}
+
+static void close_sampler(struct session *session)
+{
+    if (session->sampler)
+        session->sampler->destroy(session->sampler);
+    session->sampler = NULL;
 }
 
 static enum status open_sampler(struct session *session, struct error *error)
@@ -115,8 +99,7 @@ static enum status open_sampler(struct session *session, struct error *error)
     const enum status status = perf_sampler_open(&context, &session->sampler, &is_unavailable, error);
     if (!is_unavailable || ptrace_sampler_lacks(&session->plan))
         return status;
-    session->sampler->destroy(session->sampler);
-    session->sampler = NULL;
+    close_sampler(session);
     session->plan.mode = UNWIND_FULL;
     /* If ptrace is refused too, the first cause is the one worth mending. */
     if (ptrace_sampler_open(&context, &session->sampler, NULL) != STATUS_OK)
@@ -132,9 +115,8 @@ enum status session_attach(struct session *session, const struct live_consumer *
     const struct machine_config config = {
         .catalog = &session->catalog,
         .sink = {accept_event, session},
-        .hooks = {.mapped = supply_vdso,
-                  .refresh_process = refresh_process,
-                  .read_memory = read_memory,
+        .hooks = {.refresh_process = refresh_process,
+                  .read_memory = live_system_proc.read_memory,
                   .context = session},
         .kernel = kernel_arch(),
         .pac_mask = arch_host_pac_mask(),
@@ -166,13 +148,6 @@ static bool wait_for_command(struct session *session, uint64_t deadline, bool he
             return false;
         poll(&signals, 1, 100);
     }
-}
-
-static void close_sampler(struct session *session)
-{
-    if (session->sampler)
-        session->sampler->destroy(session->sampler);
-    session->sampler = NULL;
 }
 
 int session_end_command(struct session *session, bool after_failure)

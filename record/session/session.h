@@ -17,7 +17,7 @@ struct session {
     struct catalog catalog;
     struct totals totals;
     uint64_t start_time;
-    uint64_t wall_time; /* these three once session_run has returned */
+    uint64_t wall_time; /* session_run sets this and the next three fields */
     uint64_t cpu_time;
     int signal_for_command; /* what session_end_command sends, or 0 */
     bool stopped_by_us;     /* by --duration or by the consumer, so the command's fate is not its own */
@@ -25,7 +25,7 @@ struct session {
     struct live_consumer consumer;
     const struct notifier *user;
     struct notifier notifier; /* tells the user, and keeps the note for the trace */
-    struct buffer notes;      /* those that are not yet events, each ended by a NUL */
+    struct buffer notes;      /* the notes that are not yet events, each ended by a NUL */
     struct machine *machine;
     struct sampler *sampler;
     struct gauges gauges;

@@ -14,6 +14,7 @@ enum {
     MAX_STACKS = 190000,
     MAX_FRAMES = 48000,
     MAX_THREADS = 24000,
+    MAX_UNLOADED_IMAGES = 1000,
 };
 
 #define NEVER UINT64_MAX
@@ -93,7 +94,8 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     const enum status status = session->consumer.flush(session->consumer.context, error);
     if (status != STATUS_OK)
         return status == STATUS_END ? end_with(session, SIGTERM, true) : status;
-    return is_large ? machine_next_segment(session->machine, error) : STATUS_OK;
+    const bool has_many_unloaded = machine_unload_images(session->machine, now) > MAX_UNLOADED_IMAGES;
+    return is_large || has_many_unloaded ? machine_next_segment(session->machine, error) : STATUS_OK;
 }
 
 static enum status tick(struct session *session, struct schedule *schedule, uint64_t now, struct error *error)

@@ -1,16 +1,22 @@
 #include "record/session/totals.h"
 
+#include "base/file.h"
+
 static bool add_cut(struct totals *totals, const struct catalog *catalog, const struct stack *stack)
 {
     while (stack->depth > 1)
         stack = &catalog->stacks.items[stack->parent];
-    const struct cut_total first = {stack->cut, catalog->frames.items[stack->frame].image, 1};
-    const uint64_t key = (uint64_t)first.image << 32 | first.reason;
+    const struct image *image = image_set_get(catalog->images, catalog->frames.items[stack->frame].image);
+    const struct bytes file = bytes_of_string(image ? file_base_name(image->identity.path) : "");
+    const uint64_t key = hash_pair(hash_bytes(file), stack->cut);
     const uint32_t place = map_get(&totals->cut_index, key);
-    if (!place)
-        return VEC_PUSH(&totals->cuts, first) && map_add(&totals->cut_index, key, totals->cuts.count);
-    totals->cuts.items[place - 1].samples++;
-    return true;
+    if (place) {
+        totals->cuts.items[place - 1].samples++;
+        return true;
+    }
+    const struct cut_total first = {stack->cut, arena_copy(&totals->names, file), 1};
+    return first.file && VEC_PUSH(&totals->cuts, first) &&
+           map_add(&totals->cut_index, key, totals->cuts.count);
 }
 
 bool totals_add(struct totals *totals, const struct catalog *catalog, const struct event *event)
@@ -41,4 +47,5 @@ void totals_free(struct totals *totals)
 {
     VEC_FREE(&totals->cuts);
     map_free(&totals->cut_index);
+    arena_free(&totals->names);
 }

@@ -5,7 +5,7 @@
 
 struct cut_total {
     unsigned reason;
-    uint32_t image; /* of the outermost frame, or 0 */
+    const char *file; /* the base name of the outermost frame's image, or "" */
     uint64_t samples;
 };
 
@@ -16,6 +16,7 @@ struct totals {
     uint64_t throttles;
     VEC(struct cut_total) cuts;
     struct map cut_index;
+    struct arena names; /* the totals outlast the images */
 };
 
 /* False when memory runs out. */

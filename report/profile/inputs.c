@@ -1,6 +1,7 @@
 #include "report/profile/inputs.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "decode/kernel/symbol_lookup.h"
+#include "decode/runtime/runtimes.h"
 
 #include <sys/stat.h>
 #include <unistd.h>
@@ -56,7 +57,8 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
                                          .debug_dirs = settings->debug_dirs.items,
                                          .debug_dir_count = settings->debug_dirs.count,
                                          .describe_host_kernel = kernel_lookup,
-                                         .notifier = &say_notifier},
+                                         .notifier = &say_notifier,
+                                         .runtimes = all_runtimes},
                               .kcore = settings->kcore};
     TRY(check_folder("--symfs", settings->symfs, error));
     VEC_EACH (folder, &settings->debug_dirs)

@@ -87,18 +87,18 @@ def test_names_outlast_their_process_only_while_a_child_runs(new_map):
     (parent, parent_map), (child, _) = new_map(), new_map()
     append(parent_map, b"1000 10 shared\n")
     with query("--live") as images:
-        def name_much_later():
-            for _ in range(32):
-                images.ask("expire")
+        def name_much_later(start):
+            for second in range(start, start + 32):
+                images.ask("unload", second, child)
             return images.name(0x1000)
 
         parent_image = images.map("//anon", pid=parent)[0]
         images.ask("inherit", child)
         images.ask("forget", parent)
-        assert name_much_later() == "shared"
+        assert name_much_later(0) == "shared"
         images.ask("forget", child)
         images.ask("choose", parent_image)
-        assert name_much_later() is None
+        assert name_much_later(32) is None
 
 
 def test_a_map_in_a_container_is_read_to_its_end():

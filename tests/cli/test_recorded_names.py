@@ -134,3 +134,20 @@ def test_java_methods_of_a_stand_in_for_art(eprof):
     methods = ("Main.draw", "Main.measure")
     files = [art_symbol_file(name, slot, name) for slot, name in enumerate(methods)]
     record_until_named(eprof, (art, "Android2", *files, "wait"), set(methods))
+
+
+def test_a_deleted_program_is_let_go_and_its_successor_has_its_own_names(eprof):
+    for name in ("first", "second"):
+        Path(f"{name}.c").write_text(f"void {name}(void) {{ for (volatile long i = 0; i < 200000000; i++); }}\n"
+                                     f"int main(void) {{ {name}(); }}\n")
+        run("cc", "-Wl,--build-id=none", "-o", name, f"{name}.c")
+    script = "cp first app; ./app; read _; rm app; read _; cp second app; ./app"
+    with eprof.start("-e", "cpu-clock:u", "-o", "trace", "--", "sh", "-c", script, stdin=-1) as recorder:
+        def is_held():
+            return str(Path("app").absolute()) in Path(f"/proc/{recorder.pid}/maps").read_text()
+
+        wait_until(is_held)
+        print(file=recorder.stdin, flush=True)
+        wait_until(lambda: not is_held())
+        recorder.communicate("\n")
+    assert hottest(leaves(eprof("export", "--format", "folded", "trace").stdout), 2) == {"first", "second"}

@@ -1,7 +1,7 @@
 /* The input is read as a perf map and as a jitdump, in two steps as if it grew, and as the memory behind
  * ART's descriptor. */
 #include "base/macros.h"
-#include "decode/elf/jit.h"
+#include "decode/runtime/jit.h"
 #include "support/fuzz.h"
 
 #include <assert.h>
@@ -10,7 +10,7 @@ enum {
     DESCRIPTOR_ADDRESS = 8
 };
 
-static void check_and_free(struct added_names *names)
+static void check(struct added_names *names)
 {
     for (size_t i = 0; i < MIN_OF(names->names.count, 100); i++) {
         struct symbol found;
@@ -18,7 +18,6 @@ static void check_and_free(struct added_names *names)
         assert(added_names_find(names, SIZE_MAX, start, &found) && start - found.start < found.size);
         assert(added_names_find(names, i + 1, start, &found) && found.name == names->names.items[i].name);
     }
-    added_names_free(names);
 }
 
 static void read_growing(size_t (*read)(struct added_names *, struct bytes, size_t), struct bytes content)
@@ -27,7 +26,8 @@ static void read_growing(size_t (*read)(struct added_names *, struct bytes, size
     const size_t half = read(&names, (struct bytes){content.data, content.size / 2}, 0);
     const size_t done = read(&names, content, half);
     assert(half <= content.size / 2 && half <= done && done <= content.size);
-    check_and_free(&names);
+    check(&names);
+    added_names_free(&names);
 }
 
 static size_t read_input(void *context, uint32_t pid, uint64_t address, void *out, size_t size)
@@ -42,11 +42,13 @@ static size_t read_input(void *context, uint32_t pid, uint64_t address, void *ou
 static void read_as_art(struct bytes memory, enum arch_id arch)
 {
     const struct live_system live = {.read_memory = read_input, .context = &memory};
-    struct image library = {.identity.arch = arch};
-    struct art_reader reader = {.library = &library, .was_located = true, .descriptor = DESCRIPTOR_ADDRESS};
-    struct added_names names = {0};
-    art_read(&reader, &live, 1, &names);
-    check_and_free(&names);
+    struct image_set *set = image_set_create(&(struct image_search){.live = &live});
+    struct image *image = image_set_jit_image(set, 1, arch);
+    art_read(
+        &(struct list_reader){.library = image->id, .was_located = true, .descriptor = DESCRIPTOR_ADDRESS},
+        image);
+    check(image_added_names(image));
+    image_set_destroy(set);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

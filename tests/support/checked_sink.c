@@ -1,6 +1,7 @@
 #include "support/checked_sink.h"
 
 #include "decode/machine/naming.h"
+#include "decode/runtime/runtimes.h"
 #include "decode/trace/fields.h"
 
 static enum status check_event(void *context, const struct event *event, struct error *error)
@@ -24,7 +25,7 @@ static enum status check_event(void *context, const struct event *event, struct 
 
 struct event_sink checked_sink_start(struct catalog *catalog)
 {
-    if (catalog_init(catalog, NULL, NULL) != STATUS_OK)
+    if (catalog_init(catalog, &(struct image_search){.runtimes = all_runtimes}, NULL) != STATUS_OK)
         abort();
     return (struct event_sink){check_event, catalog};
 }

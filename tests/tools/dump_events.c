@@ -8,6 +8,7 @@
 #include "decode/input/input.h"
 #include "decode/kernel/tracepoint.h"
 #include "decode/runtime/java_frames.h"
+#include "decode/runtime/runtimes.h"
 #include "decode/spe/stage.h"
 #include "decode/trace/fields.h"
 
@@ -111,7 +112,7 @@ int main(int argc, char **argv)
 {
     const struct notifier notifier = {print_note, stderr};
     struct stage_use stages[] = {{0}, {0}, {&symbolize_stage, NULL}, {0}};
-    struct image_search search = {.notifier = &notifier};
+    struct image_search search = {.notifier = &notifier, .runtimes = all_runtimes};
     for (int i = 1; i < argc - 1; i++) {
         if (strcmp(argv[i], "--symfs") == 0)
             search.symfs = argv[++i];
@@ -121,7 +122,7 @@ int main(int argc, char **argv)
             stages[0].stage = &etm_stage, stages[1].stage = &spe_stage;
     }
     struct catalog catalog;
-    struct source source = {argv[argc - 1], &catalog, .notifier = &notifier};
+    struct source source = {argv[argc - 1], &catalog, .notifier = &notifier, .runtimes = all_runtimes};
     struct error error;
     enum status status = catalog_init(&catalog, &search, &error);
     if (status == STATUS_OK)

@@ -12,13 +12,14 @@
  *   files                                                       file, debug file, refused file, with tabs
  * between identity                                                    ARCH BUILD-ID CODE-OFFSET tables the
  * size of each unwind table loaded                                                      how many images have
- * read their symbols demangle NAME | kallsyms PATH | forget PID | expire
+ * read their symbols demangle NAME | kallsyms PATH | forget PID | expire | unload SECOND PID
  */
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/lines.h"
+#include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 
 #include <inttypes.h>
@@ -160,6 +161,14 @@ static void run_forget(struct cursor *line)
     image_set_forget_process(set, number(line));
 }
 
+/* A round of unloading at that second, in which only the process runs. */
+static void run_unload(struct cursor *line)
+{
+    const uint64_t now = number(line) * NS_PER_SECOND;
+    image_set_mark_process(set, number(line));
+    image_set_unload_unused(set, now);
+}
+
 static void run_rows(void)
 {
     image_each_line(image, print_row, NULL);
@@ -207,8 +216,9 @@ static const struct {
     {"inherit", run_inherit, NULL},   {"choose", run_choose, NULL},     {"name", run_name, NULL},
     {"named", run_named, NULL},       {"offset", run_offset, NULL},     {"lines", run_lines, NULL},
     {"demangle", run_demangle, NULL}, {"kallsyms", run_kallsyms, NULL}, {"forget", run_forget, NULL},
-    {"rows", NULL, run_rows},         {"files", NULL, run_files},       {"identity", NULL, run_identity},
-    {"tables", NULL, run_tables},     {"loaded", NULL, run_loaded},     {"expire", NULL, run_expire},
+    {"unload", run_unload, NULL},     {"rows", NULL, run_rows},         {"files", NULL, run_files},
+    {"identity", NULL, run_identity}, {"tables", NULL, run_tables},     {"loaded", NULL, run_loaded},
+    {"expire", NULL, run_expire},
 };
 
 static void run(struct cursor line)
@@ -236,7 +246,7 @@ int main(int argc, char **argv)
 {
     const char *folders[8];
     const struct notifier notifier = {.note = print_note};
-    struct image_search search = {.debug_dirs = folders, .notifier = &notifier};
+    struct image_search search = {.debug_dirs = folders, .notifier = &notifier, .runtimes = all_runtimes};
     for (int i = 1; i < argc; i++) {
         if (strcmp(argv[i], "--live") == 0)
             search.live = &live_system_proc;

@@ -1,5 +1,6 @@
 /* What only a recorder asks of the machine. tests/cli/test_machine.py has what a file can show. */
 #include "decode/machine/machine.h"
+#include "decode/runtime/runtimes.h"
 #include "harness.h"
 
 enum {
@@ -158,4 +159,85 @@ TEST(exited_processes_are_forgotten)
     }
     CHECK(table.tasks.count <= LINGERING_TASKS + 1);
     tasks_free(&table);
+}
+
+/* Gives the id of the file's image, which holds the code of feed_sample. */
+static uint32_t map_program(struct rig *rig, uint32_t pid, const char *path)
+{
+    const struct mapped_file file = {path, pid, .start = 0x1000, .end = 0x3000, .inode = 7};
+    CHECK_EQ(machine_map(rig->machine, &file, 0, NULL), STATUS_OK);
+    return tasks_find(machine_tasks(rig->machine), pid)->process->space.mappings.items[0].image->id;
+}
+
+static void end_process(struct rig *rig, uint32_t pid)
+{
+    CHECK_EQ(machine_exit(rig->machine, &(struct record_origin){.pid = pid, .tid = pid}, NULL), STATUS_OK);
+}
+
+static size_t unload_each_second(struct rig *rig, uint64_t from, uint64_t to)
+{
+    size_t unloaded = 0;
+    for (uint64_t second = from; second <= to; second++)
+        unloaded = machine_unload_images(rig->machine, second * NS_PER_SECOND);
+    return unloaded;
+}
+
+TEST(an_image_is_freed_some_time_after_its_last_process)
+{
+    struct rig rig;
+    rig_start(&rig);
+    const uint32_t program = map_program(&rig, PID, "/program");
+    const uint32_t server = map_program(&rig, PID + 1, "/server");
+    end_process(&rig, PID);
+    CHECK_EQ(unload_each_second(&rig, 1, 5), 0);
+    CHECK_EQ(map_program(&rig, PID + 2, "/program"), program);
+    end_process(&rig, PID + 2);
+    CHECK_EQ(unload_each_second(&rig, 6, 30), 1);
+    CHECK_EQ(machine_next_segment(rig.machine, NULL), STATUS_OK);
+    CHECK(!image_set_get(rig.catalog.images, program));
+    feed_sample(&rig, SAMPLED_ID, PID, 0, 1);
+    CHECK_EQ(map_program(&rig, PID + 3, "/server"), server);
+
+    /* The inode may hold another program by now, which a reader must be able to tell from the first. */
+    const struct image *again = image_set_get(rig.catalog.images, map_program(&rig, PID + 4, "/program"));
+    CHECK(again->id > server && again->identity.variant > 0);
+    rig_stop(&rig);
+}
+
+TEST(a_pinned_stack_keeps_its_image)
+{
+    struct rig rig;
+    rig_start(&rig);
+    const uint32_t program = map_program(&rig, PID, "/program");
+    feed_sample(&rig, SAMPLED_ID, PID, 0, 1);
+    const pin_id pin = catalog_pin(&rig.catalog, rig.samples[0].sample.stack);
+    end_process(&rig, PID);
+    CHECK_EQ(unload_each_second(&rig, 1, 30), 1);
+    CHECK_EQ(machine_next_segment(rig.machine, NULL), STATUS_OK);
+    CHECK(image_set_get(rig.catalog.images, program));
+    catalog_unpin(&rig.catalog, pin);
+    CHECK_EQ(machine_next_segment(rig.machine, NULL), STATUS_OK);
+    CHECK(!image_set_get(rig.catalog.images, program));
+    rig_stop(&rig);
+}
+
+TEST(hardware_trace_keeps_every_image)
+{
+    struct rig rig;
+    rig_start(&rig);
+    machine_config(rig.machine)->emit_mappings = true;
+    map_program(&rig, PID, "/program");
+    end_process(&rig, PID);
+    CHECK_EQ(unload_each_second(&rig, 1, 30), 0);
+    rig_stop(&rig);
+}
+
+TEST(frames_in_bytecode_are_interpreted)
+{
+    struct image_set *set = image_set_create(&(struct image_search){.runtimes = all_runtimes});
+    const struct image *dex = image_set_intern(set, &(struct image_identity){.path = "/a/base.vdex"});
+    const struct image *native = image_set_intern(set, &(struct image_identity){.path = "/base.apk!/x.so"});
+    CHECK_EQ(frame_kind_of(dex, false), FRAME_INTERPRETED);
+    CHECK_EQ(frame_kind_of(native, false), FRAME_NATIVE);
+    image_set_destroy(set);
 }

@@ -1,5 +1,6 @@
 /* An image is one body of code that processes map: a file, the vDSO, the kernel, a module, or a
- * process's JIT code. An image set interns them, and a pointer to an image stays valid as long as its set.
+ * process's JIT code. An image set interns them. An image lasts as long as its set, unless a recorder
+ * unloads it.
  *
  * Finding an image's files, reading its unwind tables and reading its symbols are three separate lazy
  * steps, each done at most once. A missing file is no failure: the image then has no tables or names.
@@ -40,12 +41,23 @@ struct image_identity {
     uint32_t variant;
 };
 
+/* Another layer's data about an image, which is released with it. */
+struct image_attachment {
+    void *data;
+    void (*release)(void *data);
+};
+
 struct image {
-    uint32_t id; /* from 1, dense */
+    uint32_t id; /* from 1, and never used again */
     /* Finding the file fills in the build ID, the architecture and the code offset. */
     struct image_identity identity;
     struct bytes content;  /* the whole ELF file, when it came by image_supply_content */
     uint64_t entry_offset; /* as a trace tells it, for want of the file; or 0 */
+    bool is_bytecode, is_unloaded;
+    bool has_current_names; /* a runtime sets this, and image_set_expire_jit_names clears it */
+    struct image *parent;   /* of a forked process's JIT code */
+    struct image_set *set;
+    struct image_attachment unwind_data, runtime_data;
     struct image_state *state;
 };
 
@@ -92,12 +104,13 @@ struct image_search {
     const struct live_system *live;         /* NULL on a host; with it, /proc/kallsyms names the kernel */
     kernel_describer *describe_host_kernel; /* for a perf.data from this machine; may be NULL */
     const struct notifier *notifier;
+    const struct runtime *const *runtimes; /* ended by NULL; may be NULL */
 };
 
 struct image_set *image_set_create(const struct image_search *search);
 void image_set_destroy(struct image_set *set);
 uint32_t image_set_count(const struct image_set *set);
-/* NULL for 0 or an id past the count. */
+/* Gives NULL for 0, for an id past the count, and for a freed image. */
 struct image *image_set_get(const struct image_set *set, uint32_t id);
 
 /* These two give NULL when memory runs out. The second also gives the mapping's offset in the image. */
@@ -112,13 +125,22 @@ void image_set_forget_process(struct image_set *set, uint32_t pid);
 /* On a device: the module that holds a kernel address, or else the kernel, with build ID and load address.
  * NULL when memory runs out. */
 struct image *image_set_kernel_image(struct image_set *set, uint64_t address);
-/* After that call: moves to the range of the first module above `*start`. False when there is none. */
+/* Once image_set_kernel_image has run, moves to the range of the first module above `*start`. False when
+ * there is none. */
 bool image_set_next_module(struct image_set *set, uint64_t *start, uint64_t *end);
+
+/* A recorder marks what is in use, and then unloads the images that have been unmarked for some time. They
+ * keep only their identity. The result is how many were unloaded since image_set_free_unloaded, which frees
+ * those that were not marked after their unloading. */
+void image_mark_used(struct image *image);
+void image_set_mark_process(struct image_set *set, uint32_t pid);
+size_t image_set_unload_unused(struct image_set *set, uint64_t now);
+void image_set_free_unloaded(struct image_set *set);
 
 /* Finds the image's file now, which completes its identity. False when there is none. */
 bool image_find_file(struct image *image);
 
-/* What the search finds. The paths are NULL for nothing, and last as long as the set. */
+/* What the search finds. The paths are NULL for nothing, and last as long as the image. */
 struct image_files {
     const char *file; /* with the code and the unwind tables */
     const char *debug_file;
@@ -145,19 +167,20 @@ bool image_supply_content(struct image *image, struct bytes elf_file);
 
 /* The image's bytes from `offset` to the end of their segment; none without a file. */
 struct bytes image_code(struct image *image, uint64_t offset);
-/* Between offsets and the ELF file's own virtual addresses. False without a file or outside its segments. */
+/* These two convert between offsets and the ELF file's own virtual addresses. False without a file or outside
+ * its segments. */
 bool image_address_of(struct image *image, uint64_t offset, uint64_t *address);
 bool image_offset_of(struct image *image, uint64_t address, uint64_t *offset);
 /* The ELF entry point's virtual address, or 0. */
 uint64_t image_entry(struct image *image);
-/* Its offset, without the bit that marks Thumb code; or 0. */
+/* The entry point's offset, without the bit that marks Thumb code; or 0. */
 uint64_t image_entry_offset(struct image *image);
 
 enum image_table {
     TABLE_EH_FRAME, /* without section headers: from its start to the end of its segment */
     TABLE_EH_FRAME_HDR,
     TABLE_DEBUG_FRAME,   /* of the file or its debug file, decompressed */
-    TABLE_MINI_EH_FRAME, /* these two: of the ELF file inside .gnu_debugdata */
+    TABLE_MINI_EH_FRAME, /* the MINI tables are in the ELF file inside .gnu_debugdata */
     TABLE_MINI_DEBUG_FRAME,
     TABLE_ARM_EXIDX,
     TABLE_PLT,
@@ -174,10 +197,3 @@ struct image_section image_segment(struct image *image, uint64_t offset);
 
 /* Loads only the table that is asked for, and reads no symbols. */
 struct image_section image_table(struct image *image, enum image_table table);
-
-/* A place for the unwinder's own data about the image, which is released with it. */
-struct image_attachment {
-    void *data;
-    void (*release)(void *data);
-};
-struct image_attachment *image_unwind_data(struct image *image);

@@ -16,8 +16,7 @@ bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symb
 bool image_find_symbol_named(struct image *image, const char *name, struct symbol *symbol);
 
 /* Look-ups reread a running program's JIT names at most every few milliseconds. After this call the next
- * look-up in each image does so for certain: use it before a last try at nameless frames. The names of a
- * process that has ended are freed some eight calls later. */
+ * look-up in each image does so for certain: use it before a last try at nameless frames. */
 void image_set_expire_jit_names(struct image_set *set);
 
 /* Adds a name that the image's files lack: from a KSYMBOL record, or stored in a perf.data. A later symbol

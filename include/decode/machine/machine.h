@@ -15,8 +15,6 @@ struct machine;
 struct machine_hooks {
     /* Completes a mapping before it is used, for example with a build ID from a file's header. */
     void (*complete_mapping)(void *context, struct mapped_file *mapped);
-    /* Hears of each user mapping once it has its image. */
-    void (*mapped)(void *context, const struct mapping *mapping);
     /* Records were lost and a sample fell outside the mappings: a chance to call machine_map. */
     enum status (*refresh_process)(void *context, uint32_t pid, struct error *error);
     /* Reads a running process's code, for that which has no file. Gives the number of bytes read. */
@@ -35,7 +33,7 @@ struct machine_config {
     const struct arch *kernel;
     uint64_t pac_mask;
     uint32_t chain_limit;        /* perf_event_max_stack, for events that set none; 0 when unknown */
-    bool emit_mappings;          /* give EVENT_MAP, which only AUX decoding needs */
+    bool emit_mappings;          /* give EVENT_MAP and keep every image, for AUX decoding */
     bool keep_failed_unwinds;    /* attach a bounded number to their samples */
     bool threads_attached_twice; /* a thread may carry two copies of an event, of which only one must count */
 };
@@ -44,7 +42,7 @@ enum stream_role {
     STREAM_SAMPLES,
     STREAM_SIDEBAND,     /* gives no samples, and so has no event type */
     STREAM_OFF_CPU,      /* its samples only tell where a thread left the CPU */
-    STREAM_SCHED_SWITCH, /* its samples tell that, and are samples too */
+    STREAM_SCHED_SWITCH, /* serves as STREAM_OFF_CPU and STREAM_SAMPLES at once */
 };
 
 /* The records of one perf_attr. Streams with one name share an event type. */
@@ -69,7 +67,7 @@ struct machine_counts {
 /* NULL when memory runs out. */
 struct machine *machine_create(const struct machine_config *config);
 void machine_destroy(struct machine *machine);
-/* For what is learnt only after creation. */
+/* The feeder may change the configuration when it learns more. */
 struct machine_config *machine_config(struct machine *machine);
 const struct machine_counts *machine_counts(const struct machine *machine);
 
@@ -102,11 +100,11 @@ enum status machine_exec(struct machine *machine, const struct record_origin *or
                          struct error *error);
 enum status machine_exit(struct machine *machine, const struct record_origin *origin, struct error *error);
 
-/* For what existed before the recording, and for samplers that get no records. */
+/* These tell the machine what existed before the recording, or what no record reports. */
 struct task_table *machine_tasks(struct machine *machine);
 enum status machine_map(struct machine *machine, const struct mapped_file *mapped, uint64_t time,
                         struct error *error);
-/* The same for a feeder that chooses the image itself. A NULL image counts as memory having run out. */
+/* Enters a mapping whose image the feeder has chosen. A NULL image counts as memory having run out. */
 enum status machine_map_image(struct machine *machine, uint32_t pid, const struct mapping *mapping,
                               uint64_t time, struct error *error);
 /* The mapping's path is a module's path or "[name]", or starts with "[kernel"; then its offset is _text. */
@@ -117,5 +115,8 @@ struct image *machine_kernel_image(struct machine *machine, uint64_t address);
 /* Gives the sink any event, once the catalog is known to be sound. */
 enum status machine_emit(struct machine *machine, const struct event *event, struct error *error);
 
-/* Starts the catalog's next segment. */
+/* Unloads the images that no process has mapped of late. The sink must have named and flushed its frames.
+ * Gives the number of unloaded images that the next segment would free. */
+size_t machine_unload_images(struct machine *machine, uint64_t now);
+/* Starts the catalog's next segment, and frees the unloaded images that no pinned stack holds. */
 enum status machine_next_segment(struct machine *machine, struct error *error);

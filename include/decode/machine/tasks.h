@@ -17,6 +17,7 @@ struct process {
     char name[TASK_NAME_SIZE];
     bool has_own_name; /* from an exec, as against its parent's or a guess */
     struct address_space space;
+    uint64_t marked_at;    /* when its images were last marked as used */
     uint64_t refreshed_at; /* when its mappings were last read from the live system */
 };
 
@@ -42,7 +43,8 @@ struct task {
     char name[TASK_NAME_SIZE];
     bool is_in_exec; /* no sample has shown the new program's registers yet */
     bool has_exited;
-    bool is_overdue; /* a main thread that lingers only because its process has other threads */
+    bool is_exit_old; /* images have been unloaded once since its exit */
+    bool is_overdue;  /* a main thread that lingers only because its process has other threads */
 
     bool has_left_cpu; /* by its last switch record */
     uint64_t on_cpu_since;

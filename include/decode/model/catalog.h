@@ -150,7 +150,11 @@ static inline const char *catalog_text(const struct catalog *catalog, string_id 
 
 static inline enum frame_kind frame_kind_of(const struct image *image, bool is_kernel)
 {
-    return is_kernel ? FRAME_KERNEL : image && image->identity.kind == IMAGE_JIT ? FRAME_JIT : FRAME_NATIVE;
+    if (is_kernel || !image)
+        return is_kernel ? FRAME_KERNEL : FRAME_NATIVE;
+    return image->identity.kind == IMAGE_JIT ? FRAME_JIT
+           : image->is_bytecode              ? FRAME_INTERPRETED
+                                             : FRAME_NATIVE;
 }
 
 /* The frame, as yet unnamed, at an offset in an image, whose id may be 0. */

@@ -1,11 +1,16 @@
 /* ART lists its JIT code for debuggers behind __jit_debug_descriptor: a linked list, newest first, of small
  * ELF files. The process keeps running while we read, so what was read counts only if the descriptor's
  * sequence lock stood still meanwhile. */
+#include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
-#include "decode/elf/image_state.h"
-#include "decode/elf/jit.h"
 #include "decode/elf/symbol_table.h"
+#include "decode/runtime/jit.h"
+
+enum {
+    MAX_ART_ENTRIES = 1 << 18,
+    MAX_ART_SYMBOL_FILE = 16 << 20
+};
 
 struct process {
     const struct live_system *live;
@@ -37,9 +42,9 @@ static size_t read_remote(const struct process *process, uint64_t address, void 
                                       size);
 }
 
-static uint64_t locate_descriptor(const struct art_reader *reader)
+static uint64_t locate_descriptor(struct image *library, uint64_t base)
 {
-    const struct elf_file *file = search_file(reader->library);
+    const struct elf_file *file = search_file(library);
     if (!file)
         return 0;
     struct cursor symbols = cursor_over(file->sections[SECTION_DYNSYM].bytes);
@@ -49,8 +54,7 @@ static uint64_t locate_descriptor(const struct art_reader *reader)
             continue;
         VEC_EACH (code, &file->segments)
             if (code->is_code)
-                return reader->mapping_start - reader->mapping_offset + code->offset - code->address +
-                       symbol.value;
+                return base + code->offset - code->address + symbol.value;
     }
     return 0;
 }
@@ -154,13 +158,16 @@ static void add_entry(const struct process *process, const struct descriptor *de
     free(copy);
 }
 
-void art_read(struct art_reader *reader, const struct live_system *live, uint32_t pid,
-              struct added_names *names)
+void art_read(struct list_reader *reader, struct image *image)
 {
+    const struct live_system *live = image_set_search(image->set)->live;
+    struct image *library = image_set_get(image->set, reader->library);
+    if (!live || !library)
+        return;
     if (!reader->was_located)
-        reader->descriptor = locate_descriptor(reader);
+        reader->descriptor = locate_descriptor(library, reader->base);
     reader->was_located = true;
-    const struct process process = {live, pid, arch_by_id(reader->library->identity.arch)};
+    const struct process process = {live, image->identity.pid, arch_by_id(library->identity.arch)};
     struct descriptor before;
     struct descriptor after;
     if (!reader->descriptor || !read_descriptor(&process, reader->descriptor, &before) ||
@@ -171,9 +178,27 @@ void art_read(struct art_reader *reader, const struct live_system *live, uint32_
         read_descriptor(&process, reader->descriptor, &after) && after.sequence == before.sequence) {
         reader->sequence = before.sequence;
         for (size_t i = entries.count; i-- > 0;) {
-            add_entry(&process, &before, &entries.items[i], names);
+            add_entry(&process, &before, &entries.items[i], image_added_names(image));
             reader->newest_time = MAX_OF(reader->newest_time, entries.items[i].time);
         }
     }
     VEC_FREE(&entries);
 }
+
+bool art_is_library(const char *path)
+{
+    return strcmp(file_base_name(path), "libart.so") == 0 || strcmp(file_base_name(path), "libartd.so") == 0;
+}
+
+static bool notice_mapping(struct image *file, const struct mapped_file *mapped)
+{
+    return !art_is_library(file->identity.path) || jit_follow_list(file, mapped, art_read);
+}
+
+static bool is_bytecode(const char *path)
+{
+    return text_ends_with(path, ".dex") || text_ends_with(path, ".vdex") || text_ends_with(path, ".jar") ||
+           text_ends_with(path, ".apk") || strstr(path, ".dex extracted in memory");
+}
+
+const struct runtime art_runtime = {.is_bytecode = is_bytecode, .notice_mapping = notice_mapping};

@@ -1,14 +1,17 @@
-#include "decode/elf/growing_file.h"
+#include "decode/runtime/growing_file.h"
 
 #include "base/file.h"
 #include "base/macros.h"
-#include "decode/elf/image_state.h"
 
 #include <unistd.h>
 
 enum {
-    TAIL_SIZE = 256
+    TAIL_SIZE = 256,
+    /* A file that only its process leads to is kept open, so that what it writes last is not lost. */
+    MAX_HELD_FILES = 16
 };
+
+static unsigned held_files;
 
 static bool is_in_our_root(int fd, const char *path)
 {
@@ -18,15 +21,13 @@ static bool is_in_our_root(int fd, const char *path)
            opened.st_ino == named.st_ino;
 }
 
-void growing_file_adopt(struct growing_file *file, struct image_set *set, int fd, uint32_t pid,
-                        const char *path)
+void growing_file_adopt(struct growing_file *file, int fd, uint32_t pid, const char *path)
 {
     const bool is_ours = is_in_our_root(fd, path);
-    *file = (struct growing_file){
-        .path = arena_copy(&set->memory, bytes_of_string(path)), .pid = is_ours ? 0 : pid, .fd = fd};
-    file->is_held = file->path && !is_ours && set->held_jit_files < MAX_HELD_JIT_FILES;
+    *file = (struct growing_file){.path = strdup(path), .pid = is_ours ? 0 : pid, .fd = fd};
+    file->is_held = file->path && !is_ours && held_files < MAX_HELD_FILES;
     if (file->is_held)
-        set->held_jit_files++;
+        held_files++;
     else
         close(fd);
 }
@@ -67,10 +68,11 @@ void growing_file_update(struct growing_file *file, const struct image_set *set,
         close(fd);
 }
 
-void growing_file_close(struct growing_file *file, struct image_set *set)
+void growing_file_close(struct growing_file *file)
 {
+    free(file->path);
     if (!file->is_held)
         return;
     close(file->fd);
-    set->held_jit_files--;
+    held_files--;
 }

@@ -2,20 +2,15 @@
  * again if the file was rewritten. */
 #pragma once
 
-#include "decode/elf/added_names.h"
+#include "decode/elf/runtime.h"
 
 #include <sys/stat.h>
-
-enum {
-    /* A file that only its process leads to is kept open, so that what it writes last is not lost. */
-    MAX_HELD_JIT_FILES = 16
-};
 
 typedef size_t growing_file_reader(struct added_names *names, struct bytes content, size_t done);
 
 /* Zeroed until a file is adopted. */
 struct growing_file {
-    const char *path;
+    char *path;
     uint32_t pid; /* whose root the path is in; 0 for ours */
     bool is_held;
     int fd;
@@ -25,8 +20,7 @@ struct growing_file {
 };
 
 /* Takes over the descriptor, which came from image_set_open. */
-void growing_file_adopt(struct growing_file *file, struct image_set *set, int fd, uint32_t pid,
-                        const char *path);
+void growing_file_adopt(struct growing_file *file, int fd, uint32_t pid, const char *path);
 void growing_file_update(struct growing_file *file, const struct image_set *set,
                          growing_file_reader *read_names, struct added_names *names);
-void growing_file_close(struct growing_file *file, struct image_set *set);
+void growing_file_close(struct growing_file *file);

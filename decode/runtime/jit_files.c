@@ -1,6 +1,6 @@
 /* The two formats in which a JIT compiler lists its code for perf. */
 #include "base/parse.h"
-#include "decode/elf/jit.h"
+#include "decode/runtime/jit.h"
 
 enum {
     JITDUMP_MAGIC = 0x4a695444,

@@ -1,0 +1,266 @@
+#include "decode/runtime/jit.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/parse.h"
+#include "decode/runtime/growing_file.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum {
+    /* How old the names may be, in milliseconds: when one fits, since its address may have been reused;
+     * when none does; and when the process has no map at all. */
+    MAX_AGE_ON_HIT = 50,
+    MAX_AGE_ON_MISS = 10,
+    MAX_AGE_WITHOUT_MAP = 250,
+    MAX_ANCESTORS = 64,
+    START_TIME_FIELD = 20, /* of /proc/PID/stat, after the name */
+    CLOCK_SLACK_SECONDS = 2,
+};
+
+struct jit_names {
+    struct growing_file map;
+    struct growing_file dump;
+    struct list_reader list;
+    size_t parent_count; /* how many names the parent had at the fork */
+    uint32_t own_pid;
+    bool told_of_stale_map;
+    uint64_t read_at, searched_at;
+};
+
+static void release(void *data)
+{
+    struct jit_names *jit = data;
+    growing_file_close(&jit->map);
+    growing_file_close(&jit->dump);
+    free(jit);
+}
+
+/* NULL when memory runs out. */
+static struct jit_names *names_of(struct image *image)
+{
+    struct jit_names *jit = image->runtime_data.data;
+    if (!jit && (jit = calloc(1, sizeof *jit)))
+        image->runtime_data = (struct image_attachment){jit, release};
+    return jit;
+}
+
+static void read_process_file(const struct image *image, const char *name, struct buffer *content)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", image->identity.pid, name);
+    image_set_read_live(image->set, path, content);
+}
+
+/* Nothing deletes these maps, so one may be left from an earlier process with the same pid. */
+static bool is_older_than_process(const struct image *image, int fd)
+{
+    struct buffer text = {0};
+    struct stat info;
+    uint64_t start_ticks = 0;
+    read_process_file(image, "stat", &text);
+    const char *name_end = strrchr(buffer_string(&text), ')');
+    struct cursor fields = cursor_over(bytes_of_string(name_end ? name_end + 1 : ""));
+    for (unsigned i = 1; i < START_TIME_FIELD; i++)
+        text_word(&fields);
+    const bool is_known = parse_number(text_word(&fields), &start_ticks) && fstat(fd, &info) == 0;
+    buffer_free(&text);
+    const int64_t boot = (clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME)) / NS_PER_SECOND;
+    return is_known &&
+           info.st_mtime + CLOCK_SLACK_SECONDS < boot + (int64_t)(start_ticks / sysconf(_SC_CLK_TCK));
+}
+
+static bool try_map(struct image *image, uint32_t root_pid, const char *root, const char *folder,
+                    uint32_t pid)
+{
+    struct image_set *set = image->set;
+    struct jit_names *jit = image->runtime_data.data;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s%s/perf-%" PRIu32 ".map", root, folder, pid);
+    const int fd = image_set_open(set, root_pid, path);
+    if (fd < 0)
+        return false;
+    if (is_older_than_process(image, fd)) {
+        if (!jit->told_of_stale_map)
+            notify(image_set_search(set)->notifier,
+                   "not using %s: it is older than its process; have the program write it again", path);
+        jit->told_of_stale_map = true;
+        close(fd);
+        return false;
+    }
+    growing_file_adopt(&jit->map, fd, root_pid, path);
+    return true;
+}
+
+static bool try_map_folders(struct image *image, uint32_t root_pid, const char *root, uint32_t pid)
+{
+    return try_map(image, root_pid, root, "/tmp", pid) ||
+           try_map(image, root_pid, root, "/data/local/tmp", pid);
+}
+
+/* An app's process is named PACKAGE or PACKAGE:SUFFIX, but only some time after its fork. */
+static bool try_app_folder(struct image *image)
+{
+    struct buffer command = {0};
+    read_process_file(image, "cmdline", &command);
+    char package[NAME_MAX + 1];
+    const char *name = buffer_string(&command);
+    snprintf(package, sizeof package, "%.*s", (int)strcspn(name, ":"), name);
+    buffer_free(&command);
+    return strchr(package, '.') && *package != '.' && !strchr(package, '/') &&
+           try_map(image, image->identity.pid, "/data/data/", package, image->identity.pid);
+}
+
+static void find_live_map(struct image *image, const struct live_system *live)
+{
+    struct jit_names *jit = image->runtime_data.data;
+    const uint32_t pid = image->identity.pid;
+    if (!jit->own_pid)
+        jit->own_pid = live->own_pid(live->context, pid);
+    if (!try_map_folders(image, pid, "", jit->own_pid) && !try_map_folders(image, 0, "", pid))
+        try_app_folder(image);
+}
+
+static void find_saved_map(struct image *image)
+{
+    const struct image_search *search = image_set_search(image->set);
+    const uint32_t pid = image->identity.pid;
+    const enum arch_id arch = image->identity.arch;
+    if (search->symfs && try_map_folders(image, 0, search->symfs, pid))
+        return;
+    for (size_t i = 0; i < search->debug_dir_count; i++)
+        if (try_map(image, 0, search->debug_dirs[i], "", pid))
+            return;
+    if (arch == ARCH_UNKNOWN || arch == arch_host()->id)
+        try_map_folders(image, 0, "", pid);
+}
+
+/* False when the names were young enough. On a host they are read once. */
+static bool refresh(struct image *image, uint64_t max_age)
+{
+    struct jit_names *jit = image->runtime_data.data;
+    struct image_set *set = image->set;
+    const struct live_system *live = image_set_search(set)->live;
+    const bool is_forced = !image->has_current_names;
+    const uint64_t now = live ? clock_read(CLOCK_MONOTONIC_COARSE) / NS_PER_MS : 0;
+    if (!is_forced && (!live || now - jit->read_at < max_age))
+        return false;
+    if (!jit->map.path && (is_forced || now - jit->searched_at >= MAX_AGE_WITHOUT_MAP)) {
+        jit->searched_at = now;
+        if (live)
+            find_live_map(image, live);
+        else
+            find_saved_map(image);
+    }
+    growing_file_update(&jit->map, set, perf_map_read, image_added_names(image));
+    growing_file_update(&jit->dump, set, jitdump_read, image_added_names(image));
+    if (jit->list.read)
+        jit->list.read(&jit->list, image);
+    image->has_current_names = true;
+    jit->read_at = now;
+    return true;
+}
+
+static bool find_symbol(struct image *image, uint64_t address, struct symbol *symbol)
+{
+    if (image->identity.kind != IMAGE_JIT || image->is_unloaded || !names_of(image))
+        return false;
+    const struct added_names *own = image_added_names(image);
+    const bool is_known = added_names_find(own, SIZE_MAX, address, symbol);
+    if (refresh(image, is_known ? MAX_AGE_ON_HIT : MAX_AGE_ON_MISS) &&
+        added_names_find(own, SIZE_MAX, address, symbol))
+        return true;
+    for (unsigned depth = 0; !is_known && image->parent && depth < MAX_ANCESTORS;
+         depth++, image = image->parent) {
+        const struct jit_names *jit = image->runtime_data.data;
+        if (jit && added_names_find(image_added_names(image->parent), jit->parent_count, address, symbol))
+            return true;
+    }
+    return is_known;
+}
+
+static bool notice_fork(struct image *child)
+{
+    struct jit_names *jit = names_of(child);
+    const struct jit_names *inherited = names_of(child->parent);
+    if (!jit || !inherited)
+        return false;
+    refresh(child->parent, 0);
+    jit->parent_count = image_added_names(child->parent)->names.count;
+    jit->list = inherited->list;
+    return true;
+}
+
+static int open_saved_dump(const struct image_set *set, const char *recorded, char path[PATH_MAX])
+{
+    const struct image_search *search = image_set_search(set);
+    int fd = -1;
+    for (size_t i = 0; i < search->debug_dir_count && fd < 0; i++) {
+        snprintf(path, PATH_MAX, "%s/%s", search->debug_dirs[i], file_base_name(recorded));
+        fd = image_set_open(set, 0, path);
+    }
+    if (fd >= 0)
+        return fd;
+    snprintf(path, PATH_MAX, "%s%s", search->symfs ? search->symfs : "", recorded);
+    return image_set_open(set, 0, path);
+}
+
+static int open_live_dump(const struct image_set *set, const struct mapped_file *mapped)
+{
+    const uint32_t roots[] = {mapped->pid, 0};
+    for (size_t i = 0; i < COUNT_OF(roots); i++) {
+        const int fd = image_set_open(set, roots[i], mapped->path);
+        if (fd >= 0 && mapped_file_is(mapped, fd))
+            return fd;
+        if (fd >= 0)
+            close(fd);
+    }
+    const struct live_system *live = image_set_search(set)->live;
+    return live->open_mapped(live->context, mapped);
+}
+
+/* The names of the mapping's process, which the next look-up reads anew. NULL when memory runs out. */
+static struct jit_names *expire_names(struct image_set *set, const struct mapped_file *mapped)
+{
+    struct image *image = image_set_jit_image(set, mapped->pid, mapped->arch);
+    if (!image)
+        return NULL;
+    image->has_current_names = false;
+    return names_of(image);
+}
+
+/* The writer of a jitdump maps the file, only so that a profiler hears of it. */
+static bool notice_mapping(struct image *file, const struct mapped_file *mapped)
+{
+    const char *name = file_base_name(file->identity.path);
+    if (!text_starts_with(name, "jit-") || !text_ends_with(name, ".dump"))
+        return true;
+    struct jit_names *jit = expire_names(file->set, mapped);
+    if (!jit)
+        return false;
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s", mapped->path);
+    const int fd = image_set_search(file->set)->live ? open_live_dump(file->set, mapped)
+                                                     : open_saved_dump(file->set, mapped->path, path);
+    if (fd >= 0) {
+        growing_file_close(&jit->dump);
+        growing_file_adopt(&jit->dump, fd, mapped->pid, path);
+    }
+    return true;
+}
+
+bool jit_follow_list(struct image *library, const struct mapped_file *mapped,
+                     void (*read)(struct list_reader *, struct image *))
+{
+    struct jit_names *jit = expire_names(library->set, mapped);
+    if (jit)
+        jit->list = (struct list_reader){
+            .read = read, .library = library->id, .base = mapped->start - mapped->offset};
+    return jit != NULL;
+}
+
+const struct runtime jit_runtime = {
+    .find_symbol = find_symbol, .notice_mapping = notice_mapping, .notice_fork = notice_fork};

@@ -1,28 +1,26 @@
 #include "base/escape.h" /* HOT FILE: the build compiles it for speed. */
 
 enum {
-    INVALID = 0x110000,
     LONGEST_ESCAPE = 24
 };
 
-/* The code point at `*text`, which is moved past it; INVALID, and past one byte, if there is none. */
-static uint32_t next_code_point(const uint8_t **text)
+uint32_t utf8_next(const char **text)
 {
     static const uint32_t smallest[] = {0, 0x80, 0x800, 0x10000};
-    const uint8_t *at = (*text)++;
+    const uint8_t *at = (const uint8_t *)(*text)++;
     if (*at < 0x80)
         return *at;
     if (*at < 0xc2 || *at > 0xf4)
-        return INVALID;
+        return UTF8_INVALID;
     const unsigned trailing = 1 + (*at >= 0xe0) + (*at >= 0xf0);
     uint32_t code = *at & 0x3fU >> trailing;
     for (unsigned i = 1; i <= trailing; i++) {
         if ((at[i] & 0xc0) != 0x80)
-            return INVALID;
+            return UTF8_INVALID;
         code = code << 6 | (at[i] & 0x3f);
     }
-    if (code < smallest[trailing] || code >= INVALID || (code >= 0xd800 && code < 0xe000))
-        return INVALID;
+    if (code < smallest[trailing] || code >= UTF8_INVALID || (code >= 0xd800 && code < 0xe000))
+        return UTF8_INVALID;
     *text += trailing;
     return code;
 }
@@ -31,7 +29,7 @@ static uint32_t next_code_point(const uint8_t **text)
 static bool is_unprintable(uint32_t code)
 {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || (code >= 0x2028 && code <= 0x202e) ||
-           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff || code == INVALID;
+           (code >= 0x2066 && code <= 0x2069) || code == 0xfffe || code == 0xffff || code == UTF8_INVALID;
 }
 
 /* What stands for one character, built in `space`, or NULL when it stands for itself. */
@@ -43,7 +41,7 @@ static const char *replacement(uint32_t code, struct bytes encoded, enum escape_
             return code == '"' ? "\\\"" : "\\\\";
         if (!is_unprintable(code) && code != '<')
             return NULL;
-        snprintf(space, LONGEST_ESCAPE, "\\u%04x", code == INVALID ? 0xfffd : code);
+        snprintf(space, LONGEST_ESCAPE, "\\u%04x", code == UTF8_INVALID ? 0xfffd : code);
     } else if (is_unprintable(code)) {
         for (size_t i = 0; i < encoded.size; i++)
             snprintf(space + 4 * i, 5, "\\x%02x", encoded.data[i]);
@@ -61,15 +59,16 @@ static void escape(const char *text, enum escape_style style, void (*put)(void *
                    void *out)
 {
     const bool quoted = style == ESCAPE_JSON || style == ESCAPE_CSV;
-    const uint8_t *at = (const uint8_t *)text;
-    const uint8_t *unwritten = at;
+    const char *at = text;
+    const char *unwritten = at;
     if (quoted)
         put(out, "\"", 1);
     while (*at) {
-        const uint8_t *start = at;
-        const uint32_t code = next_code_point(&at);
+        const char *start = at;
+        const uint32_t code = (uint8_t)*at < 0x80 ? (uint8_t)*at++ : utf8_next(&at);
         char space[LONGEST_ESCAPE];
-        const char *instead = replacement(code, (struct bytes){start, at - start}, style, space);
+        const char *instead =
+            replacement(code, (struct bytes){(const uint8_t *)start, at - start}, style, space);
         if (instead) {
             put(out, unwritten, start - unwritten);
             put(out, instead, strlen(instead));

@@ -1,4 +1,5 @@
 #include "base/escape.h"
+#include "base/json.h"
 #include "record/events/names.h"
 #include "record/events/trial.h"
 #include "record/verbs.h"
@@ -28,6 +29,7 @@ struct listing {
     const struct invocation *invocation;
     const struct list_settings *settings;
     struct event_list trials;
+    struct json json;
     size_t shown;
     size_t shown_of_kind;
     size_t unshown_tracepoints;
@@ -78,17 +80,18 @@ static void describe(const struct event_name *entry, struct sysfs_line *detail)
         sysfs_line(detail, PMU_FOLDER "/%s/events/%s", entry->pmu->name, entry->name);
 }
 
-static void print_json(const struct listing *listing, const struct event_name *entry, const char *name,
+static void print_json(struct listing *listing, const struct event_name *entry, const char *name,
                        const char *detail, bool is_present)
 {
-    printf("%s\n  {\"name\": ", listing->shown ? "," : "");
-    escape_print(stdout, name, ESCAPE_JSON);
-    printf(", \"kind\": \"%s\", \"same_as\": ", kinds[entry->kind].word);
-    escape_print(stdout, detail, ESCAPE_JSON);
-    printf(", \"available\": %s}", is_present ? "true" : "false");
+    json_object(&listing->json, NULL);
+    json_string(&listing->json, "name", name);
+    json_string(&listing->json, "kind", kinds[entry->kind].word);
+    json_string(&listing->json, "same_as", detail);
+    json_bool(&listing->json, "available", is_present);
+    json_end(&listing->json);
 }
 
-static void print_line(const struct listing *listing, const struct event_name *entry, const char *name,
+static void print_line(struct listing *listing, const struct event_name *entry, const char *name,
                        const char *detail, bool is_present)
 {
     if (listing->shown_of_kind == 0)
@@ -156,17 +159,19 @@ static enum status refuse_words(struct invocation *invocation)
 
 static enum status run_list(struct invocation *invocation)
 {
-    struct listing listing = {.invocation = invocation, .settings = invocation->settings};
+    struct listing listing = {invocation, invocation->settings,
+                              .json = {stdout, .line_depth = 1, .is_spaced = true}};
     const enum status status = pmu_list_read(&listing.trials.pmus, &invocation->error);
     const bool is_json = listing.settings->json;
-    fputs(is_json ? "[" : "", stdout);
+    if (is_json)
+        json_array(&listing.json, NULL);
     for (enum name_kind kind = 0; status == STATUS_OK && kind < NAME_KIND_COUNT; kind++) {
         listing.shown_of_kind = 0;
         event_names_walk(kind, &listing.trials.pmus, &(struct name_visitor){list_entry, &listing});
     }
     event_list_free(&listing.trials);
     if (is_json)
-        puts("\n]");
+        json_end(&listing.json);
     else if (invocation->operand_count == 0)
         print_other_forms(&listing);
     return status == STATUS_OK && invocation->operand_count && !listing.shown ? refuse_words(invocation)

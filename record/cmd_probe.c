@@ -1,6 +1,8 @@
 #include "record/events/survey.h"
 #include "record/verbs.h"
 
+#include <limits.h>
+
 struct probe_settings {
     bool json;
 };
@@ -13,17 +15,14 @@ static enum status run_probe(struct invocation *invocation)
                     "probe takes no operands; to place a probe, record with -e kprobe:FUNCTION or "
                     "-e uprobe:FILE:FUNCTION");
     struct pmu_list pmus = {0};
-    struct sheet sheet = {.is_json = settings->json};
-    enum status status = pmu_list_read(&pmus, &invocation->error);
+    struct document_writer document = {{stdout, .line_depth = UINT_MAX, .is_spaced = true}, settings->json};
+    const enum status status = pmu_list_read(&pmus, &invocation->error);
     if (status == STATUS_OK) {
-        sheet_open(&sheet, NULL);
-        survey_device(&sheet, &pmus);
-        survey_pmus(&sheet, &pmus);
-        sheet_close(&sheet);
-        fputs(buffer_string(&sheet.out), stdout);
-        status = sheet.out.failed ? FAIL_NO_MEMORY(&invocation->error) : STATUS_OK;
+        document_open(&document, NULL);
+        survey_device(&document, &pmus);
+        survey_pmus(&document, &pmus);
+        document_close(&document);
     }
-    buffer_free(&sheet.out);
     pmu_list_free(&pmus);
     return status;
 }

@@ -1,9 +1,9 @@
 /* `eprof record`: a session whose events go to a trace. */
 #include "base/clock.h"
+#include "base/output.h"
 #include "base/parse.h"
 #include "decode/machine/naming.h"
 #include "decode/trace/chunk.h"
-#include "decode/trace/file.h"
 #include "decode/trace/writer.h"
 #include "record/android_app.h"
 #include "record/cmd_record_summary.h"
@@ -35,7 +35,7 @@ struct recorder {
     const struct output_settings *output;
     struct record_settings settings;
     struct session session;
-    struct trace_file file;
+    struct output trace;
     struct trace_writer *writer;
     int parent_fd; /* under --detach: closing it lets the foreground process go */
 };
@@ -54,8 +54,8 @@ static enum status flush(void *context, struct error *error)
     const uint64_t size_before = trace_writer_size(recorder->writer);
     TRY(trace_writer_flush(recorder->writer, error));
     /* Boards lose power, and hang. */
-    if (recorder->file.is_regular && trace_writer_size(recorder->writer) != size_before)
-        fdatasync(recorder->file.fd);
+    if (recorder->trace.is_regular && trace_writer_size(recorder->writer) != size_before)
+        fdatasync(fileno(recorder->trace.file));
     return STATUS_OK;
 }
 
@@ -93,7 +93,7 @@ static void fill_closed_streams(void)
 
 static void go_silent(struct recorder *recorder)
 {
-    say("recording in the background; `kill %d` finishes %s", getpid(), buffer_string(&recorder->file.path));
+    say("recording in the background; `kill %d` finishes %s", getpid(), recorder->trace.path);
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     fill_closed_streams();
@@ -116,10 +116,10 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
     TRY(session_prepare(session, &recorder->settings, invocation->operands, streams_for(recorder->output),
                         user, error));
     note_command_line(&session->catalog, invocation->arguments);
-    TRY(trace_file_open(&recorder->file, recorder->output->path, error));
-    if (!recorder->file.is_regular)
-        signals_guard_output(recorder->file.fd);
-    TRY(trace_writer_create(&recorder->writer, recorder->file.fd, buffer_string(&recorder->file.path),
+    TRY(output_open(&recorder->trace, recorder->output->path, OUTPUT_RECORDING, error));
+    if (!recorder->trace.is_regular)
+        signals_guard_output(fileno(recorder->trace.file));
+    TRY(trace_writer_create(&recorder->writer, fileno(recorder->trace.file), recorder->trace.path,
                             &session->catalog, error));
     const struct live_consumer consumer = {trace_writer_sink(recorder->writer),
                                            flush,
@@ -129,7 +129,7 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
                                            recorder};
     TRY(session_attach(session, &consumer, error));
     TRY(session_start(session, error));
-    TRY(trace_file_commit(&recorder->file, error));
+    TRY(output_commit(&recorder->trace, error));
     if (recorder->output->detach)
         go_silent(recorder);
     else if (!session->command.pid && !recorder->settings.target.duration.given)
@@ -152,7 +152,7 @@ static enum status record(struct recorder *recorder, struct invocation *invocati
 static void say_written(struct recorder *recorder, uint64_t size)
 {
     char text[16];
-    say("wrote %s to %s", format_size(size, text), buffer_string(&recorder->file.path));
+    say("wrote %s to %s", format_size(size, text), recorder->trace.path);
 }
 
 static enum status record_and_sum_up(struct recorder *recorder, struct invocation *invocation)
@@ -176,7 +176,7 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
             say_written(recorder, trace_writer_size(recorder->writer));
     }
     trace_writer_destroy(recorder->writer);
-    trace_file_close(&recorder->file);
+    output_abandon(&recorder->trace);
     session_free(session);
     return status;
 }
@@ -196,17 +196,16 @@ static enum status record_app_processes(struct recorder *recorder, struct invoca
     return status;
 }
 
-static uint64_t size_of(const struct trace_file *file)
+static uint64_t size_of(const struct output *trace)
 {
     struct stat info;
-    return fstat(file->fd, &info) == 0 ? info.st_size : 0;
+    return fstat(fileno(trace->file), &info) == 0 ? info.st_size : 0;
 }
 
 /* The earlier trace makes way only once the new one holds something. */
 static enum status commit_if_written(struct recorder *recorder, struct error *error)
 {
-    return size_of(&recorder->file) > TRACE_HEADER_SIZE ? trace_file_commit(&recorder->file, error)
-                                                        : STATUS_OK;
+    return size_of(&recorder->trace) > TRACE_HEADER_SIZE ? output_commit(&recorder->trace, error) : STATUS_OK;
 }
 
 static enum status watch_app_recorder(struct recorder *recorder, struct app_recorder *copy,
@@ -218,11 +217,11 @@ static enum status watch_app_recorder(struct recorder *recorder, struct app_reco
         CHECK_MS = 250
     };
     const struct output_settings *output = recorder->output;
-    TRY(trace_file_open(&recorder->file, output->path, &invocation->error));
+    TRY(output_open(&recorder->trace, output->path, OUTPUT_RECORDING, &invocation->error));
     struct pollfd polled[] = {
         [SIGNALS] = {.fd = signals_install(), .events = POLLIN}, [OUTPUT] = {.fd = STDOUT_FILENO}};
-    TRY(app_recorder_start(copy, output->app, invocation->arguments, recorder->file.fd, output->detach,
-                           &invocation->error));
+    TRY(app_recorder_start(copy, output->app, invocation->arguments, fileno(recorder->trace.file),
+                           output->detach, &invocation->error));
     if (output->detach)
         go_silent(recorder);
     while (!signals_take().stop_signal && !polled[OUTPUT].revents && !app_recorder_has_ended(copy)) {
@@ -240,9 +239,9 @@ static enum status record_as_app(struct recorder *recorder, struct invocation *i
     if (status == STATUS_OK)
         status = commit_if_written(recorder, &invocation->error);
     if (status == STATUS_OK && invocation->exit_status == 0 && !recorder->output->quiet &&
-        recorder->file.is_regular)
-        say_written(recorder, size_of(&recorder->file));
-    trace_file_close(&recorder->file);
+        recorder->trace.is_regular)
+        say_written(recorder, size_of(&recorder->trace));
+    output_abandon(&recorder->trace);
     return status;
 }
 
@@ -284,7 +283,7 @@ static enum status run(struct invocation *invocation)
 {
     const struct settings *settings = invocation->settings;
     struct output_settings output = settings->output;
-    struct recorder recorder = {.output = &output, .settings = settings->record, .file.fd = -1};
+    struct recorder recorder = {.output = &output, .settings = settings->record};
     fill_closed_streams();
     if (output.is_in_app) {
         output.path = "-";

@@ -1,13 +1,10 @@
-#include "base/file.h"
+#include "base/output.h"
 #include "base/parse.h"
 #include "record/stat/count_run.h"
 #include "record/verbs.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <signal.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #define MIN_INTERVAL NS_PER_MS
 #define MAX_TIME (UINT64_C(1) << 62)
@@ -35,7 +32,7 @@ struct stat_session {
     cpu_set_t cpus;
     struct tally tally;
     struct buffer subject;
-    int output_fd;
+    struct output output; /* closed when the counts go to standard error */
     bool has_written;
 };
 
@@ -118,27 +115,6 @@ static void describe_subject(struct stat_session *session)
     }
 }
 
-/* An earlier file keeps its content until there is something to replace it with. */
-static enum status open_output(struct stat_session *session, struct error *error)
-{
-    const char *path = session->settings->output;
-    if (!path || strcmp(path, "-") == 0)
-        session->output_fd = path ? STDOUT_FILENO : STDERR_FILENO;
-    else
-        session->output_fd = open(path, O_WRONLY | O_CREAT | O_CLOEXEC | O_NOCTTY, 0666);
-    if (session->output_fd < 0)
-        return FAIL(error, STATUS_SYSTEM, "cannot write %s: %s; choose another file with -o", path,
-                    strerror(errno));
-    return STATUS_OK;
-}
-
-static bool empty_output(const struct stat_session *session)
-{
-    struct stat info;
-    const int fd = session->output_fd;
-    return fd <= STDERR_FILENO || fstat(fd, &info) != 0 || !S_ISREG(info.st_mode) || ftruncate(fd, 0) == 0;
-}
-
 static void explain_missing(const struct stat_session *session)
 {
     VEC_EACH (row, &session->tally.rows)
@@ -165,15 +141,14 @@ static enum status show(void *context, const struct tally *tally, double time, s
     signal(SIGPIPE, SIG_IGN);
     if (!session->has_written)
         explain_missing(session);
-    struct buffer text = {0};
-    tally_append(&text, tally, &view);
-    enum status status = text.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
-    if (status == STATUS_OK && ((!session->has_written && !empty_output(session)) ||
-                                !file_write_all(session->output_fd, buffer_bytes(&text))))
-        status = FAIL(error, STATUS_SYSTEM, "cannot write the counts: %s", strerror(errno));
     session->has_written = true;
-    buffer_free(&text);
-    return status;
+    FILE *out = session->output.file ? session->output.file : stderr;
+    if (!tally_print(out, tally, &view))
+        return FAIL_NO_MEMORY(error);
+    if (fflush(out) != 0 || ferror(out))
+        return FAIL(error, STATUS_SYSTEM, "cannot write the counts: %s", strerror(errno));
+    /* An earlier file keeps its content until there is something to replace it with. */
+    return output_commit(&session->output, error);
 }
 
 static enum status count_all_runs(struct stat_session *session, struct invocation *invocation)
@@ -182,7 +157,8 @@ static enum status count_all_runs(struct stat_session *session, struct invocatio
     TRY(check_options(session, error));
     TRY(choose_targets(session, error));
     TRY(choose_events(session, error));
-    TRY(open_output(session, error));
+    if (session->settings->output)
+        TRY(output_open(&session->output, session->settings->output, OUTPUT_TEXT, error));
     describe_subject(session);
     struct count_outcome outcome = {0};
     do {
@@ -208,8 +184,7 @@ static enum status run_stat(struct invocation *invocation)
         .context = &session,
     };
     const enum status status = count_all_runs(&session, invocation);
-    if (session.output_fd > STDERR_FILENO)
-        close(session.output_fd);
+    output_abandon(&session.output);
     tally_free(&session.tally);
     buffer_free(&session.subject);
     VEC_FREE(&session.plan.targets);

@@ -1,5 +1,5 @@
+#include "base/output.h"
 #include "report/diff/diff.h"
-#include "report/export/output.h"
 #include "report/verbs.h"
 
 #include <math.h>

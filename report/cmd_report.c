@@ -256,9 +256,9 @@ static enum status run_report(struct invocation *invocation)
     enum status status = load(&report, invocation);
     if (status == STATUS_OK)
         status = print_report(&report, &invocation->error);
-    ledger_free(&report.details.accesses);
-    ledger_free(&report.details.cache_lines);
-    ledger_free(&report.details.edges);
+    keyed_sums_free(&report.details.accesses);
+    keyed_sums_free(&report.details.cache_lines);
+    keyed_sums_free(&report.details.edges);
     profile_free(&report.profile);
     return status;
 }

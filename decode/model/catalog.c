@@ -12,7 +12,8 @@ struct pin {
 
 static void start_tables(struct catalog *catalog)
 {
-    catalog->failed |= !VEC_PUSH(&catalog->strings, "") || !VEC_EXTEND_TO(&catalog->functions, 1) ||
+    string_table_add(&catalog->strings, "");
+    catalog->failed |= catalog->strings.failed || !VEC_EXTEND_TO(&catalog->functions, 1) ||
                        !VEC_EXTEND_TO(&catalog->frames, 1) || !VEC_EXTEND_TO(&catalog->threads, 1) ||
                        !VEC_EXTEND_TO(&catalog->stacks, CUT_LIMIT);
     for (stack_id root = 0; root < catalog->stacks.count; root++)
@@ -28,13 +29,11 @@ enum status catalog_init(struct catalog *catalog, const struct image_search *sea
 
 static void free_tables(struct catalog *catalog)
 {
-    map_free(&catalog->string_index);
     map_free(&catalog->function_index);
     map_free(&catalog->frame_index);
     map_free(&catalog->stack_index);
     map_free(&catalog->thread_index);
-    arena_free(&catalog->string_memory);
-    VEC_FREE(&catalog->strings);
+    string_table_free(&catalog->strings);
     VEC_FREE(&catalog->functions);
     VEC_FREE(&catalog->frames);
     VEC_FREE(&catalog->stacks);
@@ -136,16 +135,9 @@ static uint32_t index_newest(struct catalog *catalog, bool pushed, struct map *i
 string_id catalog_string(struct catalog *catalog, struct bytes text)
 {
     struct cursor cursor = cursor_over(text);
-    text = cursor_until(&cursor, 0);
-    if (text.size == 0)
-        return 0;
-    struct map_probe probe = map_probe(&catalog->string_index, hash_bytes(text));
-    for (string_id id; (id = map_next(&catalog->string_index, &probe));)
-        if (text_is(text, catalog_text(catalog, id)))
-            return id;
-    const char *copy = arena_copy(&catalog->string_memory, text);
-    const bool pushed = copy && VEC_PUSH(&catalog->strings, copy);
-    return index_newest(catalog, pushed, &catalog->string_index, probe.key, catalog->strings.count);
+    const string_id id = string_table_add_bytes(&catalog->strings, cursor_until(&cursor, 0));
+    catalog->failed |= catalog->strings.failed;
+    return id;
 }
 
 function_id catalog_function(struct catalog *catalog, const struct function *function)

@@ -14,5 +14,11 @@ enum escape_style {
     ESCAPE_JSON,     /* a string in double quotes, safe inside <script>; invalid bytes become U+FFFD */
 };
 
+enum {
+    UTF8_INVALID = 0x110000
+};
+/* Gives the code point at `*text` and moves past it, or gives UTF8_INVALID and moves past one byte. */
+uint32_t utf8_next(const char **text);
+
 void escape_append(struct buffer *out, const char *text, enum escape_style style);
 void escape_print(FILE *out, const char *text, enum escape_style style);

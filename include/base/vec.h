@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* As a member without a name, this makes the enclosing struct a vector. */
 #define VEC(type)        \
     struct {             \
         type *items;     \

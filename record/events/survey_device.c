@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static void put_device(struct sheet *sheet, const struct pmu_list *pmus)
+static void put_device(struct document_writer *document, const struct pmu_list *pmus)
 {
     struct sysfs_line release;
     cpu_set_t online;
@@ -17,16 +17,16 @@ static void put_device(struct sheet *sheet, const struct pmu_list *pmus)
     struct event_list events = {0};
     cpu_set_online(&online);
     pmu_append_clusters(&clusters);
-    sheet_open(sheet, "device");
-    sheet_text(sheet, "arch", kernel_arch()->name);
-    sheet_text(sheet, "kernel", sysfs_line(&release, SYSCTL_FOLDER "/osrelease") ? release.text : NULL);
-    sheet_number(sheet, "page_size", sysconf(_SC_PAGESIZE));
-    sheet_cpus(sheet, "online_cpus", &online);
-    sheet_cpus(sheet, "possible_cpus", &pmus->possible_cpus);
-    sheet_words(sheet, "clusters", &clusters);
-    sheet_text(sheet, "default_event",
-               event_list_add_default(&events, NULL) == STATUS_OK ? events.specs.items[0].name : NULL);
-    sheet_close(sheet);
+    document_open(document, "device");
+    document_text(document, "arch", kernel_arch()->name);
+    document_text(document, "kernel", sysfs_line(&release, SYSCTL_FOLDER "/osrelease") ? release.text : NULL);
+    document_number(document, "page_size", sysconf(_SC_PAGESIZE));
+    document_cpus(document, "online_cpus", &online);
+    document_cpus(document, "possible_cpus", &pmus->possible_cpus);
+    document_words(document, "clusters", &clusters);
+    document_text(document, "default_event",
+                  event_list_add_default(&events, NULL) == STATUS_OK ? events.specs.items[0].name : NULL);
+    document_close(document);
     event_list_free(&events);
 }
 
@@ -38,7 +38,7 @@ static void read_perf_harden(struct buffer *value)
     subprocess_capture((const char *const[]){program, "security.perf_harden", NULL}, value);
 }
 
-static void put_security(struct sheet *sheet, const struct permissions *permissions)
+static void put_security(struct document_writer *document, const struct permissions *permissions)
 {
     struct buffer property = {0};
     uint64_t harden;
@@ -48,49 +48,50 @@ static void put_security(struct sheet *sheet, const struct permissions *permissi
     buffer_free(&property);
     const char *context = permissions->selinux_context.text;
     const char *lenient = *context ? "permissive" : "off";
-    sheet_open(sheet, "security");
-    sheet_number(sheet, "uid", geteuid());
-    sheet_flag(sheet, "perfmon_capability", permissions->is_capable);
-    sheet_number(sheet, "perf_event_paranoid",
-                 permissions->paranoid == SETTING_UNKNOWN ? SHEET_NO_NUMBER : permissions->paranoid);
-    sheet_number(sheet, "perf_harden", has_harden ? (int64_t)harden : SHEET_NO_NUMBER);
-    sheet_text(sheet, "selinux", permissions->selinux_enforces ? "enforcing" : lenient);
-    sheet_text(sheet, "selinux_context", *context ? context : NULL);
-    sheet_flag(sheet, "seccomp_filter", permissions->has_seccomp_filter);
-    sheet_flag(sheet, "user_namespace", permissions->is_contained);
-    sheet_number(sheet, "kptr_restrict", sysfs_number(SHEET_NO_NUMBER, SYSCTL_FOLDER "/kptr_restrict"));
-    sheet_close(sheet);
+    document_open(document, "security");
+    document_number(document, "uid", geteuid());
+    document_flag(document, "perfmon_capability", permissions->is_capable);
+    document_number(document, "perf_event_paranoid",
+                    permissions->paranoid == SETTING_UNKNOWN ? DOCUMENT_NO_NUMBER : permissions->paranoid);
+    document_number(document, "perf_harden", has_harden ? (int64_t)harden : DOCUMENT_NO_NUMBER);
+    document_text(document, "selinux", permissions->selinux_enforces ? "enforcing" : lenient);
+    document_text(document, "selinux_context", *context ? context : NULL);
+    document_flag(document, "seccomp_filter", permissions->has_seccomp_filter);
+    document_flag(document, "user_namespace", permissions->is_contained);
+    document_number(document, "kptr_restrict",
+                    sysfs_number(DOCUMENT_NO_NUMBER, SYSCTL_FOLDER "/kptr_restrict"));
+    document_close(document);
 }
 
-static void put_sysctl(struct sheet *sheet, const char *key, int64_t generous)
+static void put_sysctl(struct document_writer *document, const char *key, int64_t generous)
 {
     char name[64];
     snprintf(name, sizeof name, "perf_event_%s", key);
-    const int64_t value = sysfs_number(SHEET_NO_NUMBER, SYSCTL_FOLDER "/%s", name);
+    const int64_t value = sysfs_number(DOCUMENT_NO_NUMBER, SYSCTL_FOLDER "/%s", name);
     struct buffer advice = {0};
     buffer_printf(&advice, "raise it with ");
     permissions_append_sysctl(&advice, name, value < generous || value > INT32_MAX ? generous : 2 * value);
-    sheet_limit(sheet, key, value, buffer_string(&advice));
+    document_limit(document, key, value, buffer_string(&advice));
     buffer_free(&advice);
 }
 
-static void put_limits(struct sheet *sheet)
+static void put_limits(struct document_writer *document)
 {
     struct rlimit memory = {0};
     struct rlimit files = {0};
     getrlimit(RLIMIT_MEMLOCK, &memory);
     getrlimit(RLIMIT_NOFILE, &files);
-    sheet_open(sheet, "limits");
-    put_sysctl(sheet, "max_sample_rate", 100000);
-    put_sysctl(sheet, "max_stack", 1024);
-    put_sysctl(sheet, "mlock_kb", 8196);
-    sheet_limit(sheet, "locked_memory_kb",
-                memory.rlim_cur == RLIM_INFINITY ? SHEET_NO_NUMBER : (int64_t)(memory.rlim_cur / KIB),
-                "adds to mlock kb for each CPU; raise it with `ulimit -l unlimited` as root");
-    sheet_limit(sheet, "descriptors",
-                files.rlim_max == RLIM_INFINITY ? SHEET_NO_NUMBER : (int64_t)files.rlim_max,
-                "raise it with `ulimit -n 1048576` as root");
-    sheet_close(sheet);
+    document_open(document, "limits");
+    put_sysctl(document, "max_sample_rate", 100000);
+    put_sysctl(document, "max_stack", 1024);
+    put_sysctl(document, "mlock_kb", 8196);
+    document_limit(document, "locked_memory_kb",
+                   memory.rlim_cur == RLIM_INFINITY ? DOCUMENT_NO_NUMBER : (int64_t)(memory.rlim_cur / KIB),
+                   "adds to mlock kb for each CPU; raise it with `ulimit -l unlimited` as root");
+    document_limit(document, "descriptors",
+                   files.rlim_max == RLIM_INFINITY ? DOCUMENT_NO_NUMBER : (int64_t)files.rlim_max,
+                   "raise it with `ulimit -n 1048576` as root");
+    document_close(document);
 }
 
 /* An ability is an event that opens as it stands. */
@@ -168,7 +169,7 @@ static bool can_read_kernel_symbols(void)
     return address != 0;
 }
 
-static void put_kernel_symbols(struct sheet *sheet, const struct permissions *permissions)
+static void put_kernel_symbols(struct document_writer *document, const struct permissions *permissions)
 {
     struct buffer advice = {0};
     const int64_t restriction = sysfs_number(0, SYSCTL_FOLDER "/kptr_restrict");
@@ -180,24 +181,24 @@ static void put_kernel_symbols(struct sheet *sheet, const struct permissions *pe
     } else {
         buffer_printf(&advice, "eprof as root, on a kernel with CONFIG_KALLSYMS=y");
     }
-    sheet_ability(sheet, "kernel_symbols", can_read_kernel_symbols() ? NULL : buffer_string(&advice));
+    document_ability(document, "kernel_symbols", can_read_kernel_symbols() ? NULL : buffer_string(&advice));
     buffer_free(&advice);
 }
 
-void survey_device(struct sheet *sheet, const struct pmu_list *pmus)
+void survey_device(struct document_writer *document, const struct pmu_list *pmus)
 {
     struct permissions permissions;
     permissions_read(&permissions);
-    put_device(sheet, pmus);
-    put_security(sheet, &permissions);
-    put_limits(sheet);
-    sheet_open(sheet, "abilities");
+    put_device(document, pmus);
+    put_security(document, &permissions);
+    put_limits(document);
+    document_open(document, "abilities");
     for (size_t i = 0; i < COUNT_OF(abilities); i++) {
         struct event_list events = {0};
         struct error error;
-        sheet_ability(sheet, abilities[i].key, try_ability(&abilities[i], &events, &error));
+        document_ability(document, abilities[i].key, try_ability(&abilities[i], &events, &error));
         event_list_free(&events);
     }
-    put_kernel_symbols(sheet, &permissions);
-    sheet_close(sheet);
+    put_kernel_symbols(document, &permissions);
+    document_close(document);
 }

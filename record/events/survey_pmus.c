@@ -45,7 +45,7 @@ static int64_t count_slots(struct perf_attr attr, struct placement where, bool a
     }
     for (size_t i = count; i-- > 0;)
         close(fds[i]);
-    return count == 0 || count == MAX_COUNTERS ? SHEET_NO_NUMBER : (int64_t)count;
+    return count == 0 || count == MAX_COUNTERS ? DOCUMENT_NO_NUMBER : (int64_t)count;
 }
 
 static int64_t count_counters(const struct subject *subject)
@@ -63,7 +63,7 @@ static int64_t count_counters(const struct subject *subject)
     return count_slots(attr, subject->where, true);
 }
 
-static void put_filters(struct sheet *sheet, const struct subject *subject)
+static void put_filters(struct document_writer *document, const struct subject *subject)
 {
     static const struct feature filters[] = {
         {"user", ATTR_EXCLUDE_USER}, {"kernel", ATTR_EXCLUDE_KERNEL}, {"hypervisor", ATTR_EXCLUDE_HV},
@@ -76,10 +76,10 @@ static void put_filters(struct sheet *sheet, const struct subject *subject)
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", filters[i].name);
     }
-    sheet_words(sheet, "can_exclude", &words);
+    document_words(document, "can_exclude", &words);
 }
 
-static void put_sample_types(struct sheet *sheet, const struct subject *subject)
+static void put_sample_types(struct document_writer *document, const struct subject *subject)
 {
     /* By bit. */
     static const char *const names[] = {
@@ -120,10 +120,10 @@ static void put_sample_types(struct sheet *sheet, const struct subject *subject)
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", names[bit]);
     }
-    sheet_words(sheet, "sample_types", &words);
+    document_words(document, "sample_types", &words);
 }
 
-static void put_flags(struct sheet *sheet, const struct subject *subject)
+static void put_flags(struct document_writer *document, const struct subject *subject)
 {
     static const struct feature flags[] = {
         {"pinned", ATTR_PINNED},
@@ -164,10 +164,10 @@ static void put_flags(struct sheet *sheet, const struct subject *subject)
     attr.config = (uint64_t)subject->pmu->type << PERF_EXTENDED_TYPE_SHIFT;
     buffer_printf(&words, "%s",
                   subject->pmu->kind == PMU_CORE && opens(subject, attr) ? "extended_type" : "");
-    sheet_words(sheet, "flags", &words);
+    document_words(document, "flags", &words);
 }
 
-static void put_branch_filters(struct sheet *sheet, const struct subject *subject)
+static void put_branch_filters(struct document_writer *document, const struct subject *subject)
 {
     struct buffer words = {0};
     for (size_t bit = 0; bit < BRANCH_FILTER_COUNT; bit++) {
@@ -178,7 +178,7 @@ static void put_branch_filters(struct sheet *sheet, const struct subject *subjec
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", branch_filter_names[bit]);
     }
-    sheet_words(sheet, "branch_filters", &words);
+    document_words(document, "branch_filters", &words);
 }
 
 static bool opens_with_registers(const struct subject *subject, uint64_t kind, uint64_t mask,
@@ -190,7 +190,7 @@ static bool opens_with_registers(const struct subject *subject, uint64_t kind, u
     return opens(subject, attr);
 }
 
-static void put_registers(struct sheet *sheet, const struct subject *subject, uint64_t kind)
+static void put_registers(struct document_writer *document, const struct subject *subject, uint64_t kind)
 {
     const struct arch *arch = kernel_arch();
     const uint64_t general = general_registers(arch);
@@ -207,16 +207,17 @@ static void put_registers(struct sheet *sheet, const struct subject *subject, ui
                  opens_with_registers(subject, kind, mask, subject->highest_precise))
             buffer_printf(&precise, "%s ", arch->register_names[bit]);
     }
-    sheet_words(sheet, kind == SAMPLE_REGS_USER ? "user_regs" : "intr_regs", &plain);
-    sheet_words(sheet, kind == SAMPLE_REGS_USER ? "user_regs_needing_precise" : "intr_regs_needing_precise",
-                &precise);
+    document_words(document, kind == SAMPLE_REGS_USER ? "user_regs" : "intr_regs", &plain);
+    document_words(document,
+                   kind == SAMPLE_REGS_USER ? "user_regs_needing_precise" : "intr_regs_needing_precise",
+                   &precise);
 }
 
-static void put_sampling(struct sheet *sheet, struct subject subject)
+static void put_sampling(struct document_writer *document, struct subject subject)
 {
     subject.attr.sample_period = 1000000;
     const bool samples = opens(&subject, subject.attr);
-    sheet_flag(sheet, "samples", samples);
+    document_flag(document, "samples", samples);
     if (!samples)
         return;
     /* Software events and Arm's counters accept every level, and ignore it. */
@@ -226,17 +227,17 @@ static void put_sampling(struct sheet *sheet, struct subject subject)
     for (unsigned level = 1; !ignores_precise && level <= 3; level++)
         if (opens(&subject, with_precise(subject.attr, level)))
             subject.highest_precise = level;
-    sheet_number(sheet, "highest_precise", subject.highest_precise);
-    put_sample_types(sheet, &subject);
-    put_branch_filters(sheet, &subject);
-    put_registers(sheet, &subject, SAMPLE_REGS_USER);
-    put_registers(sheet, &subject, SAMPLE_REGS_INTR);
-    put_flags(sheet, &subject);
+    document_number(document, "highest_precise", subject.highest_precise);
+    put_sample_types(document, &subject);
+    put_branch_filters(document, &subject);
+    put_registers(document, &subject, SAMPLE_REGS_USER);
+    put_registers(document, &subject, SAMPLE_REGS_INTR);
+    put_flags(document, &subject);
 }
 
 /* The names in one of the PMU's folders, with "=VALUE" if wanted. Nothing for an absent folder. */
-static void put_folder(struct sheet *sheet, const struct pmu *pmu, const char *folder, const char *key,
-                       bool with_values)
+static void put_folder(struct document_writer *document, const struct pmu *pmu, const char *folder,
+                       const char *key, bool with_values)
 {
     struct arena memory = {0};
     struct name_list names = {0};
@@ -249,7 +250,7 @@ static void put_folder(struct sheet *sheet, const struct pmu *pmu, const char *f
             buffer_printf(&words, "=%s", value.text);
     }
     if (names.count)
-        sheet_words(sheet, key, &words);
+        document_words(document, key, &words);
     arena_free(&memory);
 }
 
@@ -267,7 +268,7 @@ static bool opens_beside(const struct subject *leader, struct perf_attr member)
     return is_accepted;
 }
 
-static void put_aux(struct sheet *sheet, const struct subject *subject)
+static void put_aux(struct document_writer *document, const struct subject *subject)
 {
     struct perf_attr paused = subject->attr;
     paused.aux_action = AUX_ACTION_START_PAUSED;
@@ -278,19 +279,19 @@ static void put_aux(struct sheet *sheet, const struct subject *subject)
         buffer_printf(&words, "pause_resume ");
     if (opens_beside(subject, (struct perf_attr){.sample_type = SAMPLE_AUX, .aux_sample_size = 4096}))
         buffer_printf(&words, "samples ");
-    sheet_words(sheet, "aux", &words);
-    sheet_number(sheet, "address_filters",
-                 sysfs_number(0, PMU_FOLDER "/%s/nr_addr_filters", subject->pmu->name));
-    put_folder(sheet, subject->pmu, "sinks", "sinks", false);
+    document_words(document, "aux", &words);
+    document_number(document, "address_filters",
+                    sysfs_number(0, PMU_FOLDER "/%s/nr_addr_filters", subject->pmu->name));
+    put_folder(document, subject->pmu, "sinks", "sinks", false);
 }
 
-static void put_breakpoints(struct sheet *sheet, const struct subject *subject)
+static void put_breakpoints(struct document_writer *document, const struct subject *subject)
 {
     struct perf_attr attr = subject->attr;
-    sheet_number(sheet, "data_slots", count_slots(attr, subject->where, false));
+    document_number(document, "data_slots", count_slots(attr, subject->where, false));
     attr.bp_type = BREAKPOINT_EXECUTE;
     attr.config2 = kernel_arch()->id == ARCH_X86_64 ? 8 : 4;
-    sheet_number(sheet, "code_slots", count_slots(attr, subject->where, false));
+    document_number(document, "code_slots", count_slots(attr, subject->where, false));
 }
 
 /* An event that the PMU is sure to have. False for those that need a place to fire at. */
@@ -332,7 +333,7 @@ static enum status find_subject(const char *event, struct subject *subject, stru
     return status;
 }
 
-static void put_trials(struct sheet *sheet, const struct pmu *pmu)
+static void put_trials(struct document_writer *document, const struct pmu *pmu)
 {
     struct subject subject = {.pmu = pmu};
     struct error error;
@@ -340,41 +341,41 @@ static void put_trials(struct sheet *sheet, const struct pmu *pmu)
     if (!choose_event(pmu, event, sizeof event))
         return;
     const enum status status = find_subject(event, &subject, &error);
-    sheet_ability(sheet, "opens", status == STATUS_OK ? NULL : error.message);
+    document_ability(document, "opens", status == STATUS_OK ? NULL : error.message);
     if (status != STATUS_OK)
         return;
     if (pmu->type == PERF_TYPE_BREAKPOINT) {
-        put_breakpoints(sheet, &subject);
+        put_breakpoints(document, &subject);
         return;
     }
     if (pmu->kind == PMU_CORE || pmu->kind == PMU_UNCORE)
-        sheet_number(sheet, "counters", count_counters(&subject));
-    put_filters(sheet, &subject);
+        document_number(document, "counters", count_counters(&subject));
+    put_filters(document, &subject);
     if (pmu->kind == PMU_AUX)
-        put_aux(sheet, &subject);
+        put_aux(document, &subject);
     else
-        put_sampling(sheet, subject);
+        put_sampling(document, subject);
 }
 
-static void put_pmu(struct sheet *sheet, const struct pmu *pmu)
+static void put_pmu(struct document_writer *document, const struct pmu *pmu)
 {
     static const char *const kinds[] = {
         [PMU_OTHER] = "other", [PMU_CORE] = "core", [PMU_UNCORE] = "uncore", [PMU_AUX] = "aux"};
-    sheet_open(sheet, pmu->name);
-    sheet_text(sheet, "kind", kinds[pmu->kind]);
-    sheet_number(sheet, "type", pmu->type);
-    sheet_cpus(sheet, "cpus", &pmu->cpus);
-    put_folder(sheet, pmu, "format", "terms", false);
-    put_folder(sheet, pmu, "caps", "caps", true);
-    put_trials(sheet, pmu);
-    sheet_close(sheet);
+    document_open(document, pmu->name);
+    document_text(document, "kind", kinds[pmu->kind]);
+    document_number(document, "type", pmu->type);
+    document_cpus(document, "cpus", &pmu->cpus);
+    put_folder(document, pmu, "format", "terms", false);
+    put_folder(document, pmu, "caps", "caps", true);
+    put_trials(document, pmu);
+    document_close(document);
 }
 
-void survey_pmus(struct sheet *sheet, const struct pmu_list *pmus)
+void survey_pmus(struct document_writer *document, const struct pmu_list *pmus)
 {
-    sheet_open(sheet, "pmus");
+    document_open(document, "pmus");
     VEC_EACH (pmu, &pmus->all)
-        put_pmu(sheet, pmu);
+        put_pmu(document, pmu);
     /* These need no sysfs. */
     const struct pmu fixed[] = {
         {"cpu", PERF_TYPE_RAW, PMU_CORE, pmus->possible_cpus},
@@ -382,6 +383,6 @@ void survey_pmus(struct sheet *sheet, const struct pmu_list *pmus)
         {"breakpoint", PERF_TYPE_BREAKPOINT, PMU_OTHER, pmus->possible_cpus},
     };
     for (size_t i = 0; pmus->all.count == 0 && i < COUNT_OF(fixed); i++)
-        put_pmu(sheet, &fixed[i]);
-    sheet_close(sheet);
+        put_pmu(document, &fixed[i]);
+    document_close(document);
 }

@@ -4,6 +4,8 @@
 
 #include "record/stat/counters.h"
 
+#include <stdio.h>
+
 struct average {
     double mean;
     double squares; /* the sum of the squared distances from the mean */
@@ -71,4 +73,5 @@ struct tally_view {
     double time; /* the interval's end, in seconds from the start */
 };
 
-void tally_append(struct buffer *out, const struct tally *tally, const struct tally_view *view);
+/* False when memory runs out; the caller checks the file. */
+bool tally_print(FILE *out, const struct tally *tally, const struct tally_view *view);

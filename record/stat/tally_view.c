@@ -1,4 +1,5 @@
 #include "base/escape.h"
+#include "base/json.h"
 #include "record/stat/tally.h"
 
 #include <inttypes.h>
@@ -7,11 +8,17 @@ static const char *const state_names[] = {
     [ROW_COUNTED] = "counted", [ROW_NOT_COUNTED] = "not counted", [ROW_NOT_SUPPORTED] = "not supported"};
 
 /* As perf does, marks an event that fitting confined to user code. */
-static void append_name(struct buffer *out, const struct event_spec *spec, enum escape_style style)
+static struct buffer name_of(const struct event_spec *spec)
 {
     struct buffer name = {0};
     const bool is_confined = spec->attr.flags & ATTR_EXCLUDE_KERNEL && !spec->names_privilege;
     buffer_printf(&name, "%s%s", spec->name, is_confined ? ":u" : "");
+    return name;
+}
+
+static void append_name(struct buffer *out, const struct event_spec *spec, enum escape_style style)
+{
+    struct buffer name = name_of(spec);
     escape_append(out, buffer_string(&name), style);
     buffer_free(&name);
 }
@@ -121,51 +128,55 @@ static void append_csv_row(struct buffer *out, const struct tally *tally, const 
     buffer_printf(out, "%s%s\n", separator, metric.unit ? metric.unit : "");
 }
 
-static void append_json_row(struct buffer *out, const struct tally *tally, const struct tally_row *row)
+static void print_json_row(struct json *json, const struct tally *tally, const struct tally_row *row)
 {
-    buffer_printf(out, "{\"event\": ");
-    append_name(out, row->spec, ESCAPE_JSON);
-    buffer_printf(out, ", \"state\": \"%s\", \"unit\": ", state_names[tally_state(row)]);
-    escape_append(out, tally_unit(row), ESCAPE_JSON);
+    struct buffer name = name_of(row->spec);
+    json_object(json, NULL);
+    json_string(json, "event", buffer_string(&name));
+    buffer_free(&name);
+    json_string(json, "state", state_names[tally_state(row)]);
+    json_string(json, "unit", tally_unit(row));
+    json_printf(json, "value", tally_state(row) == ROW_COUNTED ? "%.15g" : "null", row->value.mean);
+    json_uint(json, "raw", row->raw.value / tally->runs);
+    json_printf(json, "running_percent", "%.2f", tally_running_percent(row));
+    json_printf(json, "deviation_percent", "%.2f", average_deviation(&row->value, tally->runs));
     const struct metric metric = tally_metric(tally, row);
-    if (tally_state(row) == ROW_COUNTED)
-        buffer_printf(out, ", \"value\": %.15g", row->value.mean);
-    else
-        buffer_printf(out, ", \"value\": null");
-    buffer_printf(out, ", \"raw\": %" PRIu64 ", \"running_percent\": %.2f, \"deviation_percent\": %.2f",
-                  row->raw.value / tally->runs, tally_running_percent(row),
-                  average_deviation(&row->value, tally->runs));
-    if (metric.unit)
-        buffer_printf(out, ", \"metric\": {\"value\": %.6g, \"unit\": \"%s\"}}", metric.value, metric.unit);
-    else
-        buffer_printf(out, ", \"metric\": null}");
+    json_printf(json, "metric", metric.unit ? "{\"value\": %.6g, \"unit\": \"%s\"}" : "null", metric.value,
+                metric.unit);
+    json_end(json);
 }
 
-static void append_json(struct buffer *out, const struct tally *tally, const struct tally_view *view)
+static void print_json(struct json *json, const struct tally *tally, const struct tally_view *view)
 {
-    buffer_printf(out, "{\"subject\": ");
-    escape_append(out, view->subject, ESCAPE_JSON);
+    json_object(json, NULL);
+    json_string(json, "subject", view->subject);
     if (view->is_interval)
-        buffer_printf(out, ", \"time\": %.9f", view->time);
-    buffer_printf(out, ", \"runs\": %u, \"seconds\": %.9f", tally->runs, tally->seconds.mean);
-    if (tally->has_cpu_time)
-        buffer_printf(out, ", \"user_seconds\": %.6f, \"system_seconds\": %.6f", tally->user_seconds.mean,
-                      tally->system_seconds.mean);
-    buffer_printf(out, ", \"counters\": [");
-    VEC_EACH (row, &tally->rows) {
-        buffer_printf(out, "%s", row == tally->rows.items ? "" : ", ");
-        append_json_row(out, tally, row);
+        json_printf(json, "time", "%.9f", view->time);
+    json_uint(json, "runs", tally->runs);
+    json_printf(json, "seconds", "%.9f", tally->seconds.mean);
+    if (tally->has_cpu_time) {
+        json_printf(json, "user_seconds", "%.6f", tally->user_seconds.mean);
+        json_printf(json, "system_seconds", "%.6f", tally->system_seconds.mean);
     }
-    buffer_printf(out, "]}\n");
+    json_array(json, "counters");
+    VEC_EACH (row, &tally->rows)
+        print_json_row(json, tally, row);
+    json_end(json);
+    json_end(json);
 }
 
-void tally_append(struct buffer *out, const struct tally *tally, const struct tally_view *view)
+bool tally_print(FILE *out, const struct tally *tally, const struct tally_view *view)
 {
+    struct buffer text = {0};
     if (view->style == TALLY_TABLE)
-        append_table(out, tally, view);
+        append_table(&text, tally, view);
     else if (view->style == TALLY_JSON)
-        append_json(out, tally, view);
+        print_json(&(struct json){out, .is_spaced = true}, tally, view);
     else
         VEC_EACH (row, &tally->rows)
-            append_csv_row(out, tally, row, view);
+            append_csv_row(&text, tally, row, view);
+    fputs(buffer_string(&text), out);
+    const bool ok = !text.failed;
+    buffer_free(&text);
+    return ok;
 }

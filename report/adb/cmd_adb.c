@@ -1,8 +1,8 @@
 #include "base/clock.h"
+#include "base/output.h"
 #include "base/parse.h"
 #include "base/subprocess.h"
 #include "decode/input/input.h"
-#include "decode/trace/file.h"
 #include "report/adb/device.h"
 #include "report/verbs.h"
 
@@ -25,7 +25,7 @@ struct settings {
 struct job {
     const struct settings *settings;
     struct device device;
-    struct trace_file file;
+    struct output trace;
     char remote[PATH_MAX]; /* the trace; its recorder's pid is in REMOTE.pid */
     struct buffer script;
     struct buffer output;
@@ -90,11 +90,12 @@ static enum status pull_trace(struct job *job, struct invocation *invocation)
         return STATUS_SYSTEM; /* the recorder has said why */
     job->script.size = 0;
     buffer_printf(&job->script, "cat %s", job->remote);
-    const pid_t copier = device_start(&job->device, buffer_string(&job->script), STREAM_NULL, job->file.fd);
+    const pid_t copier =
+        device_start(&job->device, buffer_string(&job->script), STREAM_NULL, fileno(job->trace.file));
     if (copier < 0 || subprocess_wait(copier) != 0)
         return FAIL(&invocation->error, STATUS_SYSTEM,
                     "cannot copy the trace; it is still on the device, so run `adb pull %s`", job->remote);
-    TRY(trace_file_commit(&job->file, &invocation->error));
+    TRY(output_commit(&job->trace, &invocation->error));
     RUN_ON_TRACE(job, "rm -f %s");
     return STATUS_OK;
 }
@@ -109,7 +110,7 @@ static enum status ignore_event(void *context, const struct event *event, struct
 static enum status pull_binaries(struct job *job, struct error *error)
 {
     struct catalog catalog;
-    struct source source = {buffer_string(&job->file.path), .catalog = &catalog};
+    struct source source = {job->trace.path, .catalog = &catalog};
     enum status status = catalog_init(&catalog, &(struct image_search){0}, error);
     if (status == STATUS_OK)
         status = source_read(&source, NULL, 0, &(struct event_sink){.accept = ignore_event}, error);
@@ -140,7 +141,7 @@ static enum status run_reader(struct job *job, const struct verb *verb, const ch
         has_memory &= VEC_PUSH(&words, "--symfs") && VEC_PUSH(&words, symfs);
     VEC_EACH (folder, &settings->debug_dirs)
         has_memory &= VEC_PUSH(&words, "--debug-dir") && VEC_PUSH(&words, *folder);
-    has_memory &= VEC_PUSH(&words, buffer_string(&job->file.path)) && VEC_PUSH(&words, NULL);
+    has_memory &= VEC_PUSH(&words, job->trace.path) && VEC_PUSH(&words, NULL);
     const enum status status = has_memory ? command_run(verb, words.items, error) : FAIL_NO_MEMORY(error);
     VEC_FREE(&words);
     return status;
@@ -148,7 +149,7 @@ static enum status run_reader(struct job *job, const struct verb *verb, const ch
 
 static enum status present(struct job *job, struct error *error)
 {
-    const char *trace = buffer_string(&job->file.path);
+    const char *trace = job->trace.path;
     const size_t stem = strlen(trace) - (text_ends_with(trace, ".eprof") ? strlen(".eprof") : 0);
     char beside[PATH_MAX];
     snprintf(beside, sizeof beside, "%.*s.html", (int)stem, trace);
@@ -173,8 +174,8 @@ static enum status profile_device(struct job *job, struct invocation *invocation
             return FAIL(error, STATUS_USAGE,
                         "`eprof adb` waits for the trace; to detach, run `adb shell eprof --detach ...`");
     TRY(device_connect(&job->device, settings->serial, settings->binary, &say_notifier, error));
-    TRY(trace_file_open(&job->file, settings->output, error));
-    if (!job->file.is_regular)
+    TRY(output_open(&job->trace, settings->output, OUTPUT_RECORDING, error));
+    if (!job->trace.is_regular)
         return FAIL(error, STATUS_USAGE, "`eprof adb` reads the trace back; name a regular file with -o");
     snprintf(job->remote, sizeof job->remote, "%s/trace-%llx.eprof", buffer_string(&job->device.folder),
              (unsigned long long)clock_read(CLOCK_REALTIME));
@@ -186,9 +187,9 @@ static enum status profile_device(struct job *job, struct invocation *invocation
 
 static enum status run(struct invocation *invocation)
 {
-    struct job job = {.settings = invocation->settings, .file.fd = -1};
+    struct job job = {.settings = invocation->settings};
     const enum status status = profile_device(&job, invocation);
-    trace_file_close(&job.file);
+    output_abandon(&job.trace);
     device_free(&job.device);
     buffer_free(&job.script);
     buffer_free(&job.output);

@@ -10,9 +10,9 @@ struct annotation {
     const char *rival; /* another function that the pattern matches, or NULL */
     uint64_t self;     /* with the code that was inlined into it */
     uint64_t total;
-    struct ledger lines;   /* sums: total, self, and a label that has the line */
-    struct ledger inlined; /* by the label of the innermost inlined line */
-    struct ledger frames;  /* by sampled frame */
+    struct keyed_sums lines;   /* sums: total, self, and a label that has the line */
+    struct keyed_sums inlined; /* by the label of the innermost inlined line */
+    struct keyed_sums frames;  /* by sampled frame */
 };
 
 enum {

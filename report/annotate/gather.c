@@ -21,10 +21,10 @@ static node_id enclosing_call(const struct profile *profile, node_id node)
 
 /* Rows are the functions that match, by their hashes. */
 static void rank_functions(const struct annotation *annotation, const char *pattern, const uint64_t *totals,
-                           struct ledger *ranking)
+                           struct keyed_sums *ranking)
 {
     const struct profile *profile = annotation->profile;
-    struct ledger_row *of_labels = calloc(profile->labels.count, sizeof *of_labels);
+    struct keyed_row *of_labels = calloc(profile->labels.count, sizeof *of_labels);
     ranking->failed = !of_labels;
     if (!of_labels)
         return;
@@ -39,26 +39,26 @@ static void rank_functions(const struct annotation *annotation, const char *patt
             (pattern ? !label_matches(label, bytes_of_string(pattern)) : label->kind == LABEL_UNKNOWN))
             continue;
         of_labels[id].key[0] = name_hash(label);
-        const size_t row = ledger_add(ranking, &of_labels[id]);
+        const size_t row = keyed_sums_add(ranking, &of_labels[id]);
         if (row < ranking->count)
             ranking->items[row].sums[ANNOTATED_LABEL] = id;
     }
     free(of_labels);
-    ledger_sort(ranking, ANNOTATED_SELF);
+    keyed_sums_sort(ranking, ANNOTATED_SELF);
 }
 
 static enum status choose_function(struct annotation *annotation, const char *pattern, const uint64_t *totals,
                                    struct error *error)
 {
     const struct label *labels = annotation->profile->labels.items;
-    struct ledger ranking = {0};
+    struct keyed_sums ranking = {0};
     rank_functions(annotation, pattern, totals, &ranking);
     if (ranking.count > 0)
         annotation->function = &labels[ranking.items[0].sums[ANNOTATED_LABEL]];
     if (ranking.count > 1 && pattern)
         annotation->rival = labels[ranking.items[1].sums[ANNOTATED_LABEL]].name;
     const bool failed = ranking.failed;
-    ledger_free(&ranking);
+    keyed_sums_free(&ranking);
     if (failed)
         return FAIL_NO_MEMORY(error);
     if (!annotation->function && !pattern)
@@ -79,10 +79,10 @@ static uint32_t *number_lines(struct annotation *annotation)
         const struct label *label = &labels->items[id];
         if (!is_chosen(annotation, label))
             continue;
-        rows[id] =
-            ledger_add(&annotation->lines,
-                       &(struct ledger_row){.key = {hash_bytes(bytes_of_string(label->file)), label->line}}) +
-            1;
+        rows[id] = keyed_sums_add(
+                       &annotation->lines,
+                       &(struct keyed_row){.key = {hash_bytes(bytes_of_string(label->file)), label->line}}) +
+                   1;
         if (!annotation->lines.failed)
             annotation->lines.items[rows[id] - 1].sums[ANNOTATED_LABEL] = id;
     }
@@ -102,11 +102,11 @@ static void add_own_samples(struct annotation *annotation, const uint32_t *rows)
             continue;
         annotation->self += value;
         annotation->lines.items[rows[nodes[node].label] - 1].sums[ANNOTATED_SELF] += value;
-        ledger_add(
+        keyed_sums_add(
             &annotation->frames,
-            &(struct ledger_row){{profile->inputs.catalog.stacks.items[weight->stack].frame}, {value}});
+            &(struct keyed_row){{profile->inputs.catalog.stacks.items[weight->stack].frame}, {value}});
         if (node != weight->node)
-            ledger_add(&annotation->inlined, &(struct ledger_row){{nodes[weight->node].label}, {value}});
+            keyed_sums_add(&annotation->inlined, &(struct keyed_row){{nodes[weight->node].label}, {value}});
     }
 }
 
@@ -159,7 +159,7 @@ enum status annotation_gather(struct annotation *annotation, const struct profil
 
 void annotation_free(struct annotation *annotation)
 {
-    ledger_free(&annotation->lines);
-    ledger_free(&annotation->inlined);
-    ledger_free(&annotation->frames);
+    keyed_sums_free(&annotation->lines);
+    keyed_sums_free(&annotation->inlined);
+    keyed_sums_free(&annotation->frames);
 }

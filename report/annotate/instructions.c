@@ -25,37 +25,37 @@ static void add_source_line(struct table *table, struct image *image, uint64_t o
 }
 
 /* Each sample goes to the instruction that holds its address. */
-static uint64_t *values_of_instructions(const struct annotation *annotation, function_id function,
-                                        const struct disassembly *code)
+static uint64_t *periods_of_instructions(const struct annotation *annotation, function_id function,
+                                         const struct disassembly *code)
 {
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
-    uint64_t *values = calloc(code->instructions.count, sizeof *values);
-    for (size_t i = 0; values && i < annotation->frames.count; i++) {
+    uint64_t *periods = calloc(code->instructions.count, sizeof *periods);
+    for (size_t i = 0; periods && i < annotation->frames.count; i++) {
         const struct frame *frame = &catalog->frames.items[annotation->frames.items[i].key[0]];
         const size_t after = UPPER_BOUND(k, code->instructions.count,
                                          code->instructions.items[k].offset > frame_lookup_offset(frame));
         const size_t low = after ? after - 1 : 0;
-        values[low] += frame->function == function ? annotation->frames.items[i].sums[0] : 0;
+        periods[low] += frame->function == function ? annotation->frames.items[i].sums[0] : 0;
     }
-    return values;
+    return periods;
 }
 
 static void add_instructions(struct table *table, const struct annotation *annotation, struct image *image,
-                             const struct disassembly *code, const uint64_t *values, uint64_t context)
+                             const struct disassembly *code, const uint64_t *periods, uint64_t context)
 {
     const size_t count = code->instructions.count;
     size_t next = 0; /* the first that is not yet shown or passed over */
     if (count <= SHORT_FUNCTION)
         context = count;
     for (size_t hot = 0; hot < count; hot++) {
-        if (percent_of(values[hot], annotation->self) < HOT_PERCENT)
+        if (percent_of(periods[hot], annotation->self) < HOT_PERCENT)
             continue;
         const size_t first = hot > context ? hot - context : 0;
         for (size_t cell = 0; next && first > next && cell < table->columns.count; cell++)
             table_text(table, cell == 1 ? "..." : "");
         for (next = MAX_OF(next, first); next < count && next <= hot + context; next++) {
             const struct instruction *instruction = &code->instructions.items[next];
-            table_percent(table, values[next], annotation->total);
+            table_percent(table, periods[next], annotation->total);
             table_cell(table, "%" PRIx64, instruction->address);
             add_source_line(table, image, instruction->offset);
             table_code(table, instruction->text);
@@ -69,15 +69,15 @@ static enum status print_code(const struct terminal *terminal, const struct anno
 {
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
     struct image *image = image_set_get(catalog->images, catalog->functions.items[function].image);
-    uint64_t *values = values_of_instructions(annotation, function, code);
-    struct table table = {.failed = !values};
+    uint64_t *periods = periods_of_instructions(annotation, function, code);
+    struct table table = {.failed = !periods};
     table_column(&table, "Self", COLUMN_NUMBER);
     table_column(&table, "Address", COLUMN_NUMBER);
     table_column(&table, "Line", COLUMN_TEXT);
     table_column(&table, "Instruction", COLUMN_TEXT);
-    if (values)
-        add_instructions(&table, annotation, image, code, values, context);
-    free(values);
+    if (periods)
+        add_instructions(&table, annotation, image, code, periods, context);
+    free(periods);
     return table_print(&table, terminal,
                        "Instructions (a sample often lands just after the one that was slow)", error);
 }
@@ -87,7 +87,7 @@ static enum status print_offsets(const struct terminal *terminal, struct annotat
 {
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
     struct table table = {0};
-    ledger_sort(&annotation->frames, 0);
+    keyed_sums_sort(&annotation->frames, 0);
     table_column(&table, "Self", COLUMN_NUMBER);
     table_column(&table, "In file", COLUMN_NUMBER);
     table_column(&table, "In function", COLUMN_NUMBER);
@@ -123,16 +123,16 @@ enum status annotation_print_instructions(const struct terminal *terminal, struc
                                           size_t context, const char *objdump, struct error *error)
 {
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
-    struct ledger copies = {0};
+    struct keyed_sums copies = {0};
     VEC_EACH (row, &annotation->frames)
-        ledger_add(&copies,
-                   &(struct ledger_row){{catalog->frames.items[row->key[0]].function}, {row->sums[0]}});
-    ledger_sort(&copies, 0);
+        keyed_sums_add(&copies,
+                       &(struct keyed_row){{catalog->frames.items[row->key[0]].function}, {row->sums[0]}});
+    keyed_sums_sort(&copies, 0);
     enum status status = copies.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < MIN_OF(copies.count, MOST_COPIES); i++)
         if (i == 0 || percent_of(copies.items[i].sums[0], annotation->self) >= 10 * HOT_PERCENT)
             status = print_copy(terminal, annotation, copies.items[i].key[0], context, objdump, error);
-    ledger_free(&copies);
+    keyed_sums_free(&copies);
     if (status != STATUS_NOT_FOUND)
         return status;
     const struct error reason = *error;

@@ -25,7 +25,7 @@ void table_code(struct table *table, struct bytes line)
     buffer_free(&text);
 }
 
-static const struct label *label_of_row(const struct annotation *annotation, const struct ledger_row *row)
+static const struct label *label_of_row(const struct annotation *annotation, const struct keyed_row *row)
 {
     return &annotation->profile->labels.items[row->sums[ANNOTATED_LABEL]];
 }
@@ -43,7 +43,7 @@ static bool map_source(const struct annotation *annotation, const char *path, st
     return found;
 }
 
-static void add_line(struct table *table, const struct annotation *annotation, const struct ledger_row *row,
+static void add_line(struct table *table, const struct annotation *annotation, const struct keyed_row *row,
                      uint64_t number, struct bytes text)
 {
     table_percent(table, row ? row->sums[ANNOTATED_SELF] : 0, annotation->total);
@@ -57,9 +57,9 @@ static void add_line(struct table *table, const struct annotation *annotation, c
 }
 
 /* `rows` are one file's, in order. Gives the first that is past the end of the file. */
-static const struct ledger_row *add_source(struct table *table, const struct annotation *annotation,
-                                           struct bytes content, const struct ledger_row *rows,
-                                           const struct ledger_row *end, uint64_t context)
+static const struct keyed_row *add_source(struct table *table, const struct annotation *annotation,
+                                          struct bytes content, const struct keyed_row *rows,
+                                          const struct keyed_row *end, uint64_t context)
 {
     static const uint8_t byte_order_mark[] = {0xef, 0xbb, 0xbf};
     struct cursor cursor = cursor_over(content);
@@ -83,7 +83,7 @@ static const struct ledger_row *add_source(struct table *table, const struct ann
 }
 
 static enum status print_file(const struct terminal *terminal, const struct annotation *annotation,
-                              const struct ledger_row *rows, const struct ledger_row *end, size_t context,
+                              const struct keyed_row *rows, const struct keyed_row *end, size_t context,
                               struct error *error)
 {
     const char *path = label_of_row(annotation, rows)->file;
@@ -112,7 +112,7 @@ static enum status print_inlined(const struct terminal *terminal, struct annotat
                                  struct error *error)
 {
     struct table table = {0};
-    ledger_sort(&annotation->inlined, 0);
+    keyed_sums_sort(&annotation->inlined, 0);
     table_column(&table, "Self", COLUMN_NUMBER);
     table_column(&table, "Function", COLUMN_TEXT);
     for (size_t i = 0; i < MIN_OF(annotation->inlined.count, INLINED_ROWS); i++) {
@@ -124,15 +124,15 @@ static enum status print_inlined(const struct terminal *terminal, struct annotat
 
 static int in_source_order(const void *left, const void *right)
 {
-    const struct ledger_row *a = left;
-    const struct ledger_row *b = right;
+    const struct keyed_row *a = left;
+    const struct keyed_row *b = right;
     return a->key[0] != b->key[0] ? COMPARE(a->key[0], b->key[0]) : COMPARE(a->key[1], b->key[1]);
 }
 
 enum status annotation_print_source(const struct terminal *terminal, struct annotation *annotation,
                                     size_t context, struct error *error)
 {
-    struct ledger *lines = &annotation->lines;
+    struct keyed_sums *lines = &annotation->lines;
     size_t kept = 0;
     bool has_lines = false;
     VEC_EACH (row, lines) {

@@ -92,8 +92,8 @@ struct change change_of_whole(const struct experiment *experiment)
 
 double cost_share(const struct experiment *experiment, const struct cost *cost)
 {
-    return (cost->values[SIDE_OLD] / experiment->totals[SIDE_OLD].sum +
-            cost->values[SIDE_NEW] / experiment->totals[SIDE_NEW].sum) /
+    return (cost->periods[SIDE_OLD] / experiment->totals[SIDE_OLD].sum +
+            cost->periods[SIDE_NEW] / experiment->totals[SIDE_NEW].sum) /
            2;
 }
 
@@ -122,7 +122,7 @@ static bool stands_out(const struct experiment *experiment, struct change change
 
 struct change change_of_cost(const struct experiment *experiment, const struct cost *cost, double family)
 {
-    struct change change = means_of(experiment, cost->values[SIDE_OLD], cost->values[SIDE_NEW]);
+    struct change change = means_of(experiment, cost->periods[SIDE_OLD], cost->periods[SIDE_NEW]);
     const double old_sample = sample_value(experiment, SIDE_OLD);
     const double new_sample = sample_value(experiment, SIDE_NEW);
     const double samples = change.before / old_sample + change.after / new_sample;
@@ -150,7 +150,7 @@ unsigned least_visible_growth(const struct experiment *experiment)
         imagined.totals[SIDE_NEW] =
             (struct moments){total * factor, experiment->totals[SIDE_OLD].squares * square(factor)};
         imagined.samples[SIDE_NEW] *= factor;
-        if (change_of_cost(&imagined, &(struct cost){.values = {total / 2, total * (factor - 0.5)}}, 1)
+        if (change_of_cost(&imagined, &(struct cost){.periods = {total / 2, total * (factor - 0.5)}}, 1)
                 .is_significant)
             return percent;
     }

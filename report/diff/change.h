@@ -18,7 +18,7 @@ struct moments {
 
 /* A function or a call path. */
 struct cost {
-    double values[SIDE_COUNT];         /* summed over the runs */
+    double periods[SIDE_COUNT];        /* summed over the runs */
     struct moments shares[SIDE_COUNT]; /* of each run's total */
 };
 

@@ -5,16 +5,16 @@
 struct costs {
     struct cost *of_labels;
     struct cost *of_paths;
-    uint64_t *label_values; /* of one run */
-    uint64_t *path_values;
+    uint64_t *label_periods; /* of one run */
+    uint64_t *path_periods;
 };
 
-static void add_to_costs(struct cost *costs, const uint64_t *values, size_t count, enum side side,
+static void add_to_costs(struct cost *costs, const uint64_t *periods, size_t count, enum side side,
                          uint64_t total)
 {
     for (size_t i = 0; i < count; i++) {
-        costs[i].values[side] += values[i];
-        moments_add(&costs[i].shares[side], (double)values[i] / total);
+        costs[i].periods[side] += periods[i];
+        moments_add(&costs[i].shares[side], (double)periods[i] / total);
     }
 }
 
@@ -25,13 +25,13 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
     const struct call_tree *paths = &comparison->folded.tree;
     const enum side side = input < comparison->experiment.runs[SIDE_OLD] ? SIDE_OLD : SIDE_NEW;
     struct amount total = {0};
-    memset(costs->label_values, 0, profile->labels.count * sizeof *costs->label_values);
-    memset(costs->path_values, 0, paths->count * sizeof *costs->path_values);
+    memset(costs->label_periods, 0, profile->labels.count * sizeof *costs->label_periods);
+    memset(costs->path_periods, 0, paths->count * sizeof *costs->path_periods);
     VEC_EACH (weight, &profile->weights) {
         const struct amount amount =
             weight->input == input ? measure_weight(&comparison->measure, weight) : (struct amount){0};
-        costs->label_values[profile->tree.items[weight->node].label] += amount.period;
-        costs->path_values[comparison->folded.of_nodes[weight->node]] += amount.period;
+        costs->label_periods[profile->tree.items[weight->node].label] += amount.period;
+        costs->path_periods[comparison->folded.of_nodes[weight->node]] += amount.period;
         amount_add(&total, amount);
     }
     if (!total.period)
@@ -40,9 +40,9 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
             "%s has no samples of %s to compare; record both with the same -e, or choose with --event",
             profile->inputs.files.items[input].path,
             profile->inputs.catalog.event_types.items[profile->main_event].name);
-    call_tree_sum(paths, costs->path_values);
-    add_to_costs(costs->of_labels, costs->label_values, profile->labels.count, side, total.period);
-    add_to_costs(costs->of_paths, costs->path_values, paths->count, side, total.period);
+    call_tree_sum(paths, costs->path_periods);
+    add_to_costs(costs->of_labels, costs->label_periods, profile->labels.count, side, total.period);
+    add_to_costs(costs->of_paths, costs->path_periods, paths->count, side, total.period);
     moments_add(&comparison->experiment.totals[side], total.period);
     comparison->experiment.samples[side] += total.samples;
     return STATUS_OK;
@@ -50,8 +50,8 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
 
 static bool has_all_of(const struct cost *part, const struct cost *whole)
 {
-    return part->values[SIDE_OLD] == whole->values[SIDE_OLD] &&
-           part->values[SIDE_NEW] == whole->values[SIDE_NEW];
+    return part->periods[SIDE_OLD] == whole->periods[SIDE_OLD] &&
+           part->periods[SIDE_NEW] == whole->periods[SIDE_NEW];
 }
 
 static void judge(struct comparison *comparison, const struct costs *costs)
@@ -79,9 +79,9 @@ static enum status compare_costs(struct comparison *comparison, struct costs *co
     const size_t labels = comparison->profile->labels.count;
     const size_t paths = comparison->folded.tree.count;
     *costs = (struct costs){calloc(labels, sizeof *costs->of_labels), calloc(paths, sizeof *costs->of_paths),
-                            calloc(labels, sizeof *costs->label_values),
-                            calloc(paths, sizeof *costs->path_values)};
-    if (!costs->of_labels || !costs->of_paths || !costs->label_values || !costs->path_values ||
+                            calloc(labels, sizeof *costs->label_periods),
+                            calloc(paths, sizeof *costs->path_periods)};
+    if (!costs->of_labels || !costs->of_paths || !costs->label_periods || !costs->path_periods ||
         !VEC_EXTEND_TO(&comparison->of_labels, labels) || !VEC_EXTEND_TO(&comparison->of_paths, paths))
         return FAIL_NO_MEMORY(error);
     for (uint32_t input = 0; input < comparison->profile->inputs.files.count; input++)
@@ -95,17 +95,17 @@ enum status compare_runs(struct comparison *comparison, const struct profile *pr
 {
     *comparison =
         (struct comparison){profile, measure_of_event(profile, profile->main_event), .experiment = *plan};
-    uint64_t *values = measure_nodes(&comparison->measure);
-    const bool ok = values && fold_recursion(&comparison->folded, &profile->tree, values, LONGEST_CYCLE);
-    free(values);
+    uint64_t *periods = measure_nodes(&comparison->measure);
+    const bool ok = periods && fold_recursion(&comparison->folded, &profile->tree, periods, LONGEST_CYCLE);
+    free(periods);
     if (!ok)
         return FAIL_NO_MEMORY(error);
     struct costs costs;
     const enum status status = compare_costs(comparison, &costs, error);
     free(costs.of_labels);
     free(costs.of_paths);
-    free(costs.label_values);
-    free(costs.path_values);
+    free(costs.label_periods);
+    free(costs.path_periods);
     return status;
 }
 

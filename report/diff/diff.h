@@ -6,9 +6,7 @@
 #include "report/views/views.h"
 
 struct changes {
-    struct change *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct change);
 };
 
 struct comparison {

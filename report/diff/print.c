@@ -54,24 +54,24 @@ static void add_change(struct table *table, const struct comparison *comparison,
 }
 
 /* Significant changes come first, and then the greatest. */
-static void rank(struct ledger *ranking, uint32_t id, struct change change)
+static void rank(struct keyed_sums *ranking, uint32_t id, struct change change)
 {
     const uint64_t size = fmin(fabs(change.after - change.before), 0x1p63);
-    ledger_add(ranking, &(struct ledger_row){{id}, {size, change.is_significant}});
+    keyed_sums_add(ranking, &(struct keyed_row){{id}, {size, change.is_significant}});
 }
 
-static void rank_functions(const struct comparison *comparison, struct ledger *ranking)
+static void rank_functions(const struct comparison *comparison, struct keyed_sums *ranking)
 {
     for (label_id id = 0; id < comparison->of_labels.count; id++)
         if (comparison->of_labels.items[id].before > 0 || comparison->of_labels.items[id].after > 0)
             rank(ranking, id, comparison->of_labels.items[id]);
-    ledger_sort(ranking, 1);
+    keyed_sums_sort(ranking, 1);
 }
 
 static enum status print_functions(const struct terminal *terminal, const struct comparison *comparison,
                                    size_t rows, struct error *error)
 {
-    struct ledger ranking = {0};
+    struct keyed_sums ranking = {0};
     rank_functions(comparison, &ranking);
     struct table table = {.failed = ranking.failed};
     add_columns(&table, "Function");
@@ -79,12 +79,12 @@ static enum status print_functions(const struct terminal *terminal, const struct
         add_change(&table, comparison, comparison->of_labels.items[ranking.items[i].key[0]]);
         table_text(&table, comparison->profile->labels.items[ranking.items[i].key[0]].text);
     }
-    ledger_free(&ranking);
+    keyed_sums_free(&ranking);
     return table_print(&table, terminal, "By function, without callees", error);
 }
 
 /* Ranks the significant paths that no longer path explains. */
-static void rank_paths(const struct comparison *comparison, struct ledger *ranking)
+static void rank_paths(const struct comparison *comparison, struct keyed_sums *ranking)
 {
     const struct call_tree *tree = &comparison->folded.tree;
     double *longer = calloc(tree->count, sizeof *longer); /* the changes that are shown beneath each node */
@@ -99,7 +99,7 @@ static void rank_paths(const struct comparison *comparison, struct ledger *ranki
         longer[tree->items[node].parent] += longer[node];
     }
     free(longer);
-    ledger_sort(ranking, 1);
+    keyed_sums_sort(ranking, 1);
 }
 
 /* The innermost frame first, since the end of a line is what a narrow terminal loses. */
@@ -122,7 +122,7 @@ static void add_path(struct table *table, const struct comparison *comparison, n
 static enum status print_paths(const struct terminal *terminal, const struct comparison *comparison,
                                size_t rows, size_t *count, struct error *error)
 {
-    struct ledger ranking = {0};
+    struct keyed_sums ranking = {0};
     rank_paths(comparison, &ranking);
     struct table table = {.failed = ranking.failed};
     *count = ranking.count;
@@ -132,7 +132,7 @@ static enum status print_paths(const struct terminal *terminal, const struct com
         add_change(&table, comparison, comparison->of_paths.items[ranking.items[i].key[0]]);
         add_path(&table, comparison, ranking.items[i].key[0]);
     }
-    ledger_free(&ranking);
+    keyed_sums_free(&ranking);
     return table_print(&table, terminal, *count ? "By call path, with callees" : NULL, error);
 }
 
@@ -203,7 +203,7 @@ enum status comparison_print(const struct terminal *terminal, const struct compa
 
 enum status comparison_print_csv(FILE *out, const struct comparison *comparison, struct error *error)
 {
-    struct ledger ranking = {0};
+    struct keyed_sums ranking = {0};
     rank_functions(comparison, &ranking);
     struct table table = {.is_csv = true, .failed = ranking.failed};
     table_column(&table, "Verdict", COLUMN_TEXT);
@@ -219,7 +219,7 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
         table_text(&table, comparison->profile->labels.items[row->key[0]].library);
         table_text(&table, comparison->profile->labels.items[row->key[0]].text);
     }
-    ledger_free(&ranking);
+    keyed_sums_free(&ranking);
     return table_print(&table, &(struct terminal){.out = out}, NULL, error);
 }
 

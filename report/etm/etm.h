@@ -1,9 +1,9 @@
 /* The views of `eprof etm`, and what they share with the compiler profiles of `eprof export`. */
 #pragma once
 
+#include "base/output.h"
 #include "decode/etm/counts.h"
 #include "decode/etm/session.h"
-#include "report/export/output.h"
 #include "report/profile/inputs.h"
 
 enum etm_call_order {

@@ -73,24 +73,3 @@ void proto_text(struct buffer *out, unsigned field, const char *text)
     escape_append(out, text, ESCAPE_TERMINAL);
     proto_end(out, start);
 }
-
-uint32_t string_table_add(struct string_table *table, const char *text)
-{
-    const struct bytes bytes = bytes_of_string(text);
-    struct map_probe probe = map_probe(&table->index, hash_bytes(bytes));
-    for (uint32_t number; (number = map_next(&table->index, &probe));)
-        if (!strcmp(table->items[number - 1], text))
-            return number - 1;
-    const char *copy = arena_copy(&table->memory, bytes);
-    if (copy && VEC_PUSH(table, copy) && map_add(&table->index, probe.key, table->count))
-        return table->count - 1;
-    table->failed = true;
-    return 0;
-}
-
-void string_table_free(struct string_table *table)
-{
-    VEC_FREE(table);
-    map_free(&table->index);
-    arena_free(&table->memory);
-}

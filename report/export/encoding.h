@@ -1,10 +1,7 @@
 /* What the exporters' formats are made of. Each function appends to a buffer, and sets its `failed`. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/buffer.h"
-#include "base/map.h"
-#include "base/vec.h"
 
 enum {
     GZIP_WINDOW_BITS = 16 + 15 /* how zlib is told to use gzip's wrapping */
@@ -19,20 +16,6 @@ void proto_text(struct buffer *out, unsigned field, const char *text);
 /* What is appended between these two is the field's content: a message, or packed numbers. */
 size_t proto_begin(struct buffer *out, unsigned field);
 void proto_end(struct buffer *out, size_t start);
-
-/* Numbers strings from 0, in the order that they come. A zeroed table is empty. */
-struct string_table {
-    const char **items;
-    size_t count;
-    size_t capacity;
-    bool failed;
-
-    struct map index;
-    struct arena memory;
-};
-
-uint32_t string_table_add(struct string_table *table, const char *text);
-void string_table_free(struct string_table *table);
 
 /* Defines `name` as a file's bytes, and name_size as their number. */
 #define EMBED_FILE(name, path)                                                                        \

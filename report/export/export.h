@@ -1,7 +1,7 @@
 /* The formats of `eprof export`. Each is one constant, listed in report/export/formats.c. */
 #pragma once
 
-#include "report/export/output.h"
+#include "base/output.h"
 #include "report/profile/profile.h"
 
 struct export_settings {

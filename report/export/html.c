@@ -26,9 +26,7 @@ struct entry {
 };
 
 struct entries {
-    struct entry *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct entry);
 };
 
 static bool gather_entries(struct entries *entries, const struct profile *profile)

@@ -122,12 +122,12 @@ static void put_sample(struct pprof *pprof, const struct weight *weight)
     struct string_table *strings = &pprof->strings;
     const size_t start = proto_begin(&pprof->out, PROFILE_SAMPLE);
     put_stack(pprof, weight->stack);
-    const size_t values = proto_begin(&pprof->out, PPROF_SAMPLE_VALUES);
+    const size_t amounts = proto_begin(&pprof->out, PPROF_SAMPLE_VALUES);
     for (uint32_t type = 0; type < catalog->event_types.count; type++) {
         buffer_uleb(&pprof->out, type == weight->event_type ? weight->amount.samples : 0);
         buffer_uleb(&pprof->out, type == weight->event_type ? weight->amount.period : 0);
     }
-    proto_end(&pprof->out, values);
+    proto_end(&pprof->out, amounts);
     put_tag(pprof, "thread", TAG_STRING, string_table_add(strings, thread_name(catalog, weight->thread)));
     put_tag(pprof, "process", TAG_STRING, string_table_add(strings, process_name(catalog, weight->thread)));
     put_tag(pprof, "pid", TAG_NUMBER, thread->pid);

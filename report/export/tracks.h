@@ -14,9 +14,7 @@ struct track {
 
 /* By event, then the busiest first. None is empty. */
 struct tracks {
-    struct track *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct track);
     uint32_t *all_samples;
 };
 

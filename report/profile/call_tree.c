@@ -81,10 +81,10 @@ uint32_t call_tree_depth(const struct call_tree *tree)
     return depth;
 }
 
-void call_tree_sum(const struct call_tree *tree, uint64_t *values)
+void call_tree_sum(const struct call_tree *tree, uint64_t *weights)
 {
     for (size_t node = tree->count - 1; node > 0; node--)
-        values[tree->items[node].parent] += values[node];
+        weights[tree->items[node].parent] += weights[node];
 }
 
 struct links {

@@ -15,9 +15,7 @@ struct call_node {
 };
 
 struct call_tree {
-    struct call_node *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct call_node);
     bool failed;
 
     struct map index;
@@ -39,7 +37,7 @@ void call_tree_path(const struct call_tree *tree, node_id node, label_id *path);
 /* The greatest depth of any node. */
 uint32_t call_tree_depth(const struct call_tree *tree);
 /* Turns what each node has by itself into the total of its subtree. */
-void call_tree_sum(const struct call_tree *tree, uint64_t *values);
+void call_tree_sum(const struct call_tree *tree, uint64_t *weights);
 
 /* For each node, whether no caller on its path has the same key, where a node's key is keys[label], or
  * its label if `keys` is NULL. Adding up the totals of only these nodes counts recursion once. Keys are

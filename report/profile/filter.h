@@ -18,9 +18,7 @@ struct number_range {
 };
 
 struct number_ranges {
-    struct number_range *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct number_range);
 };
 
 struct time_bound {
@@ -31,9 +29,7 @@ struct time_bound {
 
 /* Remembers a verdict for each id: 0 until it is known. */
 struct verdicts {
-    uint8_t *items;
-    size_t count;
-    size_t capacity;
+    VEC(uint8_t);
 };
 
 struct filter {

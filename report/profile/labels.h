@@ -55,9 +55,7 @@ struct label_run {
 };
 
 struct labels {
-    struct label *items;
-    size_t count;
-    size_t capacity;
+    VEC(struct label);
     bool failed;
     bool has_sources; /* some frame had debug information */
 

@@ -86,11 +86,11 @@ struct quality {
     uint64_t throttles;
     bool finished;
     VEC(struct cut_count) cuts; /* the commonest first */
-    VEC(const char *) notes;    /* each once */
+    struct string_table notes;
     VEC(struct marker) markers;
     VEC(struct gauge) gauges;
-    struct map index;
-    struct arena memory;
+    struct map gauge_index;
+    struct string_table texts; /* of the markers and gauges */
 };
 
 /* Summed over all threads, before the filters. */

@@ -1,33 +1,20 @@
 /* How far a recording can be trusted, and what else it saw beside samples. */
 #include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
-static const char *keep_text(struct quality *quality, const char *text)
-{
-    return arena_copy(&quality->memory, bytes_of_string(text));
-}
-
-static bool add_note(struct quality *quality, const struct event *event)
-{
-    const uint64_t key = hash_bytes(bytes_of_string(event->note));
-    if (map_get(&quality->index, key))
-        return true;
-    const char *text = keep_text(quality, event->note);
-    return text && VEC_PUSH(&quality->notes, text) && map_add(&quality->index, key, 1);
-}
-
 static bool add_reading(struct quality *quality, uint32_t input, const struct event *event)
 {
     if (event->gauge.kind > GAUGE_MILLICELSIUS)
         return true;
     const int64_t value = event->gauge.reading;
-    const uint64_t key =
-        hash_pair(hash_bytes(bytes_of_string(event->gauge.sensor)), (uint64_t)input << 1 | event->gauge.kind);
-    uint32_t number = map_get(&quality->index, key);
-    if (!number || number > quality->gauges.count) {
-        const struct gauge gauge = {
-            event->gauge.kind, keep_text(quality, event->gauge.sensor), input, value, value, 0, 0};
+    const uint32_t name = string_table_add(&quality->texts, event->gauge.sensor);
+    const uint64_t key = (uint64_t)name << 32 | input << 1 | event->gauge.kind;
+    uint32_t number = map_get(&quality->gauge_index, key);
+    if (quality->texts.failed)
+        return false;
+    if (!number) {
+        const struct gauge gauge = {event->gauge.kind, quality->texts.items[name], input, value, value, 0, 0};
         number = quality->gauges.count + 1;
-        if (!gauge.name || !VEC_PUSH(&quality->gauges, gauge) || !map_set(&quality->index, key, number))
+        if (!VEC_PUSH(&quality->gauges, gauge) || !map_add(&quality->gauge_index, key, number))
             return false;
     }
     struct gauge *gauge = &quality->gauges.items[number - 1];
@@ -48,13 +35,15 @@ bool quality_note_event(struct quality *quality, const struct inputs *inputs, co
         quality->throttles += event->throttle.is_on;
         return true;
     case EVENT_NOTE:
-        return add_note(quality, event);
+        string_table_add(&quality->notes, event->note);
+        return !quality->notes.failed;
     case EVENT_GAUGE:
         return add_reading(quality, inputs->current, event);
     case EVENT_MARKER: {
-        const struct marker marker = {inputs_elapsed(inputs, event->time),
-                                      keep_text(quality, event->marker.text)};
-        return marker.text && VEC_PUSH(&quality->markers, marker);
+        const uint32_t text = string_table_add(&quality->texts, event->marker.text);
+        return !quality->texts.failed &&
+               VEC_PUSH(&quality->markers,
+                        (struct marker){inputs_elapsed(inputs, event->time), quality->texts.items[text]});
     }
     default:
         return true;
@@ -120,9 +109,9 @@ bool quality_count_stacks(struct profile *profile)
 void quality_free(struct quality *quality)
 {
     VEC_FREE(&quality->cuts);
-    VEC_FREE(&quality->notes);
+    string_table_free(&quality->notes);
     VEC_FREE(&quality->markers);
     VEC_FREE(&quality->gauges);
-    map_free(&quality->index);
-    arena_free(&quality->memory);
+    map_free(&quality->gauge_index);
+    string_table_free(&quality->texts);
 }

@@ -47,14 +47,14 @@ static void place_nodes(struct folded_tree *folded, const struct call_tree *sour
     }
 }
 
-bool fold_recursion(struct folded_tree *folded, const struct call_tree *source, const uint64_t *values,
+bool fold_recursion(struct folded_tree *folded, const struct call_tree *source, const uint64_t *own_weights,
                     unsigned longest_cycle)
 {
     *folded = (struct folded_tree){.of_nodes = calloc(source->count, sizeof *folded->of_nodes)};
     struct step *steps = calloc(source->count, sizeof *steps);
     bool ok = steps && folded->of_nodes && call_tree_init(&folded->tree);
     for (size_t node = source->count - 1; ok && node > 0; node--)
-        if (values[node] || steps[node].in_use)
+        if (own_weights[node] || steps[node].in_use)
             steps[node].in_use = steps[source->items[node].parent].in_use = true;
     if (ok)
         place_nodes(folded, source, steps, longest_cycle);
@@ -62,7 +62,7 @@ bool fold_recursion(struct folded_tree *folded, const struct call_tree *source, 
     /* Only the last turn of a cycle is on a stack's list, and it has the whole count. */
     for (size_t node = source->count - 1; ok && node > 0; node--) {
         const struct step *step = &steps[node];
-        const float weight = step->weight + (float)values[node];
+        const float weight = step->weight + (float)own_weights[node];
         if (weight == 0)
             continue;
         steps[step->previous].weight += weight;

@@ -23,9 +23,9 @@ struct folded_tree {
     node_id *of_nodes;       /* where each node of the source went */
 };
 
-/* `values` has the weight of the stacks that end at each node of `source`. With a `longest_cycle` of 0 this
- * is a plain copy. False when memory runs out; call folded_tree_free even then. */
-bool fold_recursion(struct folded_tree *folded, const struct call_tree *source, const uint64_t *values,
+/* `own_weights` has the weight of the stacks that end at each node of `source`. With a `longest_cycle` of 0
+ * this is a plain copy. False when memory runs out; call folded_tree_free even then. */
+bool fold_recursion(struct folded_tree *folded, const struct call_tree *source, const uint64_t *own_weights,
                     unsigned longest_cycle);
 void folded_tree_free(struct folded_tree *folded);
 

@@ -156,16 +156,16 @@ static void put_registers(struct script *script, enum script_field field,
         return;
     const char *name = catalog_fact(script->labels->catalog, FACT_ARCH);
     const struct arch *arch = arch_by_name(name ? name : "");
-    struct cursor values = cursor_over(registers->values);
+    struct cursor contents = cursor_over(registers->values);
     buffer_printf(&script->text, "%s: ABI:%d ", field_names[field], registers->is_32_bit ? 32 : 64);
-    for (unsigned bit = 0; bit < 64 && cursor_left(&values); bit++) {
+    for (unsigned bit = 0; bit < 64 && cursor_left(&contents); bit++) {
         if (!(registers->mask & BIT(bit)))
             continue;
         if (arch->register_names[bit])
             buffer_printf(&script->text, "%s", arch->register_names[bit]);
         else
             buffer_printf(&script->text, "reg%u", bit);
-        buffer_printf(&script->text, ":0x%" PRIx64 " ", cursor_u64(&values));
+        buffer_printf(&script->text, ":0x%" PRIx64 " ", cursor_u64(&contents));
     }
 }
 

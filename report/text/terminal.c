@@ -38,16 +38,11 @@ void terminal_tint(const struct terminal *terminal, enum tint tint)
         fprintf(terminal->out, "\033[%um", codes[tint]);
 }
 
-/* Moves past one character of valid UTF-8, and gives its columns. */
+/* Moves past one character, and gives its columns. */
 static size_t skip_character(const char **text)
 {
-    const uint8_t first = *(*text)++;
-    if (first < 0x80)
-        return 1;
-    uint32_t code = first & (first >= 0xf0 ? 0x07 : first >= 0xe0 ? 0x0f : 0x1f);
-    for (; (**text & 0xc0) == 0x80; ++*text)
-        code = code << 6 | (**text & 0x3f);
-    const int columns = wcwidth((wchar_t)code);
+    const uint32_t code = utf8_next(text);
+    const int columns = code < 0x80 ? 1 : wcwidth((wchar_t)code);
     return columns < 0 ? 1 : columns;
 }
 

@@ -19,17 +19,17 @@ void branches_note_sample(struct details *details, const struct event *event)
         const uint64_t cycles = branch_cycles(branch->flags);
         /* Hardware pads a short history with zeros. */
         if (branch->from_address || branch->to_address)
-            ledger_add(&details->edges,
-                       &(struct ledger_row){
-                           {(uint64_t)branch->from << 32 | branch->to, branch->flags & BRANCH_ASPECT_MASK},
-                           {1, branch->flags & BRANCH_MISPREDICTED, cycles, cycles != 0}});
+            keyed_sums_add(&details->edges, &(struct keyed_row){{(uint64_t)branch->from << 32 | branch->to,
+                                                                 branch->flags & BRANCH_ASPECT_MASK},
+                                                                {1, branch->flags & BRANCH_MISPREDICTED,
+                                                                 cycles, cycles != 0}});
     }
 }
 
 struct branch_view {
     const struct terminal *terminal;
     struct details *details;
-    struct ledger_row all;
+    struct keyed_row all;
     size_t rows;
 };
 
@@ -59,12 +59,12 @@ static void add_sums(struct table *table, const struct branch_view *view, const 
 
 /* The edges added up by one aspect and, if asked, by their frames. Key 1 is the aspect's text. */
 static bool regroup(const struct branch_view *view, enum branch_aspect aspect, bool by_frames,
-                    struct ledger *groups)
+                    struct keyed_sums *groups)
 {
     struct catalog *catalog = &view->details->profile->inputs.catalog;
     bool is_told = false;
     VEC_EACH (edge, &view->details->edges) {
-        struct ledger_row row = *edge;
+        struct keyed_row row = *edge;
         row.key[0] = by_frames ? edge->key[0] : 0;
         char text[64];
         const bool fell_through = aspect == BRANCH_ASPECT_TYPE && edge->key[1] & BRANCH_NOT_TAKEN;
@@ -72,7 +72,7 @@ static bool regroup(const struct branch_view *view, enum branch_aspect aspect, b
                  fell_through ? " not taken" : "");
         row.key[1] = catalog_string(catalog, text_trim(bytes_of_string(text)));
         is_told |= row.key[1] != 0;
-        ledger_add(groups, &row);
+        keyed_sums_add(groups, &row);
     }
     groups->failed |= catalog->failed;
     return is_told;
@@ -91,24 +91,24 @@ static enum status print_edges(const struct branch_view *view, size_t by, const 
                                struct error *error)
 {
     struct profile *profile = view->details->profile;
-    struct ledger edges = {0};
+    struct keyed_sums edges = {0};
     const bool has_types = regroup(view, BRANCH_ASPECT_TYPE, true, &edges);
     struct table table = {.failed = edges.failed};
-    ledger_sort(&edges, by);
+    keyed_sums_sort(&edges, by);
     add_columns(&table, view);
     if (has_types)
         table_column(&table, "Type", COLUMN_TEXT);
     table_column(&table, "From", COLUMN_TEXT);
     table_column(&table, "To", COLUMN_TEXT);
     for (size_t i = 0; i < MIN_OF(edges.count, view->rows) && edges.items[i].sums[by]; i++) {
-        const struct ledger_row *edge = &edges.items[i];
+        const struct keyed_row *edge = &edges.items[i];
         add_sums(&table, view, edge->sums);
         if (has_types)
             table_text(&table, catalog_text(&profile->inputs.catalog, edge->key[1]));
         add_place(&table, &profile->labels, edge->key[0] >> 32);
         add_place(&table, &profile->labels, edge->key[0] & UINT32_MAX);
     }
-    ledger_free(&edges);
+    keyed_sums_free(&edges);
     return table_print(&table, view->terminal, title, error);
 }
 
@@ -118,10 +118,10 @@ static enum status print_aspect(const struct branch_view *view, enum branch_aspe
 {
     static const char *const titles[BRANCH_ASPECT_COUNT] = {"Type", "Speculation", "Privilege"};
     const struct catalog *catalog = &view->details->profile->inputs.catalog;
-    struct ledger kinds = {0};
+    struct keyed_sums kinds = {0};
     const bool is_told = regroup(view, aspect, false, &kinds);
     struct table table = {.failed = kinds.failed};
-    ledger_sort(&kinds, SEEN);
+    keyed_sums_sort(&kinds, SEEN);
     if (is_told) {
         fputc('\n', view->terminal->out);
         add_columns(&table, view);
@@ -131,7 +131,7 @@ static enum status print_aspect(const struct branch_view *view, enum branch_aspe
         add_sums(&table, view, kinds.items[i].sums);
         table_text(&table, kinds.items[i].key[1] ? catalog_text(catalog, kinds.items[i].key[1]) : "-");
     }
-    ledger_free(&kinds);
+    keyed_sums_free(&kinds);
     return table_print(&table, view->terminal, NULL, error);
 }
 
@@ -142,7 +142,7 @@ enum status branches_print(const struct terminal *terminal, struct details *deta
         return FAIL_NO_MEMORY(error);
     struct branch_view view = {terminal, details, .rows = rows ? rows : SIZE_MAX};
     VEC_EACH (edge, &details->edges)
-        for (size_t i = 0; i < LEDGER_SUMS; i++)
+        for (size_t i = 0; i < SUMS_PER_ROW; i++)
             view.all.sums[i] += edge->sums[i];
     fputc('\n', terminal->out);
     terminal_line(terminal, TINT_BOLD, 0, "Branches: %s, of which %s mispredicted (%.2f%%)",

@@ -52,7 +52,7 @@ enum {
 
 /* Numbers each distinct text from 0, and remembers what first had it. */
 struct numbering {
-    struct ledger texts; /* keyed by their hashes */
+    struct string_table texts;
     VEC(uint32_t) firsts;
 };
 
@@ -64,8 +64,8 @@ struct flat {
     struct numbering places;   /* of labels */
     uint32_t *context_of_weight;
     uint32_t *place_of_label;
-    struct ledger rows;   /* by context and place */
-    struct ledger others; /* by context and place together, and event */
+    struct keyed_sums rows;   /* by context and place */
+    struct keyed_sums others; /* by context and place together, and event */
     struct buffer text;
     bool failed;
 };
@@ -115,8 +115,7 @@ static void append_place(struct buffer *out, const struct flat *flat, const stru
 
 static uint32_t number_text(struct flat *flat, struct numbering *numbering, uint32_t first)
 {
-    const struct ledger_row row = {.key = {hash_bytes(buffer_bytes(&flat->text)), flat->text.size}};
-    const size_t number = ledger_add(&numbering->texts, &row);
+    const uint32_t number = string_table_add_bytes(&numbering->texts, buffer_bytes(&flat->text));
     flat->failed |= numbering->texts.failed || flat->text.failed ||
                     (number == numbering->firsts.count && !VEC_PUSH(&numbering->firsts, first));
     flat->text.size = 0;
@@ -138,13 +137,12 @@ static void number_places(struct flat *flat)
 
 static void number_contexts(struct flat *flat)
 {
-    struct ledger seen = {0}; /* sums[0] is the context */
+    struct keyed_sums seen = {0}; /* sums[0] is the context */
     for (uint32_t index = 0; index < flat->profile->weights.count && !flat->failed; index++) {
         const struct weight *weight = &flat->profile->weights.items[index];
         const size_t known = seen.count;
-        const size_t at = ledger_add(
-            &seen,
-            &(struct ledger_row){.key = {weight->thread, (uint64_t)weight->input << 32 | weight->cpu}});
+        const size_t at = keyed_sums_add(
+            &seen, &(struct keyed_row){.key = {weight->thread, (uint64_t)weight->input << 32 | weight->cpu}});
         flat->failed |= seen.failed;
         for (size_t i = 0; at == known && i < flat->options->key_count; i++) {
             if (flat->options->keys[i] < SORT_DSO)
@@ -155,13 +153,13 @@ static void number_contexts(struct flat *flat)
             seen.items[at].sums[0] = number_text(flat, &flat->contexts, index);
         flat->context_of_weight[index] = flat->failed ? 0 : seen.items[at].sums[0];
     }
-    ledger_free(&seen);
+    keyed_sums_free(&seen);
 }
 
 /* Each context's own copy of the paths that it has, labelled with rows. */
 struct forest {
     struct call_tree tree;
-    VEC(uint64_t) values;
+    VEC(uint64_t) periods;
     node_id *copy_of_node;
     node_id first_of_context; /* older copies belong to other contexts */
 };
@@ -175,16 +173,16 @@ static node_id copy_path(struct flat *flat, struct forest *forest, node_id node,
         missing++;
     const size_t first = forest->tree.count;
     if (first + missing >= UINT32_MAX || !VEC_EXTEND_TO(&forest->tree, first + missing) ||
-        !VEC_EXTEND_TO(&forest->values, first + missing)) {
+        !VEC_EXTEND_TO(&forest->periods, first + missing)) {
         flat->failed = true;
         return 0;
     }
     for (node_id at = node; missing--; at = nodes[at].parent) {
         const node_id copy = forest->copy_of_node[at] = first + missing;
-        const struct ledger_row row = {.key = {context, flat->place_of_label[nodes[at].label]}};
+        const struct keyed_row row = {.key = {context, flat->place_of_label[nodes[at].label]}};
         forest->tree.items[copy] =
             (struct call_node){.parent = missing ? copy - 1 : forest->copy_of_node[above],
-                               .label = ledger_add(&flat->rows, &row)};
+                               .label = keyed_sums_add(&flat->rows, &row)};
     }
     flat->failed |= flat->rows.failed;
     return forest->copy_of_node[node];
@@ -210,17 +208,18 @@ static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
     const node_id node = node_to_charge(flat, weight);
     const uint32_t place = flat->place_of_label[flat->profile->tree.items[node].label];
     if (flat->options->shows_all_events) {
-        ledger_add(&flat->rows, &(struct ledger_row){.key = {context, place}});
-        ledger_add(&flat->others, &(struct ledger_row){{(uint64_t)context << 32 | place, weight->event_type},
-                                                       {weight->amount.period}});
+        keyed_sums_add(&flat->rows, &(struct keyed_row){.key = {context, place}});
+        keyed_sums_add(&flat->others,
+                       &(struct keyed_row){{(uint64_t)context << 32 | place, weight->event_type},
+                                           {weight->amount.period}});
     }
     const node_id copy = amount.samples ? copy_path(flat, forest, node, context) : 0;
     if (!copy || flat->failed)
         return;
-    struct ledger_row *row = &flat->rows.items[forest->tree.items[copy].label];
+    struct keyed_row *row = &flat->rows.items[forest->tree.items[copy].label];
     row->sums[SELF] += amount.period;
     row->sums[SAMPLES] += amount.samples;
-    forest->values.items[copy] += amount.period;
+    forest->periods.items[copy] += amount.period;
 }
 
 /* Goes through the weights context by context, along a list for each. */
@@ -247,19 +246,19 @@ static void add_rows(struct flat *flat)
 {
     struct forest forest = {.copy_of_node = calloc(flat->profile->tree.count, sizeof *forest.copy_of_node)};
     flat->failed |=
-        !forest.copy_of_node || !VEC_EXTEND_TO(&forest.tree, 1) || !VEC_EXTEND_TO(&forest.values, 1);
+        !forest.copy_of_node || !VEC_EXTEND_TO(&forest.tree, 1) || !VEC_EXTEND_TO(&forest.periods, 1);
     if (!flat->failed)
         add_weights(flat, &forest);
     bool *outermost = flat->failed ? NULL : call_tree_outermost(&forest.tree, NULL, flat->rows.count + 1);
     flat->failed |= !outermost || flat->rows.failed || flat->others.failed;
     if (!flat->failed)
-        call_tree_sum(&forest.tree, forest.values.items);
+        call_tree_sum(&forest.tree, forest.periods.items);
     for (node_id node = 1; !flat->failed && node < forest.tree.count; node++)
         if (outermost[node])
-            flat->rows.items[forest.tree.items[node].label].sums[TOTAL] += forest.values.items[node];
+            flat->rows.items[forest.tree.items[node].label].sums[TOTAL] += forest.periods.items[node];
     free(outermost);
     free(forest.copy_of_node);
-    VEC_FREE(&forest.values);
+    VEC_FREE(&forest.periods);
     call_tree_free(&forest.tree);
 }
 
@@ -293,7 +292,7 @@ static void add_columns(struct table *table, const struct flat *flat)
         table_column(table, key_names[flat->options->keys[i]].title, COLUMN_TEXT);
 }
 
-static void add_key_cells(struct table *table, struct flat *flat, const struct ledger_row *row)
+static void add_key_cells(struct table *table, struct flat *flat, const struct keyed_row *row)
 {
     const struct profile *profile = flat->profile;
     const struct label *label = &profile->labels.items[flat->places.firsts.items[row->key[1]]];
@@ -309,7 +308,7 @@ static void add_key_cells(struct table *table, struct flat *flat, const struct l
     }
 }
 
-static void add_cells(struct table *table, struct flat *flat, const struct ledger_row *row)
+static void add_cells(struct table *table, struct flat *flat, const struct keyed_row *row)
 {
     const uint64_t whole = flat->measure->total.period;
     table_percent(table, row->sums[SELF], whole);
@@ -323,8 +322,8 @@ static void add_cells(struct table *table, struct flat *flat, const struct ledge
     for (uint32_t event = 0; event < flat->profile->inputs.catalog.event_types.count; event++) {
         if (!shows_event(flat, event))
             continue;
-        const size_t at =
-            ledger_add(&flat->others, &(struct ledger_row){.key = {row->key[0] << 32 | row->key[1], event}});
+        const size_t at = keyed_sums_add(
+            &flat->others, &(struct keyed_row){.key = {row->key[0] << 32 | row->key[1], event}});
         table->failed |= flat->others.failed;
         table_percent(table, table->failed ? 0 : flat->others.items[at].sums[0],
                       flat->profile->totals.items[event].period);
@@ -343,10 +342,10 @@ static enum status print_rows(const struct terminal *terminal, struct flat *flat
     struct table table = {.is_csv = options->is_csv, .failed = flat->failed};
     size_t shown = 0;
     size_t hidden = 0;
-    ledger_sort(&flat->rows, by);
+    keyed_sums_sort(&flat->rows, by);
     add_columns(&table, flat);
     for (size_t i = 0; i < flat->rows.count && !table.failed; i++) {
-        const struct ledger_row *row = &flat->rows.items[i];
+        const struct keyed_row *row = &flat->rows.items[i];
         if (only_own && !row->sums[SAMPLES])
             continue;
         if ((options->limits.rows && shown == options->limits.rows) ||
@@ -380,12 +379,12 @@ enum status flat_print(const struct terminal *terminal, const struct measure *me
         add_rows(&flat);
     }
     const enum status status = print_rows(terminal, &flat, title, error);
-    ledger_free(&flat.contexts.texts);
-    ledger_free(&flat.places.texts);
+    string_table_free(&flat.contexts.texts);
+    string_table_free(&flat.places.texts);
     VEC_FREE(&flat.contexts.firsts);
     VEC_FREE(&flat.places.firsts);
-    ledger_free(&flat.rows);
-    ledger_free(&flat.others);
+    keyed_sums_free(&flat.rows);
+    keyed_sums_free(&flat.others);
     buffer_free(&flat.text);
     free(flat.context_of_weight);
     free(flat.place_of_label);

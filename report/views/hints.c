@@ -107,7 +107,7 @@ static enum status advise_on_interpreters(struct notes *notes, const struct meas
     const struct profile *profile = measure->profile;
     uint16_t *of_labels = calloc(profile->labels.count, sizeof *of_labels);
     uint16_t *of_nodes = calloc(profile->tree.count, sizeof *of_nodes);
-    uint64_t values[NAMED_JIT + 1] = {0};
+    uint64_t periods[NAMED_JIT + 1] = {0};
     for (label_id id = 0; of_labels && id < profile->labels.count; id++) {
         const struct label *label = &profile->labels.items[id];
         of_labels[id] =
@@ -117,10 +117,10 @@ static enum status advise_on_interpreters(struct notes *notes, const struct meas
         of_nodes[id] =
             MAX_OF(of_nodes[profile->tree.items[id].parent], of_labels[profile->tree.items[id].label]);
     for (size_t i = 0; of_nodes && i < profile->weights.count; i++)
-        values[of_nodes[profile->weights.items[i].node]] +=
+        periods[of_nodes[profile->weights.items[i].node]] +=
             measure_weight(measure, &profile->weights.items[i]).period;
     for (size_t i = 0; i < COUNT_OF(interpreters); i++) {
-        const double percent = percent_of(values[i + 1], measure->total.period);
+        const double percent = percent_of(periods[i + 1], measure->total.period);
         if (percent >= INTERPRETER_PERCENT)
             HINT(next_note(notes), "%.0f%% is under the interpreter. To see the %s functions, %s.", percent,
                  interpreters[i].language, interpreters[i].advice);

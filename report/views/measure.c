@@ -50,9 +50,9 @@ struct amount measure_weight(const struct measure *measure, const struct weight 
 
 uint64_t *measure_nodes(const struct measure *measure)
 {
-    uint64_t *values = calloc(measure->profile->tree.count, sizeof *values);
-    if (values)
+    uint64_t *periods = calloc(measure->profile->tree.count, sizeof *periods);
+    if (periods)
         VEC_EACH (weight, &measure->profile->weights)
-            values[weight->node] += measure_weight(measure, weight).period;
-    return values;
+            periods[weight->node] += measure_weight(measure, weight).period;
+    return periods;
 }

@@ -29,19 +29,19 @@ void memory_note_sample(struct details *details, const struct event *event)
     details->has_accesses = true;
     if (!details->keeps_accesses)
         return;
-    struct ledger_row row = {{catalog->stacks.items[event->sample.stack].frame, source},
-                             {1, latency, latency != 0}};
-    ledger_add(&details->accesses, &row);
+    struct keyed_row row = {{catalog->stacks.items[event->sample.stack].frame, source},
+                            {1, latency, latency != 0}};
+    keyed_sums_add(&details->accesses, &row);
     row.key[0] = catalog->threads.items[event->thread].pid;
     row.key[1] = address - address % CACHE_LINE_SIZE;
     if (address)
-        ledger_add(&details->cache_lines, &row);
+        keyed_sums_add(&details->cache_lines, &row);
 }
 
 struct memory_view {
     const struct terminal *terminal;
     struct details *details;
-    struct ledger_row all;
+    struct keyed_row all;
     size_t rows;
     struct buffer text;
 };
@@ -76,16 +76,16 @@ static string_id aspect_text(struct memory_view *view, uint64_t source, enum acc
 /* Prints nothing when no sample tells about the aspect. */
 static enum status print_aspect(struct memory_view *view, enum access_aspect aspect, struct error *error)
 {
-    struct ledger kinds = {0};
+    struct keyed_sums kinds = {0};
     bool is_told = false;
     VEC_EACH (access, &view->details->accesses) {
-        struct ledger_row row = *access;
+        struct keyed_row row = *access;
         row.key[0] = aspect_text(view, access->key[1], aspect);
         row.key[1] = 0;
         is_told |= row.key[0] != 0;
-        ledger_add(&kinds, &row);
+        keyed_sums_add(&kinds, &row);
     }
-    ledger_sort(&kinds, LATENCY);
+    keyed_sums_sort(&kinds, LATENCY);
     struct table table = {.failed = kinds.failed};
     if (is_told) {
         fputc('\n', view->terminal->out);
@@ -98,21 +98,21 @@ static enum status print_aspect(struct memory_view *view, enum access_aspect asp
                                ? catalog_text(&view->details->profile->inputs.catalog, kinds.items[i].key[0])
                                : "-");
     }
-    ledger_free(&kinds);
+    keyed_sums_free(&kinds);
     return table_print(&table, view->terminal, NULL, error);
 }
 
 static enum status print_code(struct memory_view *view, struct error *error)
 {
     struct profile *profile = view->details->profile;
-    struct ledger places = {0};
+    struct keyed_sums places = {0};
     VEC_EACH (access, &view->details->accesses) {
-        struct ledger_row row = *access;
+        struct keyed_row row = *access;
         row.key[0] = label_of_frame(&profile->labels, access->key[0]);
         row.key[1] = aspect_text(view, access->key[1], ACCESS_LEVEL);
-        ledger_add(&places, &row);
+        keyed_sums_add(&places, &row);
     }
-    ledger_sort(&places, LATENCY);
+    keyed_sums_sort(&places, LATENCY);
     struct table table = {.failed =
                               places.failed || profile->labels.failed || profile->inputs.catalog.failed};
     add_columns(&table, view);
@@ -120,21 +120,21 @@ static enum status print_code(struct memory_view *view, struct error *error)
     table_column(&table, "Library", COLUMN_TEXT);
     table_column(&table, "Function", COLUMN_TEXT);
     for (size_t i = 0; i < MIN_OF(places.count, view->rows); i++) {
-        const struct ledger_row *row = &places.items[i];
+        const struct keyed_row *row = &places.items[i];
         add_sums(&table, view, row->sums);
         table_text(&table, catalog_text(&profile->inputs.catalog, row->key[1]));
         table_text(&table, profile->labels.items[row->key[0]].library);
         table_text(&table, profile->labels.items[row->key[0]].text);
     }
-    ledger_free(&places);
+    keyed_sums_free(&places);
     return table_print(&table, view->terminal, "By code", error);
 }
 
 static enum status print_data(struct memory_view *view, struct error *error)
 {
-    struct ledger *lines = &view->details->cache_lines;
+    struct keyed_sums *lines = &view->details->cache_lines;
     struct table table = {.failed = lines->failed};
-    ledger_sort(lines, LATENCY);
+    keyed_sums_sort(lines, LATENCY);
     add_columns(&table, view);
     table_column(&table, "Process", COLUMN_NUMBER);
     table_column(&table, "Address", COLUMN_NUMBER);
@@ -164,7 +164,7 @@ enum status memory_print(const struct terminal *terminal, struct details *detail
         return FAIL_NO_MEMORY(error);
     struct memory_view view = {terminal, details, .rows = rows ? rows : SIZE_MAX};
     VEC_EACH (access, &details->accesses)
-        for (size_t i = 0; i < LEDGER_SUMS; i++)
+        for (size_t i = 0; i < SUMS_PER_ROW; i++)
             view.all.sums[i] += access->sums[i];
     const enum status status = print_tables(&view, error);
     buffer_free(&view.text);

@@ -1,7 +1,7 @@
 /* The view of `eprof top`. Each new segment of the catalog starts it afresh. */
 #include "decode/machine/naming.h"
+#include "report/profile/keyed_sums.h"
 #include "report/profile/labels.h"
-#include "report/profile/ledger.h"
 #include "report/text/keyboard.h"
 #include "report/text/table.h"
 #include "report/verbs.h"
@@ -19,7 +19,7 @@ enum {
 #define DECAY 0.7
 
 struct heat {
-    double values[2];
+    double periods[2];
     uint64_t last_stack; /* the last that added to its total, so that recursion adds once */
 };
 
@@ -27,7 +27,7 @@ struct top {
     struct catalog *catalog;
     uint32_t segment;
     uint32_t event_type;
-    struct ledger fresh; /* since the last redraw, by stack */
+    struct keyed_sums fresh; /* since the last redraw, by stack */
     struct labels labels;
     VEC(struct heat) heat; /* by label; label 0 has the sum */
     uint64_t stacks_seen;
@@ -42,7 +42,7 @@ static enum status start_afresh(struct top *top, struct error *error)
 {
     top->segment = top->catalog->segment;
     top->heat.count = 0;
-    ledger_free(&top->fresh);
+    keyed_sums_free(&top->fresh);
     labels_free(&top->labels);
     return labels_init(&top->labels, top->catalog, &(struct label_settings){0}, error);
 }
@@ -52,7 +52,7 @@ static void close_view(void *context)
     struct top *top = context;
     if (top->has_keyboard)
         keyboard_close();
-    ledger_free(&top->fresh);
+    keyed_sums_free(&top->fresh);
     labels_free(&top->labels);
     VEC_FREE(&top->heat);
     free(top);
@@ -70,7 +70,8 @@ static enum status count_event(void *context, const struct event *event, struct 
         TRY(start_afresh(top, error));
     top->event_type = event->sample.event_type;
     top->samples++;
-    ledger_add(&top->fresh, &(struct ledger_row){{event->sample.stack}, {MAX_OF(event->sample.period, 1)}});
+    keyed_sums_add(&top->fresh,
+                   &(struct keyed_row){{event->sample.stack}, {MAX_OF(event->sample.period, 1)}});
     return top->fresh.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
@@ -83,13 +84,13 @@ static bool add_stack(struct top *top, stack_id leaf, double value)
         if (top->labels.failed || !VEC_EXTEND_TO(&top->heat, top->labels.count))
             return false;
         struct heat *heat = &top->heat.items[label];
-        heat->values[SELF] += id == leaf ? value : 0;
-        heat->values[TOTAL] += heat->last_stack == top->stacks_seen ? 0 : value;
+        heat->periods[SELF] += id == leaf ? value : 0;
+        heat->periods[TOTAL] += heat->last_stack == top->stacks_seen ? 0 : value;
         heat->last_stack = top->stacks_seen;
         if (id < CUT_LIMIT)
             break;
     }
-    top->heat.items[0].values[TOTAL] += value;
+    top->heat.items[0].periods[TOTAL] += value;
     return true;
 }
 
@@ -98,8 +99,8 @@ static enum status take_fresh_samples(struct top *top, struct error *error)
     if (top->segment != top->catalog->segment)
         TRY(start_afresh(top, error));
     VEC_EACH (heat, &top->heat) {
-        heat->values[SELF] *= DECAY;
-        heat->values[TOTAL] *= DECAY;
+        heat->periods[SELF] *= DECAY;
+        heat->periods[TOTAL] *= DECAY;
     }
     VEC_EACH (row, &top->fresh)
         if (!add_stack(top, row->key[0], row->sums[0]))
@@ -116,15 +117,16 @@ static enum status print_table(const struct top *top, const struct terminal *ter
         WHOLE = 1000000,
         LEAST_SHOWN = 50
     };
-    struct ledger shares = {0};
-    for (label_id id = 1; id < top->heat.count && top->heat.items[0].values[TOTAL] >= 1; id++) {
-        const double *values = top->heat.items[id].values;
-        const double scale = WHOLE / top->heat.items[0].values[TOTAL];
-        if (values[top->order] * scale >= LEAST_SHOWN)
-            ledger_add(&shares, &(struct ledger_row){
-                                    {id}, {lround(values[SELF] * scale), lround(values[TOTAL] * scale)}});
+    struct keyed_sums shares = {0};
+    for (label_id id = 1; id < top->heat.count && top->heat.items[0].periods[TOTAL] >= 1; id++) {
+        const double *periods = top->heat.items[id].periods;
+        const double scale = WHOLE / top->heat.items[0].periods[TOTAL];
+        if (periods[top->order] * scale >= LEAST_SHOWN)
+            keyed_sums_add(
+                &shares,
+                &(struct keyed_row){{id}, {lround(periods[SELF] * scale), lround(periods[TOTAL] * scale)}});
     }
-    ledger_sort(&shares, top->order);
+    keyed_sums_sort(&shares, top->order);
     struct table table = {.failed = shares.failed};
     table_column(&table, "Self", COLUMN_NUMBER);
     table_column(&table, "Total", COLUMN_NUMBER);
@@ -137,7 +139,7 @@ static enum status print_table(const struct top *top, const struct terminal *ter
         table_text(&table, label->library);
         table_text(&table, label->text);
     }
-    ledger_free(&shares);
+    keyed_sums_free(&shares);
     return table_print(&table, terminal, NULL, error);
 }
 

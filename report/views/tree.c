@@ -25,15 +25,15 @@ static bool prepare_source(struct tree_source *source, const struct measure *mea
                            const struct tree_options *options)
 {
     const struct profile *profile = measure->profile;
-    uint64_t *values = measure_nodes(measure);
-    bool ok = values && fold_recursion(&source->folded, &profile->tree, values,
-                                       options->keeps_recursion ? 0 : LONGEST_CYCLE);
+    uint64_t *periods = measure_nodes(measure);
+    bool ok = periods && fold_recursion(&source->folded, &profile->tree, periods,
+                                        options->keeps_recursion ? 0 : LONGEST_CYCLE);
     const struct call_tree *tree = &source->folded.tree;
     ok = ok && (source->self = calloc(tree->count, sizeof *source->self)) != NULL;
     ok = ok && (source->total = calloc(tree->count, sizeof *source->total)) != NULL;
     for (node_id node = 0; ok && node < profile->tree.count; node++)
-        source->self[source->folded.of_nodes[node]] += values[node];
-    free(values);
+        source->self[source->folded.of_nodes[node]] += periods[node];
+    free(periods);
     if (!ok)
         return false;
     memcpy(source->total, source->self, tree->count * sizeof *source->total);

@@ -1,7 +1,7 @@
 /* The parts of `eprof report`. */
 #pragma once
 
-#include "report/profile/ledger.h"
+#include "report/profile/keyed_sums.h"
 #include "report/profile/profile.h"
 #include "report/text/table.h"
 
@@ -78,9 +78,9 @@ struct details {
     bool has_branches;
     bool keeps_accesses;
     bool keeps_branches;
-    struct ledger accesses;    /* by frame and data source */
-    struct ledger cache_lines; /* by process and address */
-    struct ledger edges;       /* by both frames, and the branch's aspects */
+    struct keyed_sums accesses;    /* by frame and data source */
+    struct keyed_sums cache_lines; /* by process and address */
+    struct keyed_sums edges;       /* by both frames, and the branch's aspects */
 };
 
 void memory_note_sample(struct details *details, const struct event *event);

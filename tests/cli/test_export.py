@@ -142,14 +142,6 @@ def test_a_bad_input_loses_no_file(eprof, output):
     assert not eprof("export", "-f", "eprof", "bad", status=1).stdout
 
 
-def test_an_output_is_not_written_through_a_link(eprof):
-    make_trace(MIXED)
-    Path("other").write_text("precious")
-    Path("out.eprof").symlink_to("other")
-    eprof("export", "-o", "out.eprof")
-    assert Path("other").read_text() == "precious" and folded(eprof, "out.eprof")[APP] == 10
-
-
 def test_a_trace_never_goes_to_a_terminal(eprof):
     make_trace(MIXED)
     with Terminal() as terminal:

@@ -9,10 +9,8 @@
  * never a string. */
 #pragma once
 
-#include "base/arena.h"
 #include "base/macros.h"
-#include "base/map.h"
-#include "base/vec.h"
+#include "base/string_table.h"
 #include "decode/elf/image.h"
 #include "decode/model/cut.h"
 #include "decode/model/event_type.h"
@@ -93,7 +91,7 @@ struct fact {
 
 struct catalog {
     struct image_set *images;
-    VEC(const char *) strings;
+    struct string_table strings;
     VEC(struct function) functions;
     VEC(struct frame) frames;
     VEC(struct stack) stacks;
@@ -108,8 +106,7 @@ struct catalog {
     size_t named_frames; /* how many catalog_name_frames has seen */
     VEC(struct pin) pins;
     pin_id free_pin;
-    struct map string_index, function_index, frame_index, stack_index, thread_index;
-    struct arena string_memory;
+    struct map function_index, frame_index, stack_index, thread_index;
     struct arena lasting_memory;
 };
 

@@ -38,6 +38,12 @@ LAYERS = [
 RANKS = {folder: rank for rank, folders in enumerate(LAYERS) for folder in folders}
 LIBRARY_CALLERS = {"libelf.h": "decode/elf", "gelf.h": "decode/elf", "elfutils/libdw.h": "decode/elf"}
 
+# "Arm" alone is also the maker of cores and of formats, as in MAKER_ARM and SECTION_ARM_EXIDX.
+CPU = r"(?i:arm64|aarch64|x86(?:[_-]64)?|amd64|i[3-6]86|riscv\d*)"
+CPU_NAME = re.compile(rf'"(?:{CPU}|arm)"|(?:\w*_)?{CPU}(?:_\w*)?|ARCH_(?!UNKNOWN|LIMIT)\w+|EM_\w+'
+                      r"|__arm__|(?i:arm)_\w+|\w+_arm")
+C_TOKEN = re.compile(r"""/\*.*?\*/|//[^\n]*|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|\w+""", re.DOTALL)
+
 
 def complaints(*command: object) -> str:
     words = [str(word) for word in command]
@@ -113,6 +119,12 @@ def include_fault(path: Path, header: str) -> str | None:
     return None
 
 
+def cpu_names(text: str) -> Iterator[tuple[int, str]]:
+    for token in C_TOKEN.finditer(text):
+        if CPU_NAME.fullmatch(token[0]) and "NOT A CPU" not in text[token.end():].partition("\n")[0]:
+            yield text.count("\n", 0, token.start()) + 1, f"{token[0]} names a CPU; ask its table in arch/"
+
+
 def layer_faults(path: Path) -> Iterator[tuple[int, str]]:
     if folder_of(str(path)) not in RANKS:
         yield 1, "its folder has no place in LAYERS"
@@ -121,6 +133,8 @@ def layer_faults(path: Path) -> Iterator[tuple[int, str]]:
         match = re.match(r'\s*#\s*include\s*["<]([^">]+)', line)
         if match and (fault := include_fault(path, match[1])):
             yield number, fault
+    if folder_of(str(path)) != "arch":
+        yield from cpu_names(path.read_text())
 
 
 def layering(paths: list[Path]) -> str:

@@ -1,104 +1,57 @@
-#include "arch/arch.h"
-
+#include "arch/list.h"
 #include "base/macros.h"
+#include "base/parse.h"
 
 #include <elf.h>
-#include <string.h>
 
-/* Register numbers are those of each CPU's uapi/asm/perf_regs.h. */
-static const struct arch arches[ARCH_COUNT] =
-    {
-        [ARCH_UNKNOWN] = {.id = ARCH_UNKNOWN, .name = "unknown", .elf_machine = EM_NONE, .word_size = 8, .u64_alignment = 8},
-        [ARCH_ARM64] = {.id = ARCH_ARM64,
-                        .name = "arm64",
-                        .elf_machine = EM_AARCH64,
-                        .word_size = 8,
-                        .u64_alignment = 8,
-                        .compat = ARCH_ARM,
-                        .register_names = {"x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",       "x7",  "x8",
-                                           "x9",  "x10", "x11", "x12", "x13", "x14", "x15",      "x16", "x17",
-                                           "x18", "x19", "x20", "x21", "x22", "x23", "x24",      "x25", "x26",
-                                           "x27", "x28", "x29", "lr",  "sp",  "pc",  [46] = "vg"}},
-        [ARCH_ARM] = {.id = ARCH_ARM,
-                      .name = "arm",
-                      .elf_machine = EM_ARM,
-                      .word_size = 4,
-                      .u64_alignment = 8,
-                      .compat = ARCH_ARM,
-                      .register_names = {"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10",
-                                         "fp", "ip", "sp", "lr", "pc"}},
-        [ARCH_X86_64] = {.id = ARCH_X86_64,
-                         .name = "x86_64",
-                         .elf_machine = EM_X86_64,
-                         .word_size = 8,
-                         .u64_alignment = 8,
-                         .compat = ARCH_X86,
-                         .register_names = {"ax",       "bx",       "cx",       "dx",       "si",
-                                            "di",       "bp",       "sp",       "ip",       "flags",
-                                            "cs",       "ss",       "ds",       "es",       "fs",
-                                            "gs",       "r8",       "r9",       "r10",      "r11",
-                                            "r12",      "r13",      "r14",      "r15",      [32] = "xmm0",
-                                            "xmm0_hi",  "xmm1",     "xmm1_hi",  "xmm2",     "xmm2_hi",
-                                            "xmm3",     "xmm3_hi",  "xmm4",     "xmm4_hi",  "xmm5",
-                                            "xmm5_hi",  "xmm6",     "xmm6_hi",  "xmm7",     "xmm7_hi",
-                                            "xmm8",     "xmm8_hi",  "xmm9",     "xmm9_hi",  "xmm10",
-                                            "xmm10_hi", "xmm11",    "xmm11_hi", "xmm12",    "xmm12_hi",
-                                            "xmm13",    "xmm13_hi", "xmm14",    "xmm14_hi", "xmm15",
-                                            "xmm15_hi"}},
-        [ARCH_X86] = {.id = ARCH_X86,
-                      .name = "x86",
-                      .elf_machine = EM_386,
-                      .word_size = 4,
-                      .u64_alignment = 4,
-                      .compat = ARCH_X86,
-                      .register_names = {"ax", "bx", "cx", "dx", "si", "di", "bp", "sp", "ip", "flags", "cs",
-                                         "ss", "ds", "es", "fs", "gs"}},
-};
+const struct arch unknown_arch = {.name = "unknown",
+                                  .word_size = 8,
+                                  .u64_alignment = 8,
+                                  .compat = &unknown_arch,
+                                  .code_breakpoint_length = 4};
 
-/* What uname and simpleperf call each CPU, by prefix. The first match wins. */
-static const struct {
-    const char *prefix;
-    enum arch_id id;
-} spellings[] = {
-    {"arm64", ARCH_ARM64},  {"aarch64", ARCH_ARM64}, {"arm", ARCH_ARM},  {"x86_64", ARCH_X86_64},
-    {"amd64", ARCH_X86_64}, {"x86", ARCH_X86},       {"i386", ARCH_X86}, {"i486", ARCH_X86},
-    {"i586", ARCH_X86},     {"i686", ARCH_X86},
-};
+#define ARCH_ADDRESS(id, table) &table,
+static const struct arch *const arches[] = {&unknown_arch, EACH_ARCH(ARCH_ADDRESS)};
 
 const struct arch *arch_by_id(uint64_t id)
 {
-    return &arches[id < ARCH_COUNT ? id : ARCH_UNKNOWN];
+    return id < ARCH_COUNT ? arches[id] : &unknown_arch;
 }
 
 const struct arch *arch_by_name(const char *name)
 {
-    for (size_t i = 0; i < COUNT_OF(spellings); i++)
-        if (strncmp(name, spellings[i].prefix, strlen(spellings[i].prefix)) == 0)
-            return &arches[spellings[i].id];
-    return &arches[ARCH_UNKNOWN];
+    for (size_t i = 0; i < ARCH_COUNT; i++) {
+        bool matches = text_starts_with(name, arches[i]->name);
+        for (size_t j = 0; j < COUNT_OF(arches[i]->other_names) && arches[i]->other_names[j]; j++)
+            matches |= text_starts_with(name, arches[i]->other_names[j]);
+        if (matches)
+            return arches[i];
+    }
+    return &unknown_arch;
 }
 
 const struct arch *arch_by_elf_machine(uint16_t machine)
 {
     for (size_t i = 0; i < ARCH_COUNT; i++)
-        if (arches[i].elf_machine == machine)
-            return &arches[i];
-    return &arches[ARCH_UNKNOWN];
+        if (arches[i]->elf_machine == machine)
+            return arches[i];
+    return &unknown_arch;
+}
+
+const struct arch *arch_by_register_mask(uint64_t mask)
+{
+    mask = bit_field(mask, 0, 33); /* Newer releases of perf add vector registers above these. */
+    for (size_t i = 0; mask && i < ARCH_COUNT; i++)
+        if (mask == arches[i]->telling_masks[0] || mask == arches[i]->telling_masks[1])
+            return arches[i];
+    return &unknown_arch;
 }
 
 const struct arch *arch_host(void)
 {
-#if defined(__aarch64__)
-    return &arches[ARCH_ARM64];
-#elif defined(__arm__)
-    return &arches[ARCH_ARM];
-#elif defined(__x86_64__)
-    return &arches[ARCH_X86_64];
-#elif defined(__i386__)
-    return &arches[ARCH_X86];
-#else
-    return &arches[ARCH_UNKNOWN];
-#endif
+    /* The linker puts this symbol at our own ELF header, whose two classes agree as far as e_machine. */
+    extern const Elf32_Ehdr own_header __asm__("__ehdr_start");
+    return arch_by_elf_machine(own_header.e_machine);
 }
 
 uint64_t arch_host_pac_mask(void)

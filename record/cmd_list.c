@@ -20,7 +20,8 @@ static const struct {
     [NAME_HARDWARE] = {"hardware", "hw", "Hardware events"},
     [NAME_SOFTWARE] = {"software", "sw", "Software events"},
     [NAME_CACHE] = {"cache", "hwcache", "Cache events"},
-    [NAME_ARM] = {"arm", "raw", "Arm's events (a CPU counts nothing for one that it lacks)"},
+    [NAME_RAW] = {"arm", /* NOT A CPU: users type this word. */
+                  "raw", "Arm's events (a CPU counts nothing for one that it lacks)"},
     [NAME_SYSFS] = {"pmu", "pmu", "Events that the PMUs list"},
     [NAME_TRACEPOINT] = {"tracepoint", "tracepoints", "Tracepoints"},
 };
@@ -74,7 +75,7 @@ static bool is_available(struct listing *listing, const struct event_name *entry
 static void describe(const struct event_name *entry, struct sysfs_line *detail)
 {
     snprintf(detail->text, sizeof detail->text, "%s", entry->other_name ? entry->other_name : "");
-    if (entry->kind == NAME_ARM)
+    if (entry->kind == NAME_RAW)
         snprintf(detail->text, sizeof detail->text, "r%" PRIx64, entry->config);
     if (entry->pmu)
         sysfs_line(detail, PMU_FOLDER "/%s/events/%s", entry->pmu->name, entry->name);

@@ -1,6 +1,5 @@
 #include "record/program.h"
 
-#include "base/macros.h"
 #include "decode/elf/symbols.h"
 
 #include <errno.h>
@@ -53,8 +52,7 @@ enum status program_function(const char *path, const char *name, struct program_
     struct symbol symbol = {0};
     TRY(open_program(&program, path, error));
     const bool found = image_find_symbol_named(program.image, name, &symbol);
-    /* Thumb functions have bit 0 set in their symbols. */
-    range->offset = program.image->identity.arch == ARCH_ARM ? symbol.start & ~BIT(0) : symbol.start;
+    range->offset = symbol.start;
     range->size = symbol.size;
     image_set_destroy(program.images);
     return found ? STATUS_OK

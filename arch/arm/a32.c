@@ -185,3 +185,20 @@ void a32_decode(const struct code *code, uint32_t address, struct instruction *i
            code_read(code, address + instruction->skip, 4) >> 28 == condition)
         instruction->skip += 4;
 }
+
+unsigned a32_decode_plt_stub(const struct code *code, uint64_t address, uint64_t *slot)
+{
+    unsigned size = code_read(code, address, 2) == 0x4778 ? 4 : 0; /* bx pc, for Thumb callers */
+    uint32_t word = code_read(code, address + size, 4);
+    if ((word & 0xfffff000) != 0xe28fc000) /* add ip, pc, #N */
+        return 0;
+    uint32_t ip = address + size + 8;
+    do {
+        ip += rotated_immediate(word);
+        size += 4;
+        word = code_read(code, address + size, 4);
+    } while ((word & 0xfffff000) == 0xe28cc000);          /* add ip, ip, #N */
+    const bool jumps = (word & 0xfffff000) == 0xe5bcf000; /* ldr pc, [ip, #N]! */
+    *slot = jumps ? ip + (word & 0xfff) : 0;
+    return jumps ? size + 4 : size;
+}

@@ -63,26 +63,26 @@ static const struct encoding t32_wide[] = {
     {0, 0, FLOW_NONE},
 };
 
-static struct instruction look_up(const struct encoding *form, uint32_t word, uint8_t size)
+static struct branch_info look_up(const struct encoding *form, uint32_t word, uint8_t size)
 {
     while ((word & form->mask) != form->value)
         form++;
-    return (struct instruction){.flow = form->flow, .size = size, .is_indirect = flow_is_branch(form->flow)};
+    return (struct branch_info){.flow = form->flow, .size = size, .is_indirect = flow_is_branch(form->flow)};
 }
 
-static struct instruction direct(enum flow flow, uint8_t size, uint32_t target, bool to_thumb)
+static struct branch_info direct(enum flow flow, uint8_t size, uint32_t target, bool to_thumb)
 {
-    return (struct instruction){.flow = flow, .size = size, .target = target, .target_is_thumb = to_thumb};
+    return (struct branch_info){.flow = flow, .size = size, .target = target, .target_is_thumb = to_thumb};
 }
 
-static struct instruction t32_conditional(uint8_t size, uint32_t target)
+static struct branch_info t32_conditional(uint8_t size, uint32_t target)
 {
-    struct instruction branch = direct(FLOW_JUMP, size, target, true);
+    struct branch_info branch = direct(FLOW_JUMP, size, target, true);
     branch.is_conditional = true;
     return branch;
 }
 
-struct instruction a32_classify(uint32_t address, uint32_t word)
+struct branch_info a32_classify(uint32_t address, uint32_t word)
 {
     const unsigned condition = word >> 28;
     const bool is_direct = (word & 0x0e000000) == 0x0a000000;
@@ -91,13 +91,13 @@ struct instruction a32_classify(uint32_t address, uint32_t word)
     if (condition == 0xf)
         return is_direct ? direct(FLOW_CALL, 4, target + 2 * link_or_half, true)
                          : look_up(a32_unconditional, word, 4);
-    struct instruction found = is_direct ? direct(link_or_half ? FLOW_CALL : FLOW_JUMP, 4, target, false)
+    struct branch_info found = is_direct ? direct(link_or_half ? FLOW_CALL : FLOW_JUMP, 4, target, false)
                                          : look_up(a32_conditional, word, 4);
     found.is_conditional = condition != 0xe;
     return found;
 }
 
-static struct instruction classify_narrow(uint32_t pc, uint16_t word)
+static struct branch_info classify_narrow(uint32_t pc, uint16_t word)
 {
     if ((word & 0xf000) == 0xd000 && bit_field(word, 9, 3) != 7) /* B<c> */
         return t32_conditional(2, pc + 2 * sign_extend(word, 8));
@@ -109,16 +109,16 @@ static struct instruction classify_narrow(uint32_t pc, uint16_t word)
 }
 
 /* Armv8.1-M puts its loop instructions where BLX would have an odd target. */
-static struct instruction classify_loop(uint32_t pc, uint16_t first, uint16_t second)
+static struct branch_info classify_loop(uint32_t pc, uint16_t first, uint16_t second)
 {
     const uint32_t distance = 4 * bit_field(second, 1, 10) + 2 * bit_field(second, 11, 1);
     if ((second & 0xf000) != 0xc000 || first > 0xf04f)
-        return (struct instruction){.size = 4};
+        return (struct branch_info){.size = 4};
     const bool is_loop_end = (first & 0xf) == 0xf;
     return t32_conditional(4, is_loop_end ? pc - distance : pc + distance);
 }
 
-static struct instruction classify_wide(uint32_t pc, uint16_t first, uint16_t second)
+static struct branch_info classify_wide(uint32_t pc, uint16_t first, uint16_t second)
 {
     const uint64_t sign = bit_field(first, 10, 1);
     const uint64_t j1 = bit_field(second, 13, 1);
@@ -140,7 +140,7 @@ static struct instruction classify_wide(uint32_t pc, uint16_t first, uint16_t se
     return direct(links ? FLOW_CALL : FLOW_JUMP, 4, (stays_thumb ? pc : pc & ~3U) + distance, stays_thumb);
 }
 
-struct instruction t32_classify(uint32_t address, uint16_t first, uint16_t second)
+struct branch_info t32_classify(uint32_t address, uint16_t first, uint16_t second)
 {
     const uint32_t pc = address + 4;
     return t32_is_wide(first) ? classify_wide(pc, first, second) : classify_narrow(pc, first);

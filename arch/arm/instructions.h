@@ -14,6 +14,7 @@ enum {
 /* The address has no Thumb bit; targets in Thumb code have it. */
 void a32_decode(const struct code *code, uint32_t address, struct instruction *instruction);
 void t32_decode(const struct code *code, uint32_t address, struct instruction *instruction);
+unsigned a32_decode_plt_stub(const struct code *code, uint64_t address, uint64_t *slot);
 
 /* What the two sets share. A load into pc from the stack returns. */
 struct arm_addressing {

@@ -39,17 +39,17 @@ static const struct encoding encodings[] = {
     {0xffffffc0, 0xd5031000, FLOW_WAIT, false, 0, 0},             /* WFET, WFIT */
 };
 
-struct instruction a64_classify(uint64_t address, uint32_t word)
+struct branch_info a64_classify(uint64_t address, uint32_t word)
 {
     for (const struct encoding *form = encodings; form < encodings + COUNT_OF(encodings); form++) {
         if ((word & form->mask) != form->value)
             continue;
-        struct instruction found = {.flow = form->flow, .size = 4, .is_conditional = form->is_conditional};
+        struct branch_info found = {.flow = form->flow, .size = 4, .is_conditional = form->is_conditional};
         if (form->offset_width)
             found.target = address + 4 * sign_extend(word >> form->offset_low, form->offset_width);
         else
             found.is_indirect = flow_is_branch(form->flow);
         return found;
     }
-    return (struct instruction){.size = 4};
+    return (struct branch_info){.size = 4};
 }

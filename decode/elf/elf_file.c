@@ -1,5 +1,6 @@
 #include "decode/elf/elf_file.h"
 
+#include "arch/frames.h"
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/parse.h"
@@ -173,7 +174,7 @@ static bool read_segments(struct elf_file *file, Elf *elf)
             read_notes(file, slice(file->bytes, header.p_offset, header.p_filesz));
         else if (header.p_type == PT_GNU_EH_FRAME)
             use_segment_as(file, SECTION_EH_FRAME_HDR, &header);
-        else if (header.p_type == PT_ARM_EXIDX && file->arch->id == ARCH_ARM)
+        else if (header.p_type == PT_ARM_EXIDX && file->arch->frames && file->arch->frames->has_exidx)
             use_segment_as(file, SECTION_ARM_EXIDX, &header);
         else if (header.p_type == PT_DYNAMIC)
             file->dynamic = slice(file->bytes, header.p_offset, header.p_filesz);

@@ -303,7 +303,7 @@ static struct image *map_kernel_supplied(struct image_set *set, const struct map
     const struct arch *arch = arch_by_id(mapped->arch);
     const bool is_compat = arch->word_size == 8 && mapped->end <= BIT(32);
     if (is_compat)
-        identity.arch = arch->compat;
+        identity.arch = arch->compat->id;
     struct image *image = intern_mapped(set, identity, mapped);
     if (!image)
         return NULL;

@@ -1,5 +1,6 @@
 /* Names PLT stubs by decoding which GOT slot each one jumps through, and finding that slot's relocation.
  * Counting entries instead goes wrong with BTI, pointer authentication, IBT, Thumb stubs and ifuncs. */
+#include "arch/instruction.h"
 #include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
 #include "base/map.h"
 #include "decode/elf/symbol_table.h"
@@ -19,69 +20,6 @@ struct plt_reader {
     bool failed;
 };
 
-struct stub {
-    size_t size; /* of the instructions that were recognised; 0 for none */
-    uint64_t slot;
-};
-
-static struct stub decode_arm64(struct cursor code, uint64_t address)
-{
-    const uint32_t bti_c = 0xd503245f;
-    const size_t start = code.at;
-    uint32_t adrp = cursor_u32(&code);
-    if (adrp == bti_c) {
-        adrp = cursor_u32(&code);
-        address += 4;
-    }
-    const uint32_t load = cursor_u32(&code);
-    /* adrp x16, PAGE; ldr x17, [x16, #OFFSET] */
-    if ((adrp & 0x9f00001f) != 0x90000010 || (load & 0xffc003ff) != 0xf9400211)
-        return (struct stub){0};
-    const uint64_t pages = sign_extend(bit_field(adrp, 5, 19) << 2 | bit_field(adrp, 29, 2), 21);
-    return (struct stub){code.at - start,
-                         (address & ~UINT64_C(0xfff)) + (pages << 12) + bit_field(load, 10, 12) * 8};
-}
-
-static uint32_t arm_immediate(uint32_t instruction)
-{
-    const uint32_t value = instruction & 0xff;
-    const unsigned rotation = bit_field(instruction, 8, 4) * 2;
-    return value >> rotation | value << (-rotation & 31);
-}
-
-static struct stub decode_arm(struct cursor code, uint64_t address)
-{
-    const size_t start = code.at;
-    uint32_t instruction = cursor_u32(&code);
-    if ((instruction & 0xffff) == 0x4778) { /* bx pc, for Thumb callers */
-        instruction = cursor_u32(&code);
-        address += 4;
-    }
-    if ((instruction & 0xfffff000) != 0xe28fc000) /* add ip, pc, #N */
-        return (struct stub){0};
-    uint32_t slot = address + 8 + arm_immediate(instruction);
-    while (((instruction = cursor_u32(&code)) & 0xfffff000) == 0xe28cc000) /* add ip, ip, #N */
-        slot += arm_immediate(instruction);
-    if ((instruction & 0xfffff000) != 0xe5bcf000) /* ldr pc, [ip, #N]! */
-        return (struct stub){code.at - start - 4, 0};
-    return (struct stub){code.at - start, (uint32_t)(slot + (instruction & 0xfff))};
-}
-
-static struct stub decode_x86_64(struct cursor code, uint64_t address)
-{
-    const uint32_t endbr64 = 0xfa1e0ff3;
-    const size_t start = code.at;
-    struct cursor after_endbr = code;
-    if (cursor_u32(&after_endbr) == endbr64)
-        code = after_endbr;
-    if (cursor_peek(&code) == 0xf2) /* bnd */
-        cursor_skip(&code, 1);
-    if (cursor_u16(&code) != 0x25ff) /* jmp *N(%rip) */
-        return (struct stub){0};
-    const int64_t distance = sign_extend(cursor_u32(&code), 32);
-    return (struct stub){code.at - start, address + (code.at - start) + distance};
-}
-
 static void read_relocations(struct plt_reader *reader, const struct elf_section *section)
 {
     const size_t word = reader->file->is_64_bit ? 8 : 4;
@@ -91,7 +29,7 @@ static void read_relocations(struct plt_reader *reader, const struct elf_section
         const uint32_t symbol = word == 8 ? ELF64_R_SYM(info) : ELF32_R_SYM(info);
         cursor_skip(&cursor, section->has_addends ? word : 0);
         const bool is_wanted = section == &reader->file->sections[SECTION_PLT_RELOCATIONS] ||
-                               ELF64_R_TYPE(info) == R_X86_64_GLOB_DAT;
+                               ELF64_R_TYPE(info) == reader->file->arch->got_relocation;
         if (symbol && is_wanted)
             reader->failed = !map_set(&reader->symbol_of_slot, slot, symbol);
     }
@@ -130,27 +68,22 @@ static void add_stub(struct plt_reader *reader, const char *name, uint64_t addre
 
 static void read_stubs(struct plt_reader *reader, const struct elf_section *section)
 {
-    const enum arch_id arch = reader->file->arch->id;
-    const size_t step = arch == ARCH_X86_64 ? 8 : 4;
+    const struct arch *arch = reader->file->arch;
+    const struct code code = {section->bytes, section->address};
     reader->has_stub = false;
     for (size_t at = 0; at < section->bytes.size && !reader->failed;) {
-        const struct cursor code = cursor_at(section->bytes, at);
-        const uint64_t address = section->address + at;
-        const struct stub stub = arch == ARCH_ARM64 ? decode_arm64(code, address)
-                                 : arch == ARCH_ARM ? decode_arm(code, address)
-                                                    : decode_x86_64(code, address);
-        if (stub.size || at == 0)
-            add_stub(reader, stub.size ? name_of_slot(reader, stub.slot) : "", address,
-                     section->bytes.size - at);
-        at += stub.size ? align_up(stub.size, step) : step;
+        uint64_t slot;
+        const unsigned size = arch->decode_plt_stub(&code, code.address + at, &slot);
+        if (size || at == 0)
+            add_stub(reader, size ? name_of_slot(reader, slot) : "", code.address + at, code.bytes.size - at);
+        at += align_up(MAX_OF(size, 1), arch->plt_alignment);
     }
 }
 
 bool symbol_table_add_plt(struct symbol_table *table, const struct elf_file *file)
 {
     struct plt_reader reader = {.table = table, .file = file};
-    const enum arch_id arch = file->arch->id;
-    if (file->is_relocatable || (arch != ARCH_ARM64 && arch != ARCH_ARM && arch != ARCH_X86_64))
+    if (file->is_relocatable || !file->arch->decode_plt_stub)
         return true;
     read_relocations(&reader, &file->sections[SECTION_PLT_RELOCATIONS]);
     if (file->sections[SECTION_PLT_GOT].bytes.size)

@@ -66,8 +66,7 @@ static enum richness richness_of(const struct found_file *found)
 static bool fits_the_cpu(const struct search *search, const struct elf_file *file)
 {
     const struct arch *arch = arch_by_id(search->image->identity.arch);
-    return arch->id == ARCH_UNKNOWN || file->arch == arch ||
-           (file->arch->id == arch->compat && arch->compat != ARCH_UNKNOWN);
+    return arch->id == ARCH_UNKNOWN || file->arch == arch || file->arch == arch->compat;
 }
 
 /* Stripping leaves the segments where they were. */

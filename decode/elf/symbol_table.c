@@ -1,9 +1,8 @@
 #include "decode/elf/symbol_table.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "arch/frames.h"
 #include "base/macros.h"
 #include "base/parse.h"
-
-#define THUMB_BIT BIT(0)
 
 enum {
     /* How many symbols may lie inside another and still let a look-up reach the outer one. */
@@ -27,7 +26,7 @@ bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *s
 
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol)
 {
-    return file->arch->id == ARCH_ARM ? symbol->value & ~THUMB_BIT : symbol->value;
+    return file->arch->frames ? without_mode(file->arch->frames, symbol->value) : symbol->value;
 }
 
 /* Arm's mapping symbols ($x, $d.1) and the assembler's own labels name no function. */

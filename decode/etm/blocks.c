@@ -23,7 +23,7 @@ static uint16_t read_halfword(struct walk *walk)
 }
 
 /* Gives false where the code ends. */
-static bool read_instruction(struct walk *walk, struct instruction *instruction)
+static bool read_instruction(struct walk *walk, struct branch_info *instruction)
 {
     const enum isa isa = walk->view->isa;
     const uint16_t first = read_halfword(walk);
@@ -33,7 +33,7 @@ static bool read_instruction(struct walk *walk, struct instruction *instruction)
         return false;
     if (isa == ISA_A64)
         *instruction =
-            a64_may_branch(word) ? a64_classify(walk->address, word) : (struct instruction){.size = 4};
+            a64_may_branch(word) ? a64_classify(walk->address, word) : (struct branch_info){.size = 4};
     else
         *instruction =
             isa == ISA_A32 ? a32_classify(walk->address, word) : t32_classify(walk->address, first, second);
@@ -43,7 +43,7 @@ static bool read_instruction(struct walk *walk, struct instruction *instruction)
     return true;
 }
 
-static bool ends_block(const struct etm_block *block, const struct instruction *last, struct etm_bound bound)
+static bool ends_block(const struct etm_block *block, const struct branch_info *last, struct etm_bound bound)
 {
     if (bound.end)
         return block->size >= bound.end - block->start;
@@ -52,7 +52,7 @@ static bool ends_block(const struct etm_block *block, const struct instruction *
     return last->flow != FLOW_NONE;
 }
 
-static void describe_end(struct etm_block *block, const struct instruction *last, bool is_unrelocated)
+static void describe_end(struct etm_block *block, const struct branch_info *last, bool is_unrelocated)
 {
     block->flow = last->flow;
     block->target = last->target;
@@ -87,7 +87,7 @@ static struct etm_block read_block(const struct etm_memory *memory, const struct
                               .image = walk.region.start.image,
                               .isa = view->isa,
                               .is_kernel = view->is_kernel};
-    struct instruction last;
+    struct branch_info last;
     if (view->isa == ISA_A64 && !bound.end && !bound.instructions)
         skip_plain(&walk, &block);
     while (walk.region.code.size && block.size < ETM_MAX_BLOCK_SIZE && read_instruction(&walk, &last)) {

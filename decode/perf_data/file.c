@@ -96,20 +96,6 @@ static enum status survey(struct reader *reader, struct error *error)
     return status == STATUS_END ? STATUS_OK : status;
 }
 
-/* A recording that was cut off has no features, but each architecture samples a telling set of registers. */
-static const struct arch *arch_by_registers(const struct reader *reader)
-{
-    static const struct {
-        uint64_t mask;
-        enum arch_id arch;
-    } usual[] = {{0x1ffffffff, ARCH_ARM64}, {BIT(30), ARCH_ARM64}, {0xff0fff, ARCH_X86_64}};
-    VEC_EACH (event, &reader->events)
-        for (size_t i = 0; i < COUNT_OF(usual); i++)
-            if (bit_field(event->attr.sample_regs_user, 0, 33) == usual[i].mask)
-                return arch_by_id(usual[i].arch);
-    return arch_by_id(ARCH_UNKNOWN);
-}
-
 static const char *call_graph_of(const struct reader *reader)
 {
     VEC_EACH (event, &reader->events) {
@@ -124,8 +110,10 @@ static const char *call_graph_of(const struct reader *reader)
 static void describe(struct reader *reader)
 {
     struct machine_config *config = machine_config(reader->machine);
-    if (config->kernel->id == ARCH_UNKNOWN)
-        config->kernel = arch_by_registers(reader);
+    /* A recording that was cut off has no features, but the registers that it samples tell the CPU. */
+    VEC_EACH (event, &reader->events)
+        if (config->kernel->id == ARCH_UNKNOWN)
+            config->kernel = arch_by_register_mask(event->attr.sample_regs_user);
     catalog_set_fact(reader->catalog, FACT_ARCH, config->kernel->name);
     catalog_set_fact(reader->catalog, FACT_CALL_GRAPH, call_graph_of(reader));
     reader->summary->format = reader->is_simpleperf ? "simpleperf" : "perf.data";

@@ -276,15 +276,12 @@ static bool is_stack_address(const struct frame_abi *abi, struct value value)
  */
 static unsigned anchor_of(const struct frame_abi *abi, const struct symbolic_state *state)
 {
-    enum {
-        THUMB_FP = 7
-    };
     const struct value fp = state->registers[abi->fp];
     if (is_stack_address(abi, fp) && value_equal(symbolic_load(state, fp), value_initial(abi->fp)))
         return abi->fp;
     if (is_stack_address(abi, state->registers[abi->sp]))
         return abi->sp;
-    return abi->has_thumb && !is_stack_address(abi, fp) ? THUMB_FP : abi->fp;
+    return abi->alternate_fp && !is_stack_address(abi, fp) ? abi->alternate_fp : abi->fp;
 }
 
 /* The row at the path's address, from the state that it has built since the function's start. */

@@ -36,7 +36,7 @@ static size_t find_place(struct walk *walk)
 static bool relies_on_chain(const struct unwind_input *input)
 {
     return input->chain.size &&
-           (!input->stack_requested || input->stack.size <= unwind_fp_stack_bytes(input->kernel));
+           (!input->stack_requested || input->stack.size <= input->kernel->leaf_stack_bytes);
 }
 
 /* x86-64's glibc keeps no frame records, so a chain ends in the function that calls main or starts the

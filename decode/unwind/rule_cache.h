@@ -28,7 +28,7 @@ struct rule {
     unsigned is_general : 1;  /* the row does not fit here: describe the site again */
     unsigned is_ordinary : 1; /* from tables; the return address and each slot lie below the CFA */
     unsigned is_inferred : 1;
-    unsigned is_planted : 1;
+    unsigned is_synthetic_return : 1;
     unsigned is_root_in_child : 1;
     unsigned follows_call : 2; /* these verdicts are reached when first needed */
     unsigned builds_record : 2;
@@ -53,7 +53,7 @@ static inline uint64_t rule_cache_mapping_key(const struct rule_cache *cache, co
 {
     const struct image *image = mapping->image;
     const uint64_t epoch = image->identity.kind == IMAGE_JIT ? cache->jit_epoch : 0;
-    const uint64_t owner = (epoch << 32 | image->id) * ARCH_COUNT + abi->id;
+    const uint64_t owner = (epoch << 32 | image->id) * ARCH_LIMIT + abi->id;
     return owner * HASH_SPREAD + 2 * mapping_offset_of(mapping, 0);
 }
 

@@ -122,7 +122,7 @@ static bool find_trampoline(const struct place *place, struct frame_description 
 }
 
 /* What makecontext leaves at the bottom of a coroutine's stack. */
-static bool is_planted(const struct place *place)
+static bool is_synthetic_return(const struct place *place)
 {
     uint64_t target;
     const bool is_blanked =
@@ -190,7 +190,7 @@ static void correct_table(const struct place *place, struct frame_description *d
     if (certainty == CERTAINTY_SURE ||
         (certainty == CERTAINTY_IF_TAIL_CALL && is_outside_frame(place, &row))) {
         description->kind = FRAME_ROW;
-        description->is_inferred = abi->has_thumb; /* the instruction set was a guess */
+        description->is_inferred = abi->mode_bit; /* the instruction set was a guess */
         description->row = row;
     }
 }
@@ -220,7 +220,7 @@ static enum frame_kind kind_from_tables(const struct site *site, const struct pl
 static bool tables_suffice(const struct place *place, const struct row *row)
 {
     const struct analysis *analysis = &place->analysis;
-    if (place->table_status != STATUS_OK || row->is_signal_frame || analysis->abi->has_thumb)
+    if (place->table_status != STATUS_OK || row->is_signal_frame || analysis->abi->mode_bit)
         return false;
     return analysis->is_return ? place->address < place->extent.end : analysis->abi->tables_are_exact;
 }
@@ -232,13 +232,13 @@ void site_describe(const struct site *site, struct frame_description *descriptio
     open_place(site, &place);
     look_in_tables(&place, &description->row);
     description->kind = kind_from_tables(site, &place, &description->row);
-    description->is_inferred = description->is_planted = description->is_root_in_child = false;
+    description->is_inferred = description->is_synthetic_return = description->is_root_in_child = false;
     if (tables_suffice(&place, &description->row) || !has_code(&place) ||
         find_trampoline(&place, description))
         return;
-    if (is_planted(&place)) {
+    if (is_synthetic_return(&place)) {
         description->kind = FRAME_ROOT;
-        description->is_planted = true;
+        description->is_synthetic_return = true;
         return;
     }
     place.analysis.row_at_call = row_at_call;

@@ -24,10 +24,10 @@ enum frame_kind {
 
 struct frame_description {
     enum frame_kind kind;
-    bool is_inferred;      /* the row comes from the code, so its return address must be checked */
-    bool is_planted;       /* a return address that no call made, at a function's first instruction */
-    bool is_root_in_child; /* a root if the system call's result is 0 */
-    uint16_t context;      /* of a signal frame: from the stack pointer to its registers */
+    bool is_inferred;         /* the row comes from the code, so its return address must be checked */
+    bool is_synthetic_return; /* a return address that no call made, at a function's first instruction */
+    bool is_root_in_child;    /* a root if the system call's result is 0 */
+    uint16_t context;         /* of a signal frame: from the stack pointer to its registers */
     struct row row;
 };
 

@@ -2,10 +2,6 @@
 #include "decode/unwind/cfi.h" /* HOT FILE: the build compiles it for speed. */
 #include "decode/unwind/walk.h"
 
-enum {
-    THUMB_FLAG = 0x20
-};
-
 bool walk_read_beyond_view(struct walk *walk, uint64_t address, uint64_t *value)
 {
     const struct memory_reader *memory = walk->input->memory;
@@ -30,13 +26,12 @@ static inline const struct mapping *find_mapping(const struct walk *walk, uint64
     return last && mapping_holds(last, address) ? last : address_space_find(walk->input->space, address);
 }
 
-/* Without the device's mask, tries each size of address space that arm64 kernels are built with. */
+/* Without the device's mask, tries each size of address space that kernels are built with. */
 static void strip_signature(const struct walk *walk, struct site *site)
 {
-    static const uint8_t widths[] = {52, 48, 47, 42, 39, 36};
     const uint64_t mask = walk->input->pac_mask;
-    for (size_t i = 0; i < (mask ? 1 : COUNT_OF(widths)); i++) {
-        const uint64_t address = bit_field(site->address & ~mask, 0, widths[i]);
+    for (size_t i = 0; i < (mask ? 1 : COUNT_OF(walk->abi->signed_widths)); i++) {
+        const uint64_t address = bit_field(site->address & ~mask, 0, walk->abi->signed_widths[i]);
         site->mapping = find_mapping(walk, address - !site->is_interrupted);
         if (site->mapping || mask || (address == 0 && site->address >> 48)) {
             site->address = address;
@@ -48,13 +43,14 @@ static void strip_signature(const struct walk *walk, struct site *site)
 static inline struct site locate(const struct walk *walk, uint64_t address, bool is_interrupted)
 {
     struct site site = {walk->abi, NULL, address, is_interrupted, walk->site.live_code};
+    const bool is_signed = walk->abi->signed_widths[0];
     const uint64_t plain = without_mode(walk->abi, address);
-    if (walk->abi->signs_addresses && (address & walk->input->pac_mask || address >> 48)) {
+    if (is_signed && (address & walk->input->pac_mask || address >> 48)) {
         strip_signature(walk, &site);
         return site;
     }
     site.mapping = find_mapping(walk, plain - !is_interrupted);
-    if (!site.mapping && walk->abi->signs_addresses)
+    if (!site.mapping && is_signed)
         strip_signature(walk, &site);
     /* A signal trampoline may be the first code of its mapping. */
     if (!site.mapping && site.address)
@@ -128,12 +124,12 @@ static inline bool makes_progress(struct walk *walk, uint64_t cfa, bool may_swit
 
 static inline enum step check_caller(struct walk *walk, const struct site *caller, bool is_inferred)
 {
-    /* A zero proves little after an inferred rule, but on arm64 musl's entry code leaves nothing else. */
-    if (caller->address == 0 && is_inferred && walk->abi->id != ARCH_ARM64)
+    /* A zero proves little after an inferred rule. */
+    if (caller->address == 0 && is_inferred && !walk->abi->trusts_inferred_zero)
         return STEP_REFUSED;
-    /* On 32-bit Arm, a misread leaf still gives its caller through lr, but with a wrong stack pointer. */
+    /* A leaf read in the wrong instruction set still gives its caller, but with a wrong stack pointer. */
     if (caller->address == 0)
-        return walk->abi->has_thumb && walk->guessed_frame == walk->count ? STEP_REFUSED : STEP_ROOT;
+        return walk->abi->mode_bit && walk->guessed_frame == walk->count ? STEP_REFUSED : STEP_ROOT;
     if (!is_inferred)
         return caller->mapping ? STEP_TAKEN : STEP_UNMAPPED;
     walk->guessed_frame = walk->count + 1;
@@ -302,18 +298,18 @@ enum step step_over_signal(struct walk *walk, const struct rule *rule)
     if (!walk_knows(walk, abi->sp))
         return STEP_UNREADABLE;
     memcpy(registers, walk->registers, sizeof registers);
-    for (size_t i = 0; i < abi->context_register_count; i++) {
-        if (!walk_read(walk, context + i * abi->word_size, &registers[abi->context_registers[i]]))
+    for (size_t i = 0; i < abi->context.count; i++) {
+        if (!walk_read(walk, context + i * abi->word_size, &registers[abi->context.numbers[i]]))
             return STEP_UNREADABLE;
-        known |= BIT(abi->context_registers[i]);
+        known |= BIT(abi->context.numbers[i]);
     }
-    if (abi->has_thumb && !walk_read(walk, context + abi->context_status * abi->word_size, &status))
+    if (abi->mode_flag && !walk_read(walk, context + (uint64_t)abi->context.count * abi->word_size, &status))
         return STEP_UNREADABLE;
     if (!makes_progress(walk, registers[abi->sp], true))
         return STEP_REFUSED;
     memcpy(walk->registers, registers, sizeof registers);
     walk->known = known;
-    walk->site = locate(walk, registers[abi->pc] | (status & THUMB_FLAG ? 1 : 0), true);
+    walk->site = locate(walk, registers[abi->pc] | (status & abi->mode_flag ? abi->mode_bit : 0), true);
     return STEP_TAKEN;
 }
 

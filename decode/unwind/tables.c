@@ -72,18 +72,17 @@ enum status tables_find(struct image *image, const struct frame_abi *abi, uint64
         *extent = entry.extent;
         return row ? cfi_row(&tables->cfi[i], &entry, address, row) : STATUS_OK;
     }
-    return abi->has_thumb ? find_in_exidx(image, address, extent, row) : STATUS_NOT_FOUND;
+    return abi->has_exidx ? find_in_exidx(image, address, extent, row) : STATUS_NOT_FOUND;
 }
 
 bool unwind_function_bounds(struct image *image, uint64_t offset, uint64_t *start, uint64_t *size)
 {
     const struct image_section segment = image_segment(image, offset);
-    const struct kernel_abi *cpu = kernel_abi_of(image->identity.arch);
+    const struct frame_abi *abi = arch_by_id(image->identity.arch)->frames;
     uint64_t address;
     struct extent extent;
-    if (!cpu || !image_address_of(image, offset, &address) ||
-        tables_find(image, cpu->native.abi, address, &extent, NULL) != STATUS_OK ||
-        extent.start < segment.address)
+    if (!abi || !image_address_of(image, offset, &address) ||
+        tables_find(image, abi, address, &extent, NULL) != STATUS_OK || extent.start < segment.address)
         return false;
     *start = offset - (address - extent.start);
     *size = MIN_OF(extent.end, segment.address + segment.bytes.size) - extent.start;

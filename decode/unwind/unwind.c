@@ -6,28 +6,16 @@ enum {
     NULL_PAGE_BYTES = 4096
 };
 
-static const struct kernel_abi *kernel_of(const struct arch *kernel)
-{
-    static const struct kernel_abi unknown;
-    const struct kernel_abi *abi = kernel_abi_of(kernel->id);
-    return abi ? abi : &unknown;
-}
-
 uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode)
 {
     if (mode == UNWIND_NONE)
         return 0;
-    return mode == UNWIND_FP ? kernel_of(kernel)->leaf_registers : kernel_of(kernel)->table_registers;
+    return mode == UNWIND_FP ? kernel->leaf_registers : kernel->table_registers;
 }
 
 uint64_t unwind_optional_register_mask(const struct arch *kernel, enum unwind_mode mode)
 {
-    return mode == UNWIND_AUTO || mode == UNWIND_DWARF ? kernel_of(kernel)->optional_registers : 0;
-}
-
-uint32_t unwind_fp_stack_bytes(const struct arch *kernel)
-{
-    return kernel_of(kernel)->leaf_stack_bytes;
+    return mode == UNWIND_AUTO || mode == UNWIND_DWARF ? kernel->optional_registers : 0;
 }
 
 struct unwinder *unwinder_create(void)
@@ -40,17 +28,16 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
-static void load_registers(struct walk *walk, const struct sampled_abi *sampled)
+static void load_registers(struct walk *walk, struct register_order sampled)
 {
-    const uint64_t word_mask = sampled->abi->word_size == 8 ? UINT64_MAX : UINT32_MAX;
-    const unsigned register_count = sampled->register_count;
+    const uint64_t word_mask = walk->abi->word_size == 8 ? UINT64_MAX : UINT32_MAX;
     struct cursor values = cursor_over(walk->input->registers.values);
     uint64_t known = 0;
     for (uint64_t left = walk->input->registers.mask; left && cursor_left(&values) >= sizeof(uint64_t);
          left &= left - 1) {
         const unsigned bit = __builtin_ctzll(left);
         const uint64_t value = cursor_u64(&values);
-        const unsigned reg = bit < register_count ? sampled->registers[bit] : NO_REGISTER;
+        const unsigned reg = bit < sampled.count ? sampled.numbers[bit] : NO_REGISTER;
         if (reg == NO_REGISTER)
             continue;
         walk->registers[reg] = value & word_mask;
@@ -107,14 +94,14 @@ static enum cut_reason walk_stack(struct walk *walk)
 
 struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input *input)
 {
-    const struct kernel_abi *kernel = kernel_of(input->kernel);
-    const struct sampled_abi *sampled = input->registers.is_32_bit ? &kernel->compat : &kernel->native;
-    const struct frame_abi *abi = sampled->abi;
+    const struct arch *kernel = input->kernel;
+    const bool is_compat = input->registers.is_32_bit;
+    const struct frame_abi *abi = is_compat ? kernel->compat->frames : kernel->frames;
     struct walk walk = {.unwinder = unwinder, .input = input, .abi = abi};
     walk.site.live_code = input->code ? input->code : input->memory;
     unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
     if (abi)
-        load_registers(&walk, sampled);
+        load_registers(&walk, is_compat ? kernel->sampled_compat : kernel->sampled);
 
     enum cut_reason cut;
     if (abi && walk_knows(&walk, abi->pc) && walk_knows(&walk, abi->sp)) {

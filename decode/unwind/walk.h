@@ -98,7 +98,7 @@ static inline struct rule walk_list_frame(struct walk *walk)
     walk->unwinder->frames[walk->count++] = (struct unwound_frame){
         .address = without_mode(walk->abi, site->address),
         .mapping = site->mapping,
-        .is_return = !site->is_interrupted && rule.kind != FRAME_SIGNAL && !rule.is_planted};
+        .is_return = !site->is_interrupted && rule.kind != FRAME_SIGNAL && !rule.is_synthetic_return};
     return rule;
 }
 

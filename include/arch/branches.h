@@ -20,7 +20,7 @@ enum flow {
     FLOW_EXCEPTION_RETURN
 };
 
-struct instruction {
+struct branch_info {
     enum flow flow;
     uint8_t size;
     bool is_indirect;
@@ -45,7 +45,7 @@ static inline bool t32_is_wide(uint16_t first_halfword)
     return first_halfword >= 0xe800;
 }
 
-struct instruction a64_classify(uint64_t address, uint32_t word);
-struct instruction a32_classify(uint32_t address, uint32_t word);
+struct branch_info a64_classify(uint64_t address, uint32_t word);
+struct branch_info a32_classify(uint32_t address, uint32_t word);
 /* `second` is ignored unless `first` starts a wide instruction. */
-struct instruction t32_classify(uint32_t address, uint16_t first, uint16_t second);
+struct branch_info t32_classify(uint32_t address, uint16_t first, uint16_t second);

@@ -21,20 +21,25 @@ struct signal_trampoline {
 };
 
 struct frame_abi {
-    enum arch_id id;
+    uint8_t id; /* its CPU's */
     uint8_t word_size;
     uint8_t sp;
     uint8_t fp;
+    uint8_t alternate_fp; /* the second instruction set's, or 0 */
     uint8_t pc;
     uint8_t link;           /* holds the return address; where calls push it, the same as `pc` */
     uint8_t vector_granule; /* DWARF's number for the register kept as FRAME_VECTOR_GRANULE, or 0 */
     uint8_t preserved_count;
     uint8_t preserved[MAX_PRESERVED]; /* what a function gives back: `link`, `fp`, then the others */
     uint64_t data_address_mask;       /* without a pointer's tag */
-    bool has_thumb;
-    bool signs_addresses;
-    bool has_frame_records; /* `fp` points at the caller's `fp`, and the return address comes next */
-    bool tables_are_exact;  /* compilers describe every instruction of a prologue and an epilogue */
+    uint8_t mode_bit;                 /* of a code address that is in the second instruction set, or 0 */
+    uint8_t mode_flag; /* says the same in the status word, which follows `context` and `ptrace` */
+    uint8_t
+        signed_widths[6]; /* where return addresses are signed: the sizes of address space, widest first */
+    bool has_exidx;
+    bool trusts_inferred_zero; /* a C library's entry code has no tables, and only a zero ends its stack */
+    bool has_frame_records;    /* `fp` points at the caller's `fp`, and the return address comes next */
+    bool tables_are_exact;     /* compilers describe every instruction of a prologue and an epilogue */
 
     uint8_t syscall_number;
     uint8_t syscall_result;
@@ -42,9 +47,8 @@ struct frame_abi {
 
     const struct signal_trampoline *trampolines;
     size_t trampoline_count;
-    const uint8_t *context_registers; /* the register in each word of a signal frame's context */
-    size_t context_register_count;
-    uint8_t context_status; /* the word with the Thumb flag */
+    struct register_order context; /* the words of a signal frame's context */
+    struct register_order ptrace;  /* the words of NT_PRSTATUS */
 
     /* The rest is NULL for a CPU whose code we do not read. */
     void (*decode)(const struct code *code, uint64_t address, struct instruction *instruction);
@@ -58,29 +62,6 @@ struct frame_abi {
     uint64_t (*with_mode)(const struct code *code, uint64_t address);
 };
 
-/* How a kernel samples one kind of task. */
-struct sampled_abi {
-    const struct frame_abi *abi;
-    const uint8_t *registers; /* by bit of a perf register mask; NO_REGISTER where we want none */
-    size_t register_count;
-};
-
-/* What the unwinder asks of a kernel, beside the tables of its tasks. */
-struct kernel_abi {
-    struct sampled_abi native;
-    struct sampled_abi compat;
-    uint64_t table_registers;    /* perf masks: all that unwind tables may name */
-    uint64_t optional_registers; /* as above, but some CPUs and kernels refuse them */
-    uint64_t leaf_registers;     /* what settles the leaf's caller beside a frame-pointer chain */
-    uint32_t leaf_stack_bytes;   /* the same, where calls push the return address */
-};
-
-extern const struct frame_abi arm_frame_abi; /* an arm64 kernel's 32-bit tasks have it too */
-extern const struct kernel_abi arm64_kernel_abi, arm_kernel_abi, x86_64_kernel_abi, x86_kernel_abi;
-
-/* NULL for ARCH_UNKNOWN. */
-const struct kernel_abi *kernel_abi_of(enum arch_id id);
-
 static inline bool has_link_register(const struct frame_abi *abi)
 {
     return abi->link != abi->pc;
@@ -88,5 +69,5 @@ static inline bool has_link_register(const struct frame_abi *abi)
 
 static inline uint64_t without_mode(const struct frame_abi *abi, uint64_t address)
 {
-    return abi->has_thumb ? address & ~UINT64_C(1) : address;
+    return address & ~(uint64_t)abi->mode_bit;
 }

@@ -8,7 +8,6 @@
 #include <inttypes.h>
 #include <unistd.h>
 
-#define ARM64_REGISTER_VG BIT(46)
 #define EXTENDED_REGISTERS (UINT64_MAX << 32)
 
 struct concession {
@@ -41,11 +40,12 @@ static void drop_extended_type(const struct event_spec *spec, struct perf_attr *
         attr->config &= UINT32_MAX;
 }
 
-static void drop_vector_granule(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_optional_registers(const struct event_spec *spec, struct perf_attr *attr)
 {
     (void)spec;
-    if (attr->sample_regs_user & ~ARM64_REGISTER_VG && kernel_arch()->id == ARCH_ARM64)
-        attr->sample_regs_user &= ~ARM64_REGISTER_VG;
+    const uint64_t required = attr->sample_regs_user & ~kernel_arch()->optional_registers;
+    if (required)
+        attr->sample_regs_user = required;
 }
 
 static void drop_max_stack(const struct event_spec *spec, struct perf_attr *attr)
@@ -84,7 +84,7 @@ static const struct concession concessions[] = {
     [CONCEDE_INHERITANCE] = {.change = drop_inherited_reads,
                              .note = "new threads and processes are not followed, since reading counters in "
                                      "their samples takes Linux 6.12; use -a, or drop :S"},
-    {.change = drop_vector_granule},
+    {.change = drop_optional_registers},
     {.change = drop_extended_type},
     {.flags = ATTR_DEFER_CALLCHAIN | ATTR_DEFER_OUTPUT,
      .is_for_all = true,

@@ -46,44 +46,6 @@ static const char *const cache_operations[] = {
 };
 static const char *const cache_results[] = {"refs reference ops access", "misses miss"};
 
-/* Runs of consecutive event numbers, from the Arm Architecture Reference Manual. "-" is a gap. */
-static const struct {
-    uint16_t first;
-    const char *names;
-} arm_events[] = {
-    {0x00, "sw_incr l1i_cache_refill l1i_tlb_refill l1d_cache_refill l1d_cache l1d_tlb_refill ld_retired "
-           "st_retired inst_retired exc_taken exc_return cid_write_retired pc_write_retired br_immed_retired "
-           "br_return_retired unaligned_ldst_retired"},
-    {0x10,
-     "br_mis_pred cpu_cycles br_pred mem_access l1i_cache l1d_cache_wb l2d_cache l2d_cache_refill "
-     "l2d_cache_wb bus_access memory_error inst_spec ttbr_write_retired bus_cycles - l1d_cache_allocate"},
-    {0x20, "l2d_cache_allocate br_retired br_mis_pred_retired stall_frontend stall_backend l1d_tlb l1i_tlb "
-           "l2i_cache l2i_cache_refill l3d_cache_allocate l3d_cache_refill l3d_cache l3d_cache_wb "
-           "l2d_tlb_refill l2i_tlb_refill l2d_tlb"},
-    {0x30, "l2i_tlb remote_access ll_cache ll_cache_miss dtlb_walk itlb_walk ll_cache_rd ll_cache_miss_rd "
-           "remote_access_rd l1d_cache_lmiss_rd op_retired op_spec stall stall_slot_backend "
-           "stall_slot_frontend stall_slot"},
-    {0x40, "l1d_cache_rd l1d_cache_wr l1d_cache_refill_rd l1d_cache_refill_wr l1d_cache_refill_inner "
-           "l1d_cache_refill_outer l1d_cache_wb_victim l1d_cache_wb_clean l1d_cache_inval - - - "
-           "l1d_tlb_refill_rd l1d_tlb_refill_wr l1d_tlb_rd l1d_tlb_wr"},
-    {0x50,
-     "l2d_cache_rd l2d_cache_wr l2d_cache_refill_rd l2d_cache_refill_wr - - l2d_cache_wb_victim "
-     "l2d_cache_wb_clean l2d_cache_inval - - - l2d_tlb_refill_rd l2d_tlb_refill_wr l2d_tlb_rd l2d_tlb_wr"},
-    {0x60, "bus_access_rd bus_access_wr bus_access_shared bus_access_not_shared bus_access_normal "
-           "bus_access_periph mem_access_rd mem_access_wr unaligned_ld_spec unaligned_st_spec "
-           "unaligned_ldst_spec - ldrex_spec strex_pass_spec strex_fail_spec strex_spec"},
-    {0x70, "ld_spec st_spec ldst_spec dp_spec ase_spec vfp_spec pc_write_spec crypto_spec br_immed_spec "
-           "br_return_spec br_indirect_spec - isb_spec dsb_spec dmb_spec"},
-    {0x81, "exc_undef exc_svc exc_pabort exc_dabort - exc_irq exc_fiq exc_smc - exc_hvc exc_trap_pabort "
-           "exc_trap_dabort exc_trap_other exc_trap_irq exc_trap_fiq rc_ld_spec rc_st_spec"},
-    {0xa0, "l3d_cache_rd l3d_cache_wr l3d_cache_refill_rd l3d_cache_refill_wr - - l3d_cache_wb_victim "
-           "l3d_cache_wb_clean l3d_cache_inval"},
-    {0x4000, "sample_pop sample_feed sample_filtrate sample_collision cnt_cycles stall_backend_mem "
-             "l1i_cache_lmiss - - l2d_cache_lmiss_rd l2i_cache_lmiss l3d_cache_lmiss_rd trb_wrap - trb_trig"},
-    {0x4020, "ldst_align_lat ld_align_lat st_align_lat - mem_access_checked mem_access_checked_rd "
-             "mem_access_checked_wr"},
-};
-
 static enum status walk_table(const char *const (*names)[2], size_t count, struct event_name entry,
                               const struct name_visitor *visitor)
 {
@@ -111,14 +73,14 @@ static enum status walk_caches(const struct name_visitor *visitor)
     return STATUS_OK;
 }
 
-static enum status walk_arm(const struct name_visitor *visitor)
+static enum status walk_raw(const struct name_visitor *visitor)
 {
-    const enum arch_id arch = kernel_arch()->id;
+    const struct architectural_events *events = kernel_arch()->events;
     char name[48];
-    struct event_name entry = {.kind = NAME_ARM, .name = name, .type = PERF_TYPE_RAW};
-    for (size_t i = 0; (arch == ARCH_ARM64 || arch == ARCH_ARM) && i < COUNT_OF(arm_events); i++) {
-        struct cursor names = cursor_over(bytes_of_string(arm_events[i].names));
-        for (entry.config = arm_events[i].first; cursor_left(&names); entry.config++) {
+    struct event_name entry = {.kind = NAME_RAW, .name = name, .type = PERF_TYPE_RAW};
+    for (size_t i = 0; events && events->runs[i].names; i++) {
+        struct cursor names = cursor_over(bytes_of_string(events->runs[i].names));
+        for (entry.config = events->runs[i].first; cursor_left(&names); entry.config++) {
             const struct bytes word = cursor_until(&names, ' ');
             snprintf(name, sizeof name, "%.*s", (int)word.size, word.data);
             if (!text_is(word, "-"))
@@ -197,8 +159,8 @@ enum status event_names_walk(enum name_kind kind, const struct pmu_list *pmus,
                           (struct event_name){.kind = kind, .type = PERF_TYPE_SOFTWARE}, visitor);
     case NAME_CACHE:
         return walk_caches(visitor);
-    case NAME_ARM:
-        return walk_arm(visitor);
+    case NAME_RAW:
+        return walk_raw(visitor);
     default: {
         struct arena memory = {0};
         const enum status status =
@@ -253,10 +215,10 @@ bool generic_event_find(const char *name, struct event_name *found)
     return cache >= 0 && !*name;
 }
 
-bool arm_event_find(const char *name, uint64_t *number)
+bool raw_event_find(const char *name, uint64_t *number)
 {
     struct event_name found;
-    const bool is_known = find_in(NAME_ARM, name, &found);
+    const bool is_known = find_in(NAME_RAW, name, &found);
     *number = found.config;
     return is_known;
 }

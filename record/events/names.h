@@ -7,7 +7,7 @@ enum name_kind {
     NAME_HARDWARE,
     NAME_SOFTWARE,
     NAME_CACHE,
-    NAME_ARM, /* the architecture's numbers, as raw events */
+    NAME_RAW, /* those that the architecture defines */
     NAME_SYSFS,
     NAME_TRACEPOINT,
     NAME_KIND_COUNT
@@ -34,8 +34,8 @@ enum status event_names_walk(enum name_kind kind, const struct pmu_list *pmus,
 /* Looks among the hardware, software and cache names, in any case and any of perf's spellings. Sets only
  * the kind, type and config. */
 bool generic_event_find(const char *name, struct event_name *found);
-/* False unless the kernel runs on Arm. */
-bool arm_event_find(const char *name, uint64_t *number);
+/* Looks among the names that the architecture gives to raw events. */
+bool raw_event_find(const char *name, uint64_t *number);
 
 /* Where tracefs has its events folder. Fails with the command that mounts or opens it. */
 enum status tracefs_find(const char **folder, struct error *error);

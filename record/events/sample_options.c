@@ -7,42 +7,27 @@
 
 static bool is_word(struct bytes text, const char *word)
 {
-    return text.size && text.size == strlen(word) &&
+    return word && text.size && text.size == strlen(word) &&
            strncasecmp((const char *)text.data, word, text.size) == 0;
 }
 
 uint64_t register_bits(const struct arch *arch, unsigned bit)
 {
-    /* A 128-bit register takes two bits of a mask. */
-    const char *name = arch->register_names[bit];
-    if (!name || (bit % 2 && text_starts_with(name, "xmm")))
+    if (!arch->register_names[bit] || arch->upper_halves & BIT(bit))
         return 0;
-    return (text_starts_with(name, "xmm") ? UINT64_C(3) : 1) << bit;
-}
-
-uint64_t general_registers(const struct arch *arch)
-{
-    /* A 64-bit x86 kernel refuses ds, es, fs and gs. */
-    uint64_t mask = 0;
-    for (unsigned bit = 0; bit <= 32; bit++)
-        if (register_bits(arch, bit) == BIT(bit))
-            mask |= BIT(bit);
-    return arch->id == ARCH_X86_64 ? mask & ~UINT64_C(0xf000) : mask;
+    return BIT(bit) | (arch->upper_halves & BIT(bit) << 1);
 }
 
 static enum status find_register(const struct arch *arch, struct bytes name, unsigned *found,
                                  struct error *error)
 {
     name = text_trim(name);
-    const bool is_arm64 = arch->id == ARCH_ARM64;
-    if (is_arm64 && (is_word(name, "fp") || is_word(name, "x30")))
-        name = bytes_of_string(is_word(name, "fp") ? "x29" : "lr");
     struct buffer known = {0};
     for (*found = 0; *found < 64; ++*found) {
         const char *candidate = arch->register_names[*found];
         if (!register_bits(arch, *found))
             continue;
-        if (is_word(name, candidate))
+        if (is_word(name, candidate) || is_word(name, arch->register_aliases[*found]))
             break;
         buffer_printf(&known, " %s", candidate);
     }
@@ -56,11 +41,11 @@ static enum status find_register(const struct arch *arch, struct bytes name, uns
 enum status parse_register_list(const char *text, uint64_t *mask, struct error *error)
 {
     const struct arch *arch = kernel_arch();
-    *mask = *text ? 0 : general_registers(arch);
+    *mask = *text ? 0 : arch->general_registers;
     for (struct cursor list = cursor_over(bytes_of_string(text)); cursor_left(&list);) {
         const struct bytes item = text_trim(cursor_until(&list, ','));
         if (is_word(item, "all")) {
-            *mask |= general_registers(arch);
+            *mask |= arch->general_registers;
             continue;
         }
         struct cursor range = cursor_over(item);

@@ -11,8 +11,6 @@ extern const char *const branch_filter_names[BRANCH_FILTER_COUNT];
 
 /* The mask of the register that starts at `bit`, or 0 if none does. */
 uint64_t register_bits(const struct arch *arch, unsigned bit);
-/* The mask that any kernel of that architecture accepts. */
-uint64_t general_registers(const struct arch *arch);
 
 /* --user-regs and --intr-regs: "x0,x1,sp", in either case, with "x0-x7" for a range. "" and "all" give
  * every general register. A SIMD register sets all of its bits. */

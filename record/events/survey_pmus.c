@@ -193,7 +193,7 @@ static bool opens_with_registers(const struct subject *subject, uint64_t kind, u
 static void put_registers(struct document_writer *document, const struct subject *subject, uint64_t kind)
 {
     const struct arch *arch = kernel_arch();
-    const uint64_t general = general_registers(arch);
+    const uint64_t general = arch->general_registers;
     const uint64_t known = opens_with_registers(subject, kind, general, 0) ? general : 0;
     struct buffer plain = {0};
     struct buffer precise = {0};
@@ -220,10 +220,9 @@ static void put_sampling(struct document_writer *document, struct subject subjec
     document_flag(document, "samples", samples);
     if (!samples)
         return;
-    /* Software events and Arm's counters accept every level, and ignore it. */
-    const enum arch_id arch = kernel_arch()->id;
+    /* Software events and some CPUs' counters accept every level, and ignore it. */
     const bool ignores_precise =
-        subject.pmu->type == PERF_TYPE_SOFTWARE || arch == ARCH_ARM64 || arch == ARCH_ARM;
+        subject.pmu->type == PERF_TYPE_SOFTWARE || kernel_arch()->ignores_precise_level;
     for (unsigned level = 1; !ignores_precise && level <= 3; level++)
         if (opens(&subject, with_precise(subject.attr, level)))
             subject.highest_precise = level;
@@ -290,7 +289,7 @@ static void put_breakpoints(struct document_writer *document, const struct subje
     struct perf_attr attr = subject->attr;
     document_number(document, "data_slots", count_slots(attr, subject->where, false));
     attr.bp_type = BREAKPOINT_EXECUTE;
-    attr.config2 = kernel_arch()->id == ARCH_X86_64 ? 8 : 4;
+    attr.config2 = kernel_arch()->code_breakpoint_length;
     document_number(document, "code_slots", count_slots(attr, subject->where, false));
 }
 

@@ -234,7 +234,7 @@ static enum status select_event(struct event_parser *parser, struct event_spec *
         return STATUS_OK;
     }
     const bool is_raw = parse_raw(name, &number);
-    if (!is_raw && !(spec->is_core && arm_event_find(name, &number)))
+    if (!is_raw && !(spec->is_core && raw_event_find(name, &number)))
         return STATUS_NOT_FOUND;
     spec->attr.config = number;
     return is_raw ? STATUS_OK : warn_if_unlisted(parser, spec, name);
@@ -355,7 +355,7 @@ enum status add_named_event(struct event_parser *parser, const char *name)
             *dash = '_';
         name = plain;
     }
-    if (parse_raw(name, &number) || arm_event_find(name, &number))
+    if (parse_raw(name, &number) || raw_event_find(name, &number))
         return add_on_clusters(parser, name, NULL);
     const enum status status = add_aliases(parser, name, true);
     return status == STATUS_NOT_FOUND ? add_aliases(parser, name, false) : status;

@@ -118,9 +118,8 @@ enum status add_breakpoint(struct event_parser *parser)
     TRY(add_every_hit(parser, NULL, PERF_TYPE_BREAKPOINT, 0, &spec));
     spec->attr.bp_type = access ? access : BREAKPOINT_READ | BREAKPOINT_WRITE;
     spec->attr.config1 = address;
-    /* x86-64 wants the size of a word for code, and Arm that of an instruction. */
-    const bool is_word = access == BREAKPOINT_EXECUTE && kernel_arch()->id == ARCH_X86_64;
-    spec->attr.config2 = length ? length : UINT64_C(4) << is_word;
+    const unsigned usual_length = access == BREAKPOINT_EXECUTE ? kernel_arch()->code_breakpoint_length : 4;
+    spec->attr.config2 = length ? length : usual_length;
     return STATUS_OK;
 }
 

@@ -65,8 +65,7 @@ static bool firmware_lists_units(void)
 
 static const char *why_no_units(void)
 {
-    const enum arch_id kernel = kernel_arch()->id;
-    if (!sysfs_exists(FOLDER) && kernel != ARCH_ARM64 && kernel != ARCH_ARM)
+    if (!sysfs_exists(FOLDER) && !kernel_arch()->has_coresight)
         return "only Arm CPUs have CoreSight; record on the board, or sample without --etm";
     if (sysfs_number(-1, PMU_FOLDER "/software/type") < 0 ||
         (sysfs_exists(FOLDER) && sysfs_number(-1, FOLDER "/type") < 0))

@@ -1,5 +1,6 @@
 #include "record/sampler/tracee.h"
 
+#include "arch/frames.h"
 #include "base/clock.h"
 #include "base/parse.h"
 #include "record/events/sysfs.h"
@@ -9,23 +10,8 @@
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 
-/* The registers of NT_PRSTATUS by perf's names, where their order is not perf's. */
-static const char *const x86_64_order[] = {"r15", "r14", "r13", "r12", "bp",    "bx", "r11",
-                                           "r10", "r9",  "r8",  "ax",  "cx",    "dx", "si",
-                                           "di",  "",    "ip",  "cs",  "flags", "sp", NULL};
-static const char *const x86_order[] = {"bx", "cx", "dx", "si", "di", "bp",    "ax", "",  "",
-                                        "",   "",   "",   "ip", "cs", "flags", "sp", NULL};
-
 enum {
-    LARGEST_32_BIT_STATUS = 18 * 4,
-    ARM_SP = 13,
-    ARM_LR = 14,
-    ARM_PC = 15,
-    ARM64_LR = 30,
-    ARM64_SP = 31,
-    ARM64_PC = 32,
-    ARM_CPSR = 16,
-    CPSR_THUMB_BIT = 5
+    LARGEST_32_BIT_STATUS = 18 * 4
 };
 
 struct tracee_view {
@@ -35,17 +21,12 @@ struct tracee_view {
     uint64_t pc;
 };
 
-static size_t place_in_status(const struct arch *task, const char *name, unsigned bit)
+/* Gives 0 for a register that the layout lacks. */
+static uint64_t read_register(const struct frame_abi *abi, struct bytes status, unsigned reg)
 {
-    if (task->id == ARCH_ARM64)
-        return bit;
-    if (task->id == ARCH_ARM)
-        return bit == ARM64_LR ? ARM_LR : bit == ARM64_SP ? ARM_SP : bit == ARM64_PC ? ARM_PC : bit;
-    const char *const *order = task->id == ARCH_X86 ? x86_order : x86_64_order;
-    size_t place = 0;
-    while (order[place] && strcmp(order[place], name) != 0)
-        place++;
-    return order[place] ? place : UINT16_MAX;
+    const uint8_t *place = reg == NO_REGISTER ? NULL : memchr(abi->ptrace.numbers, reg, abi->ptrace.count);
+    struct cursor cursor = cursor_at(status, place ? (place - abi->ptrace.numbers) * abi->word_size : 0);
+    return place ? cursor_uint(&cursor, abi->word_size) : 0;
 }
 
 static bool read_memory(void *context, uint64_t address, void *out, size_t size)
@@ -58,25 +39,22 @@ static bool open_view(struct tracee_view *view, const struct arch *kernel, uint3
 {
     uint64_t status[64];
     struct iovec filled = {status, sizeof status};
-    if (ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &filled) != 0)
+    if (!kernel->frames || ptrace(PTRACE_GETREGSET, tid, (long)NT_PRSTATUS, &filled) != 0)
         return false;
     const bool is_32_bit = filled.iov_len <= LARGEST_32_BIT_STATUS;
-    const struct arch *task = is_32_bit && kernel->word_size == 8 ? arch_by_id(kernel->compat) : kernel;
+    const struct frame_abi *abi = is_32_bit ? kernel->compat->frames : kernel->frames;
+    const struct register_order sampled = is_32_bit ? kernel->sampled_compat : kernel->sampled;
     const struct bytes words = {(const uint8_t *)status, filled.iov_len};
-    const uint64_t mask = unwind_register_mask(kernel, UNWIND_FULL);
+    struct cursor flags = cursor_at(words, (size_t)abi->ptrace.count * abi->word_size);
+    const uint64_t mode = cursor_u8(&flags) & abi->mode_flag ? abi->mode_bit : 0;
+    const uint64_t mask = kernel->table_registers;
     size_t count = 0;
     for (uint64_t left = mask; left; left &= left - 1) {
         const unsigned bit = __builtin_ctzll(left);
-        const char *name = kernel->register_names[bit] ? kernel->register_names[bit] : "?";
-        struct cursor cursor = cursor_at(words, place_in_status(task, name, bit) * task->word_size);
-        view->register_values[count++] = cursor_uint(&cursor, task->word_size);
-        if (strcmp(name, "pc") != 0 && strcmp(name, kernel->id == ARCH_ARM ? "pc" : "ip") != 0)
-            continue;
-        view->pc = view->register_values[count - 1];
-        cursor = cursor_at(words, ARM_CPSR * sizeof(uint32_t));
-        if (task->id == ARCH_ARM)
-            view->register_values[count - 1] |= bit_field(cursor_u32(&cursor), CPSR_THUMB_BIT, 1);
+        const unsigned reg = bit < sampled.count ? sampled.numbers[bit] : NO_REGISTER;
+        view->register_values[count++] = read_register(abi, words, reg) | (reg == abi->pc ? mode : 0);
     }
+    view->pc = read_register(abi, words, abi->pc);
     view->registers = (struct register_set){
         mask, {(const uint8_t *)view->register_values, count * sizeof(uint64_t)}, is_32_bit};
     view->tid = tid;

@@ -125,9 +125,16 @@ double tally_running_percent(const struct tally_row *row)
 /* What an event counts, whatever it is called. */
 #define HARDWARE(config) (BIT(32) | (config))
 #define CACHE(config) (BIT(33) | (config))
-#define ARM(number) (BIT(34) | (number))
+#define RAW(number) (BIT(34) | (number))
 #define CACHE_MISS BIT(16)
 #define CLOCK BIT(35)
+
+static uint64_t raw_identity(const struct architectural_events *events, uint64_t number)
+{
+    if (number == events->cycles || number == events->instructions)
+        return HARDWARE(number == events->cycles ? PERF_HW_CYCLES : PERF_HW_INSTRUCTIONS);
+    return RAW(number);
+}
 
 static uint64_t identity(const struct event_spec *spec)
 {
@@ -136,12 +143,8 @@ static uint64_t identity(const struct event_spec *spec)
         return CLOCK;
     if (spec->attr.type == PERF_TYPE_HARDWARE || spec->attr.type == PERF_TYPE_HW_CACHE)
         return spec->attr.type == PERF_TYPE_HARDWARE ? HARDWARE(config) : CACHE(config);
-    const enum arch_id arch = spec->is_core ? kernel_arch()->id : ARCH_UNKNOWN;
-    if (arch != ARCH_ARM64 && arch != ARCH_ARM)
-        return 0;
-    if (config == 0x11 || config == 0x08)
-        return HARDWARE(config == 0x11 ? PERF_HW_CYCLES : PERF_HW_INSTRUCTIONS);
-    return ARM(config);
+    const struct architectural_events *events = spec->is_core ? kernel_arch()->events : NULL;
+    return events ? raw_identity(events, config) : 0;
 }
 
 struct ratio {
@@ -158,18 +161,6 @@ static const struct ratio ratios[] = {
     {HARDWARE(PERF_HW_BRANCH_MISSES), HARDWARE(PERF_HW_BRANCHES), 100, "% of branches"},
     {HARDWARE(PERF_HW_STALLED_FRONTEND), HARDWARE(PERF_HW_CYCLES), 100, "% of cycles"},
     {HARDWARE(PERF_HW_STALLED_BACKEND), HARDWARE(PERF_HW_CYCLES), 100, "% of cycles"},
-    {ARM(0x23), HARDWARE(PERF_HW_CYCLES), 100, "% of cycles"},
-    {ARM(0x24), HARDWARE(PERF_HW_CYCLES), 100, "% of cycles"},
-    {ARM(0x22), ARM(0x21), 100, "% of branches"},
-    {ARM(0x10), ARM(0x12), 100, "% of predictable branches"},
-    {ARM(0x01), ARM(0x14), 100, "% of L1I accesses"},
-    {ARM(0x03), ARM(0x04), 100, "% of L1D accesses"},
-    {ARM(0x17), ARM(0x16), 100, "% of L2 accesses"},
-    {ARM(0x2a), ARM(0x2b), 100, "% of L3 accesses"},
-    {ARM(0x37), ARM(0x36), 100, "% of last-level reads"},
-    {ARM(0x02), ARM(0x26), 100, "% of L1I TLB accesses"},
-    {ARM(0x05), ARM(0x25), 100, "% of L1D TLB accesses"},
-    {ARM(0x2d), ARM(0x2f), 100, "% of L2 TLB accesses"},
 };
 
 static bool covers_same(const struct tally *tally, const struct tally_row *a, const struct tally_row *b)
@@ -217,6 +208,10 @@ struct metric tally_metric(const struct tally *tally, const struct tally_row *ro
         ratio = (struct ratio){own, own & ~CACHE_MISS, 100, "% of accesses"};
     for (size_t i = 0; i < COUNT_OF(ratios); i++)
         ratio = ratios[i].part == own ? ratios[i] : ratio;
+    const struct architectural_events *events = own & RAW(0) ? kernel_arch()->events : NULL;
+    for (const struct event_ratio *raw = events ? events->ratios : NULL; raw && raw->unit; raw++)
+        if (RAW(raw->part) == own)
+            ratio = (struct ratio){own, raw_identity(events, raw->whole), 100, raw->unit};
     const double whole = ratio.unit ? value_beside(tally, row, ratio.whole) : 0;
     if (whole > 0)
         return (struct metric){ratio.factor * row->value.mean / whole, ratio.unit};

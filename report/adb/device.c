@@ -142,7 +142,7 @@ static enum status look_around(struct device *device, const struct arch **arch, 
     const char *machine = (const char *)line.data + line.at;
     buffer_put(&device->folder, folder.data, folder.size);
     *arch = arch_by_name(machine);
-    if ((*arch)->id == ARCH_UNKNOWN || (*arch)->id == ARCH_X86)
+    if (!(*arch)->has_eprof_build)
         return FAIL(error, STATUS_UNSUPPORTED,
                     "%s has a CPU of the kind '%s', and eprof runs on arm64, arm and x86_64",
                     buffer_string(&device->serial), machine);

@@ -7,11 +7,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const char *const cross_programs[ARCH_COUNT] = {[ARCH_ARM64] = "aarch64-linux-gnu-objdump",
-                                                       [ARCH_ARM] = "arm-linux-gnueabihf-objdump",
-                                                       [ARCH_X86_64] = "x86_64-linux-gnu-objdump",
-                                                       [ARCH_X86] = "x86_64-linux-gnu-objdump"};
-
 /* GNU's and LLVM's both print "   ADDRESS: TEXT". */
 static bool parse_output(struct disassembly *result, uint64_t address, uint64_t offset, uint64_t size)
 {
@@ -20,8 +15,8 @@ static bool parse_output(struct disassembly *result, uint64_t address, uint64_t 
         uint64_t at;
         if (!parse_hex(cursor_until(&line, ':'), &at) || at - address >= size)
             continue;
-        const struct instruction instruction = {offset + (at - address), at,
-                                                text_trim(cursor_bytes(&line, cursor_left(&line)))};
+        const struct assembly_line instruction = {offset + (at - address), at,
+                                                  text_trim(cursor_bytes(&line, cursor_left(&line)))};
         if (!VEC_PUSH(&result->instructions, instruction))
             return false;
     }
@@ -56,7 +51,7 @@ enum status disassemble(struct disassembly *result, struct image *image, uint64_
         return FAIL(error, STATUS_NOT_FOUND,
                     "%s is not on this machine; give its folder with --debug-dir or --symfs",
                     image->identity.path);
-    const char *cross = cross_programs[arch_by_id(image->identity.arch)->id];
+    const char *cross = arch_by_id(image->identity.arch)->objdump;
     const char *const usual[] = {cross, "llvm-objdump", "objdump"};
     for (size_t i = 0; !program && i < COUNT_OF(usual); i++)
         if (usual[i] && try_program(result, usual[i], path, address, offset, size))

@@ -5,7 +5,7 @@
 #include "base/vec.h"
 #include "decode/elf/image.h"
 
-struct instruction {
+struct assembly_line {
     uint64_t offset;   /* in the image */
     uint64_t address;  /* in its ELF file */
     struct bytes text; /* inside `output` */
@@ -13,7 +13,7 @@ struct instruction {
 
 /* A zeroed one is empty. */
 struct disassembly {
-    VEC(struct instruction) instructions; /* in order */
+    VEC(struct assembly_line) instructions; /* in order */
     struct buffer output;
 };
 

@@ -54,7 +54,7 @@ static void add_instructions(struct table *table, const struct annotation *annot
         for (size_t cell = 0; next && first > next && cell < table->columns.count; cell++)
             table_text(table, cell == 1 ? "..." : "");
         for (next = MAX_OF(next, first); next < count && next <= hot + context; next++) {
-            const struct instruction *instruction = &code->instructions.items[next];
+            const struct assembly_line *instruction = &code->instructions.items[next];
             table_percent(table, periods[next], annotation->total);
             table_cell(table, "%" PRIx64, instruction->address);
             add_source_line(table, image, instruction->offset);

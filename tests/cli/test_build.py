@@ -106,6 +106,12 @@ def test_refuses_an_executable_over_the_limit(build_sh):
     ("record/a.h", '#include "report/tree.h"\n', "record may not include report"),
     ("arch/a.h", '#include "decode/elf/image.h"\n', "arch may not include decode/elf"),
     ("report/a.h", "#include <gelf.h>\n", "only decode/elf may use"),
+    ("decode/elf/a.h", "#define MINE ARCH_ARM\n", "a.h:1: error: ARCH_ARM names a CPU"),
+    ("record/a.h", "/* one\n * two */\n#define LINK ARM64_LR\n", "a.h:3: error: ARM64_LR names a CPU"),
+    ("include/base/a.h", "#define MINE EM_AARCH64\n", "EM_AARCH64 names a CPU"),
+    ("record/a.h", "#ifdef __x86_64__\n#endif\n", "__x86_64__ names a CPU"),
+    ("report/a.h", "void decode_arm64(void);\n", "decode_arm64 names a CPU"),
+    ("report/a.h", '#define MINE arch_by_name("arm")\n', '"arm" names a CPU'),
     ("a.sh", "#!/bin/sh\nrm $1\n", "SC2086"),
 ])
 def test_lint_finds(build_sh, path, text, complaint):
@@ -114,3 +120,12 @@ def test_lint_finds(build_sh, path, text, complaint):
     write("base/private.h", "")
     write(path, text)
     assert complaint in build_sh("lint", path, status=1).stdout
+
+
+def test_lint_allows_a_cpu_in_arch_and_in_prose(build_sh):
+    require("clang-tidy")
+    run(require("git"), "init")
+    write("arch/arm64/a.h", '#define ARM64_NAME "arm64"\n')
+    write("include/arch/a.h", "#define MINE EM_AARCH64\n")
+    write("report/a.h", '/* As on arm64. */\n#define NOTE "eprof runs on arm64"\n#define NONE ARCH_UNKNOWN\n')
+    assert "3 files, clean" in build_sh("lint", "arch", "include/arch", "report").stdout

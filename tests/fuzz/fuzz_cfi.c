@@ -1,4 +1,5 @@
 /* A byte for the CPU and the form, the header's size in two, the header, then the frames. */
+#include "arch/list.h"
 #include "base/macros.h"
 #include "decode/unwind/cfi.h"
 #include "support/fuzz.h"
@@ -29,8 +30,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     };
     struct cursor input = cursor_over((struct bytes){data, size});
     const uint8_t form = cursor_u8(&input);
-    struct cfi_table table = {.abi = kernel_abi_of(ARCH_ARM64 + form % 4)->native.abi,
-                              .is_debug_frame = form & 4};
+    struct cfi_table table = {.abi = arch_by_id(ARCH_ARM64 + form % 4)->frames, .is_debug_frame = form & 4};
     table.header = (struct image_section){cursor_bytes(&input, cursor_u16(&input)), 0x800000};
     table.frames.address = table.header.address + align_up(table.header.bytes.size, 8);
     table.frames.bytes = cursor_bytes(&input, cursor_left(&input));

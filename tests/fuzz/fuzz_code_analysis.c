@@ -1,4 +1,5 @@
 /* A byte for the CPU, an offset in two, then code. */
+#include "arch/list.h"
 #include "decode/unwind/analysis.h"
 #include "support/fuzz.h"
 
@@ -16,7 +17,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor input = cursor_over((struct bytes){data, size});
     const uint8_t form = cursor_u8(&input);
     const uint64_t start = form & 8 ? 0 : 0x10000;
-    struct analysis analysis = {.abi = kernel_abi_of(ARCH_ARM64 + (form & 3) % 3)->native.abi,
+    struct analysis analysis = {.abi = arch_by_id(ARCH_ARM64 + (form & 3) % 3)->frames,
                                 .address = start + cursor_u16(&input),
                                 .is_return = form & 4};
     analysis.code = (struct code){cursor_bytes(&input, cursor_left(&input)), start};

@@ -1,6 +1,7 @@
 /* A recording of instruction trace: a byte that picks the consumer, and then records, each a byte for its
  * kind, one for its CPU and thread, one for its flags, two for its size, and its data. Every byte of trace
  * must be accounted for, and in the same way on one thread as on several. */
+#include "arch/list.h"
 #include "decode/elf/symbols.h"
 #include "decode/etm/calls.h"
 #include "decode/etm/counts.h"
@@ -54,7 +55,7 @@ struct player {
 
 static struct image *make_image(struct catalog *catalog)
 {
-    const struct image_identity identity = {.kind = IMAGE_FILE, .path = "", .arch = ARCH_ARM64};
+    const struct image_identity identity = {.kind = IMAGE_FILE, .path = "", .arch = arm64_arch.id};
     struct image *image = image_set_intern(catalog->images, &identity);
     assert(image);
     for (uint64_t i = 0; i < FUNCTION_COUNT; i++)

@@ -1,5 +1,6 @@
 /* The input is read as a perf map and as a jitdump, in two steps as if it grew, and as the memory behind
  * ART's descriptor. */
+#include "arch/list.h"
 #include "base/macros.h"
 #include "decode/runtime/jit.h"
 #include "support/fuzz.h"
@@ -39,7 +40,7 @@ static size_t read_input(void *context, uint32_t pid, uint64_t address, void *ou
     return count;
 }
 
-static void read_as_art(struct bytes memory, enum arch_id arch)
+static void read_as_art(struct bytes memory, uint8_t arch)
 {
     const struct live_system live = {.read_memory = read_input, .context = &memory};
     struct image_set *set = image_set_create(&(struct image_search){.live = &live});

@@ -1,5 +1,6 @@
 /* The whole walk: a byte of flags, four registers, a chain, a stack, then an ELF file that is mapped at BASE.
  */
+#include "arch/list.h"
 #include "base/macros.h"
 #include "support/fuzz.h"
 #include "support/unwind_rig.h"

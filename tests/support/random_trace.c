@@ -1,5 +1,6 @@
 #include "support/random_trace.h"
 
+#include "arch/list.h"
 #include "base/file.h"
 #include "decode/trace/fields.h"
 #include "decode/trace/reader.h"
@@ -55,7 +56,7 @@ static struct image *any_image(struct generator *random)
     const struct image_identity identity = {.kind = which == 2 ? IMAGE_MODULE : IMAGE_FILE,
                                             .path = paths[which],
                                             .build_id = {3, {1, 2, which + 1}},
-                                            .arch = ARCH_ARM64};
+                                            .arch = arm64_arch.id};
     return image_set_intern(random->catalog.images, &identity);
 }
 
@@ -112,7 +113,7 @@ static const struct sample_detail *any_detail(struct generator *random)
             (struct mapping){0x1000, 0x2000 + below(random, 99), any_number(random), any_image(random)};
         random->space.mappings.items = &random->mapping;
         random->space.mappings.count = 1;
-        random->failed = (struct failed_unwind){arch_by_id(ARCH_ARM64),
+        random->failed = (struct failed_unwind){&arm64_arch,
                                                 &random->space,
                                                 {3, any_bytes(random, 16), false},
                                                 any_bytes(random, 64),

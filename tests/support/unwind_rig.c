@@ -17,7 +17,7 @@ static void require(bool condition, const char *what)
     }
 }
 
-void rig_begin(struct rig *rig, enum arch_id cpu)
+void rig_begin(struct rig *rig, uint8_t cpu)
 {
     *rig = (struct rig){.cpu = arch_by_id(cpu), .unwinder = unwinder_create()};
     rig->images = image_set_create(&rig->search);

@@ -14,7 +14,7 @@ struct rig {
     struct unwind_input input; /* the caller may set whatever is not about registers or mappings */
 };
 
-void rig_begin(struct rig *rig, enum arch_id cpu);
+void rig_begin(struct rig *rig, uint8_t cpu);
 void rig_end(struct rig *rig);
 struct image *rig_map(struct rig *rig, const char *path, uint64_t start, uint64_t end, uint64_t offset);
 /* Maps an ELF file's executable segments, `bias` above their own addresses. */

@@ -14,6 +14,7 @@
  * size of each unwind table loaded                                                      how many images have
  * read their symbols demangle NAME | kallsyms PATH | forget PID | expire | unload SECOND PID
  */
+#include "arch/list.h"
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
@@ -56,7 +57,7 @@ static void run_image(struct cursor *line)
 {
     struct image_identity identity = {.kind = number(line)};
     const struct bytes arch = text_word(line);
-    for (enum arch_id id = 0; id < ARCH_COUNT; id++)
+    for (uint8_t id = 0; id < ARCH_COUNT; id++)
         if (text_is(arch, arch_by_id(id)->name))
             identity.arch = id;
     struct cursor digits = cursor_over(text_word(line));

@@ -13,6 +13,7 @@
  * number in enum event_kind; TEXT is also its data fact KEY VALUE unfinished              leaves out the
  * trace's end These add to the next `sample` line: field INDEX VALUE, branch FROM TO FLAGS, counter EVENT
  * VALUE, registers MASK VALUE..., raw TEXT */
+#include "arch/list.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "decode/trace/fields.h"
@@ -85,7 +86,7 @@ static uint64_t number(struct cursor *line)
 
 static uint32_t image_named(const char *library)
 {
-    struct image_identity identity = {.path = library, .arch = ARCH_ARM64};
+    struct image_identity identity = {.path = library, .arch = arm64_arch.id};
     if (!strcmp(library, "none"))
         return 0;
     if (!strcmp(library, "kernel"))

@@ -4,6 +4,7 @@
  * For eh-frame, eh-frame-alone (without its header), debug-frame and exidx, the line is the entry's start and
  * the row in readelf's notation: "START CFA REGISTER=RULE...". For "sizes" it is the size of the instruction.
  */
+#include "arch/list.h"
 #include "decode/unwind/cfi.h"
 #include "decode/unwind/exidx.h"
 #include "support/unwind_rig.h"
@@ -77,7 +78,7 @@ int main(int argc, char **argv)
     struct image *image = rig_map_program(&rig, argv[2], 0);
     if (!image_find_file(image))
         return 1;
-    struct cfi_table table = {.abi = kernel_abi_of(image->identity.arch)->native.abi,
+    struct cfi_table table = {.abi = arch_by_id(image->identity.arch)->frames,
                               .is_debug_frame = strcmp(argv[1], "debug-frame") == 0};
     table.frames = image_table(image, table.is_debug_frame ? TABLE_DEBUG_FRAME : TABLE_EH_FRAME);
     if (strcmp(argv[1], "eh-frame") == 0)

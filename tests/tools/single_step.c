@@ -6,6 +6,7 @@
  *     MODE STEPS EXACT CUT WRONG CUT-INSIDE-PROGRAM-AT-THE-LEAF
  *
  * and on stderr the first few stacks that are not exact. */
+#include "arch/list.h"
 #include "base/macros.h"
 #include "support/gdb_stub.h"
 #include "support/unwind_rig.h"
@@ -219,7 +220,7 @@ int main(int argc, char **argv)
 
     struct mode modes[] = {{.name = "auto", .mode = UNWIND_AUTO, .copy_bytes = COPY_BYTES},
                            {.name = "joined", .mode = UNWIND_AUTO, .copy_bytes = SHORT_COPY_BYTES},
-                           {.name = "fp", .mode = UNWIND_FP, .copy_bytes = unwind_fp_stack_bytes(arch)}};
+                           {.name = "fp", .mode = UNWIND_FP, .copy_bytes = arch->leaf_stack_bytes}};
     uint64_t steps = 0;
     do {
         take_sample(&run);

@@ -1,4 +1,5 @@
 /* What only a recorder asks of the machine. tests/cli/test_machine.py has what a file can show. */
+#include "arch/list.h"
 #include "decode/machine/machine.h"
 #include "decode/runtime/runtimes.h"
 #include "harness.h"
@@ -33,7 +34,7 @@ static void rig_start(struct rig *rig)
     *rig = (struct rig){0};
     CHECK_EQ(catalog_init(&rig->catalog, NULL, NULL), STATUS_OK);
     rig->machine = machine_create(&(struct machine_config){
-        .catalog = &rig->catalog, .sink = {keep_sample, rig}, .kernel = arch_by_id(ARCH_ARM64)});
+        .catalog = &rig->catalog, .sink = {keep_sample, rig}, .kernel = &arm64_arch});
     CHECK(rig->machine);
     struct stream_config stream = {
         .name = "cycles",

@@ -1,4 +1,5 @@
 /* Registers and stacks captured on Android devices, with the frames that libunwindstack finds in them. */
+#include "arch/list.h"
 #include "base/file.h"
 #include "base/macros.h"
 #include "harness.h"
@@ -108,7 +109,7 @@ static bool is_expected(const struct unwound_frame *frame, uint64_t expected, bo
     return address - (expected & ~UINT64_C(1)) <= (is_leaf ? 0 : 4);
 }
 
-static void check_case(const char *name, enum arch_id cpu, enum cut_reason cut)
+static void check_case(const char *name, uint8_t cpu, enum cut_reason cut)
 {
     /* Skips the test in a copy of the corpus that has the captures without their programs. */
     test_corpus_path("unwindstack/straddle_arm64/libunwindstack_test");

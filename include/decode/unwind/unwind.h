@@ -23,8 +23,6 @@ enum unwind_mode {
 uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode);
 /* Registers that help, but that some CPUs and kernels refuse: ask for them too, then try again without. */
 uint64_t unwind_optional_register_mask(const struct arch *kernel, enum unwind_mode mode);
-/* The stack copy that UNWIND_FP needs to settle the leaf's caller: none where a link register does. */
-uint32_t unwind_fp_stack_bytes(const struct arch *kernel);
 
 /* A process's memory. A read is whole, or fails. */
 struct memory_reader {

@@ -1,7 +1,10 @@
-#include "arch/frames.h"
-
+#include "arch/arm/events.h"
 #include "arch/arm/instructions.h"
+#include "arch/frames.h"
+#include "arch/list.h"
 #include "base/macros.h"
+
+#include <elf.h>
 
 enum {
     MODE_WINDOW = 16, /* words that vote on an address's instruction set */
@@ -119,34 +122,54 @@ static const struct signal_trampoline trampolines[] = {
 static const uint8_t registers[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
 
 /* Arm and Thumb code, gcc and clang all place their frame records differently, so no chain is followed. */
-const struct frame_abi arm_frame_abi = {
+static const struct frame_abi frames = {
     .id = ARCH_ARM,
     .word_size = 4,
     .sp = ARM_SP,
     .fp = ARM_FP,
+    .alternate_fp = 7,
     .pc = ARM_PC,
     .link = ARM_LR,
     .preserved_count = 9,
     .preserved = {ARM_LR, ARM_FP, 4, 5, 6, 7, 8, 9, 10},
     .data_address_mask = UINT32_MAX,
-    .has_thumb = true,
+    .mode_bit = 1,
+    .mode_flag = 0x20,
+    .has_exidx = true,
     .syscall_number = 7,
     .syscall_result = 0,
     .exit_syscall = 1,
     .trampolines = trampolines,
     .trampoline_count = COUNT_OF(trampolines),
-    .context_registers = registers,
-    .context_register_count = COUNT_OF(registers),
-    .context_status = 16,
+    .context = {registers, sizeof registers},
+    .ptrace = {registers, sizeof registers},
     .decode = decode,
     .follows_call = follows_call,
     .find_prologue = find_prologue,
     .with_mode = with_mode,
 };
 
-const struct kernel_abi arm_kernel_abi = {
-    .native = {&arm_frame_abi, registers, COUNT_OF(registers)},
-    .compat = {&arm_frame_abi, registers, COUNT_OF(registers)},
+const struct arch arm_arch = {
+    .id = ARCH_ARM,
+    .name = "arm",
+    .elf_machine = EM_ARM,
+    .word_size = 4,
+    .u64_alignment = 8,
+    .compat = &arm_arch,
+    .frames = &frames,
+    .objdump = "arm-linux-gnueabihf-objdump",
+    .has_eprof_build = true,
+    .decode_plt_stub = a32_decode_plt_stub,
+    .plt_alignment = 4,
+    .register_names = {"r0", "r1", "r2", "r3", "r4", "r5", "r6", "r7", "r8", "r9", "r10", "fp", "ip", "sp",
+                       "lr", "pc"},
+    .sampled = {registers, sizeof registers},
+    .sampled_compat = {registers, sizeof registers},
+    .general_registers = BIT(ARM_PC + 1) - 1,
     .table_registers = BIT(ARM_PC + 1) - 1,
     .leaf_registers = BIT(ARM_SP) | BIT(ARM_LR) | BIT(ARM_PC),
+    .events = &arm_events,
+    .code_breakpoint_length = 4,
+    .ignores_precise_level = true,
+    .has_coresight = true,
 };

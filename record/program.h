@@ -18,7 +18,7 @@ char *program_find(const char *name);
 /* These fail with STATUS_USAGE when the file has no such place. */
 enum status program_function(const char *path, const char *name, struct program_range *range,
                              struct error *error);
-/* Its executable segment. */
+/* Finds the file's executable segment. */
 enum status program_code(const char *path, struct program_range *range, struct error *error);
-/* From one of the file's own virtual addresses, as nm prints them. */
+/* Turns a virtual address, as nm prints it, into a file offset. */
 enum status program_offset_of(const char *path, uint64_t address, uint64_t *offset, struct error *error);

@@ -132,7 +132,7 @@ bool sort_symbols(struct table_symbol *symbols, size_t count)
 }
 
 /* A symbol without a size ends at the next one. Inside a function that has a size it is a mere label. */
-static void settle_sizes(struct symbol_table *table)
+static void infer_sizes(struct symbol_table *table)
 {
     struct table_symbol *symbols = table->symbols.items;
     const size_t count = table->symbols.count;
@@ -158,7 +158,7 @@ bool symbol_table_finish(struct symbol_table *table)
 {
     if (table->own_strings.failed || !sort_symbols(table->symbols.items, table->symbols.count))
         return false;
-    settle_sizes(table);
+    infer_sizes(table);
     return true;
 }
 

@@ -38,24 +38,10 @@ static int compare_payloads(const void *first, const void *second)
     return a->offset != b->offset ? COMPARE(a->offset, b->offset) : COMPARE(a->data.data, b->data.data);
 }
 
-static const char *undecoded_format_name(uint32_t format)
-{
-    switch (format) {
-    case AUX_CORESIGHT:
-    case AUX_ARM_SPE:
-        return NULL;
-    case AUX_INTEL_PT:
-        return "Intel PT";
-    case AUX_INTEL_BTS:
-        return "Intel BTS";
-    case AUX_S390_CPUMSF:
-        return "s390 CPU-measurement";
-    case AUX_HISI_PTT:
-        return "HiSilicon PTT";
-    default:
-        return "an unknown kind of";
-    }
-}
+static const char *const format_names[] = {[AUX_INTEL_PT] = "Intel PT",
+                                           [AUX_INTEL_BTS] = "Intel BTS",
+                                           [AUX_S390_CPUMSF] = "s390 CPU-measurement",
+                                           [AUX_HISI_PTT] = "HiSilicon PTT"};
 
 enum status aux_start(struct reader *reader, struct error *error)
 {
@@ -65,11 +51,11 @@ enum status aux_start(struct reader *reader, struct error *error)
     VEC_SORT(&aux->payloads, compare_payloads);
     if (aux->clock.multiplier)
         counter_clock_store(reader->catalog, &aux->clock);
-    const char *undecoded = undecoded_format_name(aux->format);
-    if (undecoded)
+    if (aux->format != AUX_CORESIGHT && aux->format != AUX_ARM_SPE)
         notify(reader->source->notifier,
                "%s holds %s trace, which eprof does not decode; `perf inject --itrace` turns it into samples",
-               reader->path, undecoded);
+               reader->path,
+               aux->format < COUNT_OF(format_names) ? format_names[aux->format] : "an unknown kind of");
     machine_config(reader->machine)->emit_mappings = true;
     const struct event event = {.kind = EVENT_AUX_INFO, .cpu = NO_CPU, .aux_info = {aux->format, aux->info}};
     return machine_emit(reader->machine, &event, error);
@@ -79,10 +65,10 @@ enum status aux_start(struct reader *reader, struct error *error)
 static struct aux_payload *find_payload(const struct aux_state *aux, uint64_t source, uint64_t offset)
 {
     const struct aux_payload *all = aux->payloads.items;
-    const size_t low =
+    const size_t after =
         UPPER_BOUND(i, aux->payloads.count,
                     all[i].source > source || (all[i].source == source && all[i].offset > offset));
-    return low && aux->payloads.items[low - 1].source == source ? &aux->payloads.items[low - 1] : NULL;
+    return after && all[after - 1].source == source ? &aux->payloads.items[after - 1] : NULL;
 }
 
 /* With -z, simpleperf makes each payload a zstd frame of its own. A damaged one gives what is intact. */

@@ -40,14 +40,6 @@ void events_name(struct reader *reader, uint64_t type, uint64_t config, struct b
             event->name = kept = kept ? kept : reader_keep_text(reader, name);
 }
 
-static const char *keep_built(struct reader *reader, struct buffer *text)
-{
-    const char *kept = reader_keep_text(reader, buffer_bytes(text));
-    reader->catalog->failed |= text->failed;
-    buffer_free(text);
-    return kept;
-}
-
 static void take_format(struct reader *reader, const char *system, struct bytes format)
 {
     uint64_t id;
@@ -63,7 +55,7 @@ static void take_format(struct reader *reader, const char *system, struct bytes 
     struct buffer name = {0};
     buffer_printf(&name, "%s:", system);
     buffer_put(&name, own_name.data, own_name.size);
-    events_name(reader, PERF_TYPE_TRACEPOINT, id, bytes_of_string(keep_built(reader, &name)));
+    events_name(reader, PERF_TYPE_TRACEPOINT, id, bytes_of_string(reader_take_text(reader, &name)));
 }
 
 static void read_system(struct reader *reader, struct cursor *cursor, const char *system)
@@ -104,7 +96,7 @@ static const char *name_from_attr(struct reader *reader, const struct perf_attr 
         buffer_printf(&name, "r%" PRIx64, attr->config);
     else
         buffer_printf(&name, "type-%" PRIu32 "/config=0x%" PRIx64 "/", attr->type, attr->config);
-    return keep_built(reader, &name);
+    return reader_take_text(reader, &name);
 }
 
 /* perf opens a generic event once for each cluster, as "PMU/NAME/MODIFIERS". To us they are one event. */
@@ -123,7 +115,7 @@ static const char *name_of(struct reader *reader, const struct file_event *event
     buffer_put(&name, generic.data, generic.size);
     if (cursor_left(&cursor))
         buffer_printf(&name, ":%s", event->name + cursor.at);
-    return keep_built(reader, &name);
+    return reader_take_text(reader, &name);
 }
 
 static bool gives_no_samples(const struct perf_attr *attr, const char *name)

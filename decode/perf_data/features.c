@@ -62,43 +62,32 @@ static void append_string(struct buffer *out, const char *before, struct cursor 
     buffer_put(out, text.data, text.size);
 }
 
-static void set_built_fact(struct reader *reader, const char *key, struct buffer *value)
+const char *reader_take_text(struct reader *reader, struct buffer *text)
 {
-    reader_set_fact(reader, key, buffer_bytes(value));
-    reader->catalog->failed |= value->failed;
-    buffer_free(value);
+    const char *kept = reader_keep_text(reader, buffer_bytes(text));
+    reader->catalog->failed |= text->failed;
+    buffer_free(text);
+    return kept;
 }
 
 static void read_version(struct reader *reader, struct cursor *cursor)
 {
     struct buffer text = {0};
     append_string(&text, "perf ", cursor);
-    text.size = text_trim(buffer_bytes(&text)).size;
-    set_built_fact(reader, FACT_RECORDER, &text);
+    reader_set_fact(reader, FACT_RECORDER, text_trim(bytes_of_string(reader_take_text(reader, &text))));
 }
 
-static void read_command(struct reader *reader, struct cursor *cursor)
+/* Joins a counted list with spaces. Each item is one string, or two with a colon between. */
+static struct bytes read_list(struct reader *reader, struct cursor cursor, bool has_pairs)
 {
     struct buffer text = {0};
-    const uint32_t count = cursor_u32(cursor);
-    for (uint32_t i = 0; i < count && cursor_left(cursor); i++) {
-        append_string(&text, i ? " " : "", cursor);
-        /* Early releases of simpleperf have no feature of their own. */
-        if (i == 0)
-            reader->is_simpleperf |= strstr(file_base_name(buffer_string(&text)), "simpleperf") != NULL;
+    const uint32_t count = cursor_u32(&cursor);
+    for (uint32_t i = 0; i < count && cursor_left(&cursor); i++) {
+        append_string(&text, i ? " " : "", &cursor);
+        if (has_pairs)
+            append_string(&text, ":", &cursor);
     }
-    set_built_fact(reader, FACT_COMMAND, &text);
-}
-
-static void read_clusters(struct reader *reader, struct cursor *cursor)
-{
-    struct buffer text = {0};
-    const uint32_t count = cursor_u32(cursor);
-    for (uint32_t i = 0; i < count && cursor_left(cursor); i++) {
-        append_string(&text, i ? " " : "", cursor);
-        append_string(&text, ":", cursor);
-    }
-    set_built_fact(reader, FACT_CLUSTERS, &text);
+    return bytes_of_string(reader_take_text(reader, &text));
 }
 
 static void read_event_names(struct reader *reader, struct cursor *cursor)
@@ -182,7 +171,11 @@ void feature_read(struct reader *reader, uint64_t feature, struct bytes content)
         reader_set_fact(reader, FACT_CPU_ID, read_string(&cursor));
         break;
     case FEATURE_COMMAND:
-        read_command(reader, &cursor);
+        reader_set_fact(reader, FACT_COMMAND, read_list(reader, cursor, false));
+        /* Early releases of simpleperf have no feature of their own. */
+        if (cursor_u32(&cursor) &&
+            strstr(file_base_name(reader_keep_text(reader, read_string(&cursor))), "simpleperf"))
+            reader->is_simpleperf = true;
         break;
     case FEATURE_EVENT_NAMES:
         read_event_names(reader, &cursor);
@@ -194,7 +187,7 @@ void feature_read(struct reader *reader, uint64_t feature, struct bytes content)
         read_clock(reader, &cursor);
         break;
     case FEATURE_CLUSTERS:
-        read_clusters(reader, &cursor);
+        reader_set_fact(reader, FACT_CLUSTERS, read_list(reader, cursor, true));
         break;
     default:
         simpleperf_read_feature(reader, feature, content);

@@ -20,12 +20,10 @@ bool queue_push(struct record_queue *queue, const struct file_record *next, uint
     return true;
 }
 
-bool queue_pop(struct record_queue *queue, uint64_t limit, struct queued_record *oldest)
+struct queued_record queue_pop(struct record_queue *queue)
 {
     struct queued_record *heap = queue->heap.items;
-    if (!queue->heap.count || heap[0].time > limit)
-        return false;
-    *oldest = heap[0];
+    const struct queued_record oldest = heap[0];
     const size_t count = --queue->heap.count;
     size_t place = 0;
     for (size_t child = 1; child < count; child = 2 * place + 1) {
@@ -36,5 +34,5 @@ bool queue_pop(struct record_queue *queue, uint64_t limit, struct queued_record 
         place = child;
     }
     heap[place] = heap[count];
-    return true;
+    return oldest;
 }

@@ -6,7 +6,7 @@
 
 struct queued_record {
     uint64_t time;
-    uint64_t arrival; /* settles ties */
+    uint64_t arrival; /* breaks ties */
     struct perf_record record;
     struct block *block;
 };
@@ -18,5 +18,5 @@ struct record_queue {
 
 /* Takes a reference to the record's block. False when memory runs out. */
 bool queue_push(struct record_queue *queue, const struct file_record *next, uint64_t time);
-/* Takes the oldest record, with its reference, unless that is later than `limit`. */
-bool queue_pop(struct record_queue *queue, uint64_t limit, struct queued_record *oldest);
+/* Takes the oldest record, with its reference, from a queue that is not empty. */
+struct queued_record queue_pop(struct record_queue *queue);

@@ -1,4 +1,4 @@
-/* What the files behind perf/file.h share. A file is read in two passes. The survey gathers what describes
+/* What the files behind file.h share. A file is read in two passes. The survey gathers what describes
  * the recording, wherever that lies, and the replay then feeds the kernel's records to the machine.
  *
  * A function that gives no status sets `catalog->failed` when memory runs out. */
@@ -106,8 +106,10 @@ void feature_read(struct reader *reader, uint64_t feature, struct bytes content)
 void build_id_read(struct reader *reader, const struct perf_record *record);
 /* A copy of the text up to its first NUL, which lasts as long as the reader. */
 const char *reader_keep_text(struct reader *reader, struct bytes text);
+/* Keeps a buffer's text likewise, and frees the buffer. */
+const char *reader_take_text(struct reader *reader, struct buffer *text);
 struct bytes reader_keep(struct reader *reader, struct bytes bytes);
-/* Does nothing when the value is empty. */
+/* Sets a fact, unless the value is empty. */
 void reader_set_fact(struct reader *reader, const char *key, struct bytes value);
 
 /* events.c */
@@ -119,8 +121,7 @@ void events_read_tracing_data(struct reader *reader, struct bytes data);
 /* Makes a stream of each event. */
 enum status events_start(struct reader *reader, struct error *error);
 
-/* stored_files.c. Adding a file moves the others. */
-/* NULL when memory runs out. */
+/* stored_files.c. Finds or adds a file, which moves the others. Gives NULL when memory runs out. */
 struct stored_file *stored_file_get(struct reader *reader, struct bytes path);
 void stored_file_add_symbol(struct reader *reader, struct stored_file *file, uint64_t address, uint64_t size,
                             struct bytes name);
@@ -137,7 +138,7 @@ void simpleperf_survey(struct reader *reader, const struct perf_record *record);
 /* aux_data.c */
 void aux_survey(struct reader *reader, const struct file_record *next);
 enum status aux_start(struct reader *reader, struct error *error);
-/* A machine hook. */
+/* A machine hook: gives an AUX record its data. */
 enum status aux_record(void *context, const struct record_origin *origin, struct event *event,
                        struct error *error);
 enum status aux_finish(struct reader *reader, uint64_t time, struct error *error);

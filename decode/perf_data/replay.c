@@ -63,11 +63,9 @@ static enum status deliver(struct replay *state, const struct perf_record *recor
     return machine_feed(reader->machine, record, error);
 }
 
-static enum status deliver_oldest(struct replay *state, uint64_t limit, struct error *error)
+static enum status deliver_oldest(struct replay *state, struct error *error)
 {
-    struct queued_record oldest;
-    if (!queue_pop(&state->queue, limit, &oldest))
-        return STATUS_NOT_FOUND;
+    const struct queued_record oldest = queue_pop(&state->queue);
     const enum status status = deliver(state, &oldest.record, error);
     walk_release(&state->walk, oldest.block);
     return status;
@@ -76,7 +74,7 @@ static enum status deliver_oldest(struct replay *state, uint64_t limit, struct e
 static enum status deliver_until(struct replay *state, uint64_t limit, struct error *error)
 {
     while (state->queue.heap.count && state->queue.heap.items[0].time <= limit)
-        TRY(deliver_oldest(state, limit, error));
+        TRY(deliver_oldest(state, error));
     return STATUS_OK;
 }
 
@@ -98,7 +96,7 @@ static enum status take_kernel_record(struct replay *state, const struct file_re
         return FAIL_NO_MEMORY(error);
     while (state->queue.heap.count > MAX_QUEUED_RECORDS ||
            (state->queue.heap.count && state->walk.block_bytes > MAX_QUEUED_BLOCK_BYTES))
-        TRY(deliver_oldest(state, UINT64_MAX, error));
+        TRY(deliver_oldest(state, error));
     return STATUS_OK;
 }
 

@@ -51,12 +51,12 @@ struct file_record {
     struct block *block;  /* NULL when the record lies in the file itself */
 };
 
-/* Zero it, then set the first three fields. */
+/* The caller sets the first four fields, and zeroes the rest. */
 struct walk {
     struct cursor file;
     bool is_pipe;
     bool skips_compressed;
-    struct file_meter *meter; /* hears of payloads, since reading a header may map the pages around it */
+    struct file_meter *meter; /* is told of payloads, since reading a header may map the pages around it */
 
     uint64_t damaged_bytes;
     bool ends_in_a_record;
@@ -76,6 +76,6 @@ struct walk {
 bool record_type_is_known(uint32_t type);
 /* STATUS_END after the last record; STATUS_LIMIT when the data expands past all reason. */
 enum status walk_next(struct walk *walk, struct file_record *next, struct error *error);
-/* Takes NULL. */
+/* Drops a reference to `block`, which may be NULL. */
 void walk_release(struct walk *walk, struct block *block);
 void walk_free(struct walk *walk);

@@ -106,7 +106,7 @@ static enum flow advance(struct search *search)
     return instruction->skip || visit(search, path->address) ? FLOW_NEXT : FLOW_STOP;
 }
 
-static enum certainty search_forward(struct search *search, bool is_bold, struct row *row);
+static enum certainty search_forward(struct search *search, bool is_optimistic, struct row *row);
 
 static bool surely_returns(const struct search *outer, uint64_t callee)
 {
@@ -204,15 +204,16 @@ static bool row_from_call(struct search *search, const struct row *at_call, stru
     return row_from_return(search, at_call->return_register, row);
 }
 
-/* Follows one path to its end. A bold search takes it that calls return, and that a case follows a switch. */
-static enum certainty follow_to_return(struct search *search, bool is_bold, struct row *row)
+/* Follows one path to its end. An optimistic search assumes that calls return, and that a case follows a
+ * switch. */
+static enum certainty follow_to_return(struct search *search, bool is_optimistic, struct row *row)
 {
     const struct analysis *analysis = search->analysis;
     for (;;) {
         const enum flow flow = advance(search);
         const unsigned via = search->instruction.via;
         struct row at_call;
-        if (flow == FLOW_NEXT || (flow == FLOW_SWITCH && is_bold && !analysis->has_table))
+        if (flow == FLOW_NEXT || (flow == FLOW_SWITCH && is_optimistic && !analysis->has_table))
             continue;
         if (flow == FLOW_RETURN || flow == FLOW_INDIRECT) {
             const bool has_reloaded_link =
@@ -226,17 +227,17 @@ static enum certainty follow_to_return(struct search *search, bool is_bold, stru
         const uint64_t inside_call = without_mode(analysis->abi, search->path.address) - 1;
         if (analysis->row_at_call && analysis->row_at_call(analysis->context, inside_call, &at_call))
             return row_from_call(search, &at_call, row) ? CERTAINTY_SURE : CERTAINTY_NONE;
-        if (!is_bold || !pass_call(search))
+        if (!is_optimistic || !pass_call(search))
             return CERTAINTY_NONE;
     }
 }
 
-static enum certainty search_forward(struct search *search, bool is_bold, struct row *row)
+static enum certainty search_forward(struct search *search, bool is_optimistic, struct row *row)
 {
     enum certainty best = CERTAINTY_NONE;
     do {
         struct row found;
-        const enum certainty certainty = follow_to_return(search, is_bold, &found);
+        const enum certainty certainty = follow_to_return(search, is_optimistic, &found);
         if (certainty > best) {
             best = certainty;
             *row = found;
@@ -255,12 +256,12 @@ enum certainty analyse_to_return(const struct analysis *analysis, struct row *ro
 {
     enum certainty certainty = CERTAINTY_NONE;
     /* A careful search cannot run on into the next function, so it comes first. */
-    for (int is_bold = 0; is_bold <= 1 && certainty != CERTAINTY_SURE; is_bold++) {
+    for (int is_optimistic = 0; is_optimistic <= 1 && certainty != CERTAINTY_SURE; is_optimistic++) {
         struct search search;
         search_begin(&search, analysis, analysis->address, false);
         if (analysis->is_return)
             note_call(&search, callee_before(analysis));
-        const enum certainty found = search_forward(&search, is_bold, row);
+        const enum certainty found = search_forward(&search, is_optimistic, row);
         certainty = MAX_OF(certainty, found);
     }
     return certainty;

@@ -32,7 +32,7 @@ enum certainty {
 enum certainty analyse_to_return(const struct analysis *analysis, struct row *row);
 /* Runs from a function's start to the address. */
 bool analyse_from(const struct analysis *analysis, uint64_t start, struct row *row);
-/* The same from the nearest prologue, for a function that never returns. */
+/* Runs from the nearest prologue, for a function that never returns. */
 bool analyse_from_prologue(const struct analysis *analysis, struct row *row);
 
 /* Whether the next instructions point the frame pointer at sp + `offset`, with the link register intact. */
@@ -40,9 +40,10 @@ bool analyse_pending_record(const struct analysis *analysis, int32_t *offset);
 
 /* Whether the address is in the run of code that starts at the program's entry point. */
 bool analyse_is_entry(const struct analysis *analysis, uint64_t entry);
-/* Whether it is in the code that calls a new thread's function and then exits. */
+/* Whether the address is in the code that calls a new thread's function and then exits. */
 bool analyse_is_thread_entry(const struct analysis *analysis);
-/* Whether it is just after a system call whose child, which sees the result 0, goes on to that code. */
+/* Whether the address follows a system call whose child, which sees the result 0, goes on to a thread's
+ * entry. */
 bool analyse_follows_clone(const struct analysis *analysis);
 /* Whether the function itself makes the system call that ends a thread, as those that call main and a
  * thread's function do. */

@@ -84,51 +84,36 @@ static bool compare(uint8_t opcode, int64_t a, int64_t b)
            (a == b && (opcode == DW_OP_eq || opcode == DW_OP_le || opcode == DW_OP_ge));
 }
 
-static enum status combine(uint8_t opcode, uint64_t a, uint64_t b, unsigned bits, uint64_t *result)
+static uint64_t combine(uint8_t opcode, uint64_t a, uint64_t b, unsigned bits)
 {
     const int64_t signed_a = sign_extend(a, bits);
     const int64_t signed_b = sign_extend(b, bits);
-    if (b == 0 && (opcode == DW_OP_div || opcode == DW_OP_mod))
-        return STATUS_CORRUPT;
     switch (opcode) {
     case DW_OP_and:
-        *result = a & b;
-        break;
+        return a & b;
     case DW_OP_or:
-        *result = a | b;
-        break;
+        return a | b;
     case DW_OP_xor:
-        *result = a ^ b;
-        break;
+        return a ^ b;
     case DW_OP_plus:
-        *result = a + b;
-        break;
+        return a + b;
     case DW_OP_minus:
-        *result = a - b;
-        break;
+        return a - b;
     case DW_OP_mul:
-        *result = a * b;
-        break;
+        return a * b;
     case DW_OP_div:
-        *result = signed_b == -1 ? -a : (uint64_t)(signed_a / signed_b);
-        break;
+        return signed_b == -1 ? -a : (uint64_t)(signed_a / signed_b);
     case DW_OP_mod:
-        *result = a % b;
-        break;
+        return a % b;
     case DW_OP_shl:
-        *result = b < 64 ? a << b : 0;
-        break;
+        return b < 64 ? a << b : 0;
     case DW_OP_shr:
-        *result = b < 64 ? a >> b : 0;
-        break;
+        return b < 64 ? a >> b : 0;
     case DW_OP_shra:
-        *result = signed_a >> MIN_OF(b, 63);
-        break;
+        return signed_a >> MIN_OF(b, 63);
     default:
-        *result = compare(opcode, signed_a, signed_b);
-        return opcode >= DW_OP_eq && opcode <= DW_OP_ne ? STATUS_OK : STATUS_UNSUPPORTED;
+        return compare(opcode, signed_a, signed_b);
     }
-    return STATUS_OK;
 }
 
 static enum status run_arithmetic(struct evaluation *evaluation, uint8_t opcode)
@@ -143,8 +128,12 @@ static enum status run_arithmetic(struct evaluation *evaluation, uint8_t opcode)
         result = ~top;
     else if (opcode == DW_OP_plus_uconst)
         result = top + cursor_uleb(&evaluation->code);
+    else if (top == 0 && (opcode == DW_OP_div || opcode == DW_OP_mod))
+        return STATUS_CORRUPT;
+    else if (opcode >= DW_OP_and && opcode <= DW_OP_ne)
+        result = combine(opcode, pop(evaluation), top, evaluation->bits);
     else
-        TRY(combine(opcode, pop(evaluation), top, evaluation->bits, &result));
+        return STATUS_UNSUPPORTED;
     push(evaluation, result);
     return STATUS_OK;
 }
@@ -197,10 +186,7 @@ static enum status run_operation(struct evaluation *evaluation, uint8_t opcode)
     if (opcode >= DW_OP_lit0 && opcode <= DW_OP_lit31) {
         push(evaluation, opcode - DW_OP_lit0);
     } else if (opcode >= DW_OP_const1u && opcode <= DW_OP_const8s) { /* unsigned and signed, by size */
-        const unsigned size = opcode <= DW_OP_const1s   ? 1
-                              : opcode <= DW_OP_const2s ? 2
-                              : opcode <= DW_OP_const4s ? 4
-                                                        : 8;
+        const unsigned size = 1U << (opcode - DW_OP_const1u) / 2;
         const uint64_t value = cursor_uint(&evaluation->code, size);
         push(evaluation, (opcode - DW_OP_const1u) % 2 ? (uint64_t)sign_extend(value, 8 * size) : value);
     } else {

@@ -44,7 +44,7 @@ static enum status search_header(const struct cfi_table *table, struct bytes ent
 {
     size_t low = 0;
     for (size_t count = entries.size / HEADER_ENTRY_SIZE; count > 1; count -= count / 2) {
-        /* The table is seldom in the CPU's cache: fetch both places that may come next. */
+        /* The table is seldom in the CPU's cache: unlike UPPER_BOUND, this fetches both next places. */
         __builtin_prefetch(entries.data + (low + count / 4) * HEADER_ENTRY_SIZE);
         __builtin_prefetch(entries.data + (low + count / 2 + count / 4) * HEADER_ENTRY_SIZE);
         if (header_function(table, entries, low + count / 2) <= address)
@@ -95,14 +95,12 @@ static enum status build_index(struct cfi_table *table)
 
 static enum status search_index(const struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
 {
-    if (table->index.count == 0)
+    const struct cfi_index_entry *index = table->index.items;
+    const size_t after = UPPER_BOUND(i, table->index.count, table->index_base + index[i].start > address);
+    if (!after)
         return STATUS_NOT_FOUND;
-    const struct cfi_index_entry *low = table->index.items;
-    for (size_t count = table->index.count; count > 1; count -= count / 2)
-        if (table->index_base + low[count / 2].start <= address)
-            low += count / 2;
     uint64_t next;
-    if (cfi_read_entry(table, low->entry, entry, &next) != STATUS_OK)
+    if (cfi_read_entry(table, index[after - 1].entry, entry, &next) != STATUS_OK)
         return STATUS_CORRUPT;
     return covers(entry, address) ? STATUS_OK : STATUS_NOT_FOUND;
 }

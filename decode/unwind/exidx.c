@@ -6,7 +6,7 @@ enum {
     ENTRY_SIZE = 8,
     CANT_UNWIND = 1,
     FINISH = 0xb0,
-    MAX_INSTRUCTION_BYTES = 3 + 255 * 4,
+    MAX_OPCODE_BYTES = 3 + 255 * 4,
     MAX_FRAME_SIZE = 1 << 30
 };
 
@@ -25,61 +25,57 @@ static uint32_t pointer_at(const struct image_section *index, size_t offset)
 bool exidx_find(const struct image_section *index, uint64_t address, struct exidx_entry *entry)
 {
     const size_t total = index->bytes.size / ENTRY_SIZE;
-    size_t low = 0;
-    for (size_t count = total; count > 1; count -= count / 2)
-        if (pointer_at(index, (low + count / 2) * ENTRY_SIZE) <= address)
-            low += count / 2;
-    const size_t offset = low * ENTRY_SIZE;
+    const size_t after = UPPER_BOUND(i, total, pointer_at(index, i * ENTRY_SIZE) > address);
+    if (!after)
+        return false;
+    const size_t offset = (after - 1) * ENTRY_SIZE;
     const uint32_t word = word_at(index, offset + 4);
-    *entry =
-        (struct exidx_entry){.extent = {pointer_at(index, offset),
-                                        low + 1 < total ? pointer_at(index, offset + ENTRY_SIZE) : BIT(32)},
-                             .can_unwind = word != CANT_UNWIND,
-                             .is_inline = word & BIT(31),
-                             .word = word,
-                             .address = pointer_at(index, offset + 4)};
-    return total && entry->extent.start <= address && address < entry->extent.end;
+    const uint64_t end = after < total ? pointer_at(index, offset + ENTRY_SIZE) : BIT(32);
+    *entry = (struct exidx_entry){
+        {pointer_at(index, offset), end}, word & BIT(31), word, pointer_at(index, offset + 4)};
+    return word != CANT_UNWIND && address < end;
 }
 
-struct instructions {
+struct opcodes {
     size_t size;
-    uint8_t bytes[MAX_INSTRUCTION_BYTES];
+    uint8_t bytes[MAX_OPCODE_BYTES];
 };
 
-static void append(struct instructions *instructions, uint32_t word, unsigned count)
+static void append(struct opcodes *opcodes, uint32_t word, unsigned count)
 {
     while (count--)
-        instructions->bytes[instructions->size++] = word >> 8 * count;
+        opcodes->bytes[opcodes->size++] = word >> 8 * count;
 }
 
 /* The three compact models, and the layout that gcc's and clang's personality routines share. */
 static enum status gather(const struct exidx_entry *entry, const struct image_section *extab,
-                          struct instructions *instructions)
+                          struct opcodes *opcodes)
 {
     struct cursor rest =
         entry->is_inline ? (struct cursor){0} : cursor_at(extab->bytes, entry->address - extab->address);
     const uint32_t first = entry->is_inline ? entry->word : cursor_u32(&rest);
     unsigned more_words = 0;
-    instructions->size = 0;
+    opcodes->size = 0;
     if (first >> 24 == 0x80) {
-        append(instructions, first, 3);
+        append(opcodes, first, 3);
     } else if (first >> 24 == 0x81 || first >> 24 == 0x82) {
         more_words = bit_field(first, 16, 8);
-        append(instructions, first, 2);
+        append(opcodes, first, 2);
     } else if (!(first & BIT(31))) {
         const uint32_t second = cursor_u32(&rest);
         more_words = second >> 24;
-        append(instructions, second, 3);
+        append(opcodes, second, 3);
     } else {
         return STATUS_UNSUPPORTED;
     }
     while (more_words--)
-        append(instructions, cursor_u32(&rest), 4);
+        append(opcodes, cursor_u32(&rest), 4);
     return rest.failed ? STATUS_CORRUPT : STATUS_OK;
 }
 
 /* Until the end, the row's CFA is the virtual stack pointer, and its offsets are from the CFA's register. */
 struct simulation {
+    const struct frame_abi *abi;
     struct row *row;
     uint32_t popped;
 };
@@ -94,7 +90,7 @@ static enum status advance(struct simulation *simulation, int64_t bytes)
 static enum status pop(struct simulation *simulation, uint32_t list)
 {
     struct row *row = simulation->row;
-    if (list & BIT(arm_frame_abi.sp))
+    if (list & BIT(simulation->abi->sp))
         return STATUS_UNSUPPORTED;
     simulation->popped |= list;
     for (; list; list &= list - 1) {
@@ -106,7 +102,7 @@ static enum status pop(struct simulation *simulation, uint32_t list)
 
 static enum status rebase(struct simulation *simulation, unsigned reg)
 {
-    if (simulation->popped || reg == arm_frame_abi.sp || reg == arm_frame_abi.pc)
+    if (simulation->popped || reg == simulation->abi->sp || reg == simulation->abi->pc)
         return STATUS_UNSUPPORTED;
     simulation->row->cfa_register = reg;
     simulation->row->cfa_offset = 0;
@@ -125,7 +121,7 @@ static enum status pop_coprocessor(struct simulation *simulation, uint8_t opcode
     return STATUS_UNSUPPORTED;
 }
 
-static enum status run_instruction(struct simulation *simulation, uint8_t opcode, struct cursor *code)
+static enum status run_opcode(struct simulation *simulation, uint8_t opcode, struct cursor *code)
 {
     if (opcode < 0x80) {
         const int64_t size = 4 * (opcode & 0x3f) + 4;
@@ -138,7 +134,8 @@ static enum status run_instruction(struct simulation *simulation, uint8_t opcode
     if (opcode < 0xa0)
         return rebase(simulation, opcode & 15);
     if (opcode < 0xb0)
-        return pop(simulation, (BIT((opcode & 7) + 1) - 1) << 4 | (opcode & 8 ? BIT(arm_frame_abi.link) : 0));
+        return pop(simulation,
+                   (BIT((opcode & 7) + 1) - 1) << 4 | (opcode & 8 ? BIT(simulation->abi->link) : 0));
     if (opcode == 0xb1) {
         const uint8_t list = cursor_u8(code);
         return list && list < 16 ? pop(simulation, list) : STATUS_UNSUPPORTED;
@@ -150,20 +147,19 @@ static enum status run_instruction(struct simulation *simulation, uint8_t opcode
     return pop_coprocessor(simulation, opcode, code);
 }
 
-enum status exidx_row(const struct exidx_entry *entry, const struct image_section *extab, struct row *row)
+enum status exidx_row(const struct frame_abi *abi, const struct exidx_entry *entry,
+                      const struct image_section *extab, struct row *row)
 {
-    if (!entry->can_unwind)
-        return STATUS_NOT_FOUND;
-    struct instructions instructions;
-    TRY(gather(entry, extab, &instructions));
-    *row = row_at_entry(&arm_frame_abi);
-    struct simulation simulation = {.row = row};
-    struct cursor code = cursor_over((struct bytes){instructions.bytes, instructions.size});
+    struct opcodes opcodes;
+    TRY(gather(entry, extab, &opcodes));
+    *row = row_at_entry(abi);
+    struct simulation simulation = {.abi = abi, .row = row};
+    struct cursor code = cursor_over((struct bytes){opcodes.bytes, opcodes.size});
     while (cursor_left(&code) && cursor_peek(&code) != FINISH)
-        TRY(run_instruction(&simulation, cursor_u8(&code), &code));
+        TRY(run_opcode(&simulation, cursor_u8(&code), &code));
     for (uint32_t list = simulation.popped; list; list &= list - 1)
         row->registers[__builtin_ctz(list)].value -= row->cfa_offset;
-    if (simulation.popped & BIT(arm_frame_abi.pc))
-        row->return_register = arm_frame_abi.pc;
+    if (simulation.popped & BIT(abi->pc))
+        row->return_register = abi->pc;
     return code.failed ? STATUS_CORRUPT : STATUS_OK;
 }

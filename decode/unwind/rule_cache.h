@@ -30,7 +30,7 @@ struct rule {
     unsigned is_inferred : 1;
     unsigned is_synthetic_return : 1;
     unsigned is_root_in_child : 1;
-    unsigned follows_call : 2; /* these verdicts are reached when first needed */
+    unsigned follows_call : 2; /* these three are verdicts, computed when first needed */
     unsigned builds_record : 2;
     unsigned is_start_code : 2;
 };
@@ -67,7 +67,7 @@ static inline struct cached_rule *rule_cache_set(struct rule_cache *cache, uint6
     return cache->sets[key * HASH_SPREAD >> (64 - RULE_CACHE_SET_BITS)];
 }
 
-/* NULL when it is not cached. */
+/* Gives NULL when the key is not cached. */
 static inline struct rule *rule_cache_find(struct rule_cache *cache, uint64_t key)
 {
     struct cached_rule *set = rule_cache_set(cache, key);
@@ -78,7 +78,7 @@ static inline struct rule *rule_cache_find(struct rule_cache *cache, uint64_t ke
 
 struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const struct site *site);
 
-/* Valid until the next look-up. */
+/* A site's rule, valid until the next look-up. */
 static inline struct rule *rule_cache_get(struct rule_cache *cache, const struct site *site)
 {
     const uint64_t key = rule_cache_key(rule_cache_mapping_key(cache, site->abi, site->mapping),

@@ -33,13 +33,14 @@ struct frame_description {
 
 void site_describe(const struct site *site, struct frame_description *description);
 
-/* The rest are for return addresses. */
+/* The sites below are return addresses. */
 bool site_follows_call(const struct site *site);
 /* Whether the function's code points the frame pointer at its saved pair. */
 bool site_builds_record(const struct site *site);
 /* Whether the function is the C library's caller of main or of a thread's function. */
 bool site_is_start_code(const struct site *site);
-/* Whether it is the part of clone that runs a new thread. musl's debug tables describe the parent there. */
+/* Whether the site is in the part of clone that runs a new thread. musl's debug tables describe the parent
+ * there. */
 bool site_is_thread_entry(const struct site *site);
 /* False when the call before the site surely entered another function than the one around `callee`, which has
  * no tables. */

@@ -42,19 +42,19 @@ static void load_next(struct image_tables *tables, struct image *image, const st
         table->header = image_table(image, TABLE_EH_FRAME_HDR);
 }
 
-static enum status find_in_exidx(struct image *image, uint64_t address, struct extent *extent,
-                                 struct row *row)
+static enum status find_in_exidx(struct image *image, const struct frame_abi *abi, uint64_t address,
+                                 struct extent *extent, struct row *row)
 {
     const struct image_section index = image_table(image, TABLE_ARM_EXIDX);
     struct exidx_entry entry;
-    if (!exidx_find(&index, address, &entry) || !entry.can_unwind)
+    if (!exidx_find(&index, address, &entry))
         return STATUS_NOT_FOUND;
     *extent = entry.extent;
     struct image_section extab = {.address = entry.address};
     uint64_t offset;
     if (!entry.is_inline && image_offset_of(image, entry.address, &offset))
         extab.bytes = image_code(image, offset);
-    return row ? exidx_row(&entry, &extab, row) : STATUS_OK;
+    return row ? exidx_row(abi, &entry, &extab, row) : STATUS_OK;
 }
 
 enum status tables_find(struct image *image, const struct frame_abi *abi, uint64_t address,
@@ -72,7 +72,7 @@ enum status tables_find(struct image *image, const struct frame_abi *abi, uint64
         *extent = entry.extent;
         return row ? cfi_row(&tables->cfi[i], &entry, address, row) : STATUS_OK;
     }
-    return abi->has_exidx ? find_in_exidx(image, address, extent, row) : STATUS_NOT_FOUND;
+    return abi->has_exidx ? find_in_exidx(image, abi, address, extent, row) : STATUS_NOT_FOUND;
 }
 
 bool unwind_function_bounds(struct image *image, uint64_t offset, uint64_t *start, uint64_t *size)

@@ -10,12 +10,9 @@ uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode)
 {
     if (mode == UNWIND_NONE)
         return 0;
-    return mode == UNWIND_FP ? kernel->leaf_registers : kernel->table_registers;
-}
-
-uint64_t unwind_optional_register_mask(const struct arch *kernel, enum unwind_mode mode)
-{
-    return mode == UNWIND_AUTO || mode == UNWIND_DWARF ? kernel->optional_registers : 0;
+    if (mode == UNWIND_FP)
+        return kernel->leaf_registers;
+    return kernel->table_registers | (mode == UNWIND_FULL ? 0 : kernel->optional_registers);
 }
 
 struct unwinder *unwinder_create(void)

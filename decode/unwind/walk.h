@@ -55,7 +55,7 @@ void walk_ordinary_frames(struct walk *walk);
 enum step step_by_rule(struct walk *walk, const struct rule *rule);
 enum step step_over_signal(struct walk *walk, const struct rule *rule);
 enum step step_by_frame_pointer(struct walk *walk, bool has_record);
-/* From an address that holds no code, which only a call can have reached. */
+/* Steps from an address that holds no code, which only a call can have reached. */
 enum step step_from_null_call(struct walk *walk);
 
 /* The site of a code address that may be signed. Its address is 0 when the signed one was. */

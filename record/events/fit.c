@@ -16,7 +16,7 @@ struct concession {
     uint64_t sample_type;
     uint32_t read_format;
     uint32_t branch_type;
-    void (*change)(const struct event_spec *spec, struct perf_attr *attr); /* anything else, or NULL */
+    void (*change)(struct perf_attr *attr); /* anything else, or NULL */
     bool is_for_all; /* events that share a ring must agree on it, or the kernel lacks it for any */
     const char *note;
 };
@@ -33,43 +33,37 @@ static void leave_out_kernel(const struct event_spec *spec, struct perf_attr *at
 }
 
 /* Each cluster's PMU refuses the other clusters' CPUs, so the plain type still finds the right one. */
-static void drop_extended_type(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_extended_type(struct perf_attr *attr)
 {
-    (void)spec;
     if (attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE)
         attr->config &= UINT32_MAX;
 }
 
-static void drop_optional_registers(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_optional_registers(struct perf_attr *attr)
 {
-    (void)spec;
     const uint64_t required = attr->sample_regs_user & ~kernel_arch()->optional_registers;
     if (required)
         attr->sample_regs_user = required;
 }
 
-static void drop_max_stack(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_max_stack(struct perf_attr *attr)
 {
-    (void)spec;
     attr->sample_max_stack = 0;
 }
 
-static void drop_clock(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_clock(struct perf_attr *attr)
 {
-    (void)spec;
     attr->clockid = 0;
 }
 
-static void use_plain_weight(const struct event_spec *spec, struct perf_attr *attr)
+static void use_plain_weight(struct perf_attr *attr)
 {
-    (void)spec;
     if (attr->sample_type & SAMPLE_WEIGHT_STRUCT)
         attr->sample_type = (attr->sample_type & ~SAMPLE_WEIGHT_STRUCT) | SAMPLE_WEIGHT;
 }
 
-static void drop_inherited_reads(const struct event_spec *spec, struct perf_attr *attr)
+static void drop_inherited_reads(struct perf_attr *attr)
 {
-    (void)spec;
     if (attr->sample_type & SAMPLE_READ)
         attr->flags &= ~(ATTR_INHERIT | ATTR_INHERIT_THREAD);
 }
@@ -80,7 +74,7 @@ enum {
 };
 
 static const struct concession concessions[] = {
-    [CONCEDE_KERNEL] = {.change = leave_out_kernel},
+    [CONCEDE_KERNEL] = {0}, /* leave_out_kernel makes this one. */
     [CONCEDE_INHERITANCE] = {.change = drop_inherited_reads,
                              .note = "new threads and processes are not followed, since reading counters in "
                                      "their samples takes Linux 6.12; use -a, or drop :S"},
@@ -112,6 +106,8 @@ static const struct concession concessions[] = {
 /* `chosen` has a bit for each concession. */
 static struct perf_attr concede(const struct event_spec *spec, struct perf_attr attr, uint64_t chosen)
 {
+    if (chosen & BIT(CONCEDE_KERNEL))
+        leave_out_kernel(spec, &attr);
     for (size_t i = 0; i < COUNT_OF(concessions); i++) {
         const struct concession *concession = &concessions[i];
         if (!(chosen & BIT(i)))
@@ -121,7 +117,7 @@ static struct perf_attr concede(const struct event_spec *spec, struct perf_attr 
         attr.read_format &= ~(uint64_t)concession->read_format;
         attr.branch_sample_type &= ~(uint64_t)concession->branch_type;
         if (concession->change)
-            concession->change(spec, &attr);
+            concession->change(&attr);
     }
     return attr;
 }

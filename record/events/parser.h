@@ -25,7 +25,7 @@ enum status parser_add(struct event_parser *parser, const struct pmu *pmu, uint3
 
 /* A generic, raw, sysfs or Arm name. Fails with STATUS_NOT_FOUND, and no message, for any other. */
 enum status add_named_event(struct event_parser *parser, const char *name);
-/* PATTERN/terms/, for each PMU that matches. Fails likewise when none does. */
+/* PATTERN/terms/, for each PMU that matches. Fails with STATUS_NOT_FOUND when none does. */
 enum status add_pmu_events(struct event_parser *parser, const char *pattern, struct bytes terms);
 enum status apply_terms(struct event_parser *parser, struct event_spec *spec, struct bytes terms);
 

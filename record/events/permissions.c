@@ -1,12 +1,10 @@
 #include "record/events/permissions.h"
 
 #include "base/parse.h"
-#include "record/events/kernel.h"
-#include "record/events/spec.h"
+#include "record/events/trial.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <unistd.h>
 
 #define CAPABILITIES_FOR_PERF (BIT(21) /* CAP_SYS_ADMIN */ | BIT(38) /* CAP_PERFMON */)
 
@@ -109,13 +107,9 @@ int permissions_try(enum perf_access access)
     const struct perf_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
         .config = PERF_SW_CPU_CLOCK,
-        .flags = ATTR_DISABLED | (access == ACCESS_KERNEL ? 0 : ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV),
+        .flags = access == ACCESS_KERNEL ? 0 : ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV,
     };
-    cpu_set_t online;
-    cpu_set_online(&online);
-    const int fd =
-        kernel_open_event(&attr, access == ACCESS_WHOLE_CPU ? -1 : 0, cpu_set_next(&online, -1), -1);
-    if (fd >= 0)
-        close(fd);
-    return fd < 0 ? -fd : 0;
+    cpu_set_t cpus;
+    cpu_set_online(&cpus);
+    return trial_errno(&attr, trial_placement(&cpus, access == ACCESS_WHOLE_CPU ? -1 : 0));
 }

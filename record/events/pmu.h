@@ -48,7 +48,7 @@ const char *pmu_aux_advice(enum aux_pmu kind);
  * a file, and with STATUS_USAGE when the value is too wide. */
 enum status pmu_set_term(const char *pmu, const char *term, uint64_t value, struct perf_attr *attr,
                          struct error *error);
-/* Reads those bits back; 0 without such a file. */
+/* Reads a term's value from `attr`, or gives 0 when the PMU has no such term. */
 uint64_t pmu_get_term(const char *pmu, const char *term, const struct perf_attr *attr);
 
 /* Appends FACT_CLUSTERS' text, or nothing where all CPUs are alike. Clusters that share one PMU, or whose

@@ -22,20 +22,16 @@ static enum status find_register(const struct arch *arch, struct bytes name, uns
                                  struct error *error)
 {
     name = text_trim(name);
-    struct buffer known = {0};
+    char known[512] = "";
     for (*found = 0; *found < 64; ++*found) {
-        const char *candidate = arch->register_names[*found];
         if (!register_bits(arch, *found))
             continue;
-        if (is_word(name, candidate) || is_word(name, arch->register_aliases[*found]))
-            break;
-        buffer_printf(&known, " %s", candidate);
+        if (is_word(name, arch->register_names[*found]) || is_word(name, arch->register_aliases[*found]))
+            return STATUS_OK;
+        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", arch->register_names[*found]);
     }
-    if (*found == 64)
-        error_format(error, "%s has no register '%.*s'; choose among%s", arch->name, (int)name.size,
-                     name.size ? (const char *)name.data : "", buffer_string(&known));
-    buffer_free(&known);
-    return *found < 64 ? STATUS_OK : STATUS_USAGE;
+    return FAIL(error, STATUS_USAGE, "%s has no register '%.*s'; choose among%s", arch->name, (int)name.size,
+                name.size ? (const char *)name.data : "", known);
 }
 
 enum status parse_register_list(const char *text, uint64_t *mask, struct error *error)
@@ -65,29 +61,25 @@ const char *const branch_filter_names[BRANCH_FILTER_COUNT] = {
     "cond", "stack", "ind_jmp", "call", "no_flags", "no_cycles", "save_type", "hw_index", "priv",  "counter",
 };
 
-static enum status refuse_filter(struct bytes name, struct error *error)
+static enum status add_filter(struct bytes name, uint64_t *branch_type, struct error *error)
 {
-    struct buffer known = {0};
-    for (size_t i = 0; i < BRANCH_FILTER_COUNT; i++)
-        buffer_printf(&known, " %s", branch_filter_names[i]);
-    error_format(error, "'%.*s' is not a branch filter; choose among%s", (int)name.size,
-                 name.size ? (const char *)name.data : "", buffer_string(&known));
-    buffer_free(&known);
-    return STATUS_USAGE;
+    char known[512] = "";
+    for (size_t bit = 0; bit < BRANCH_FILTER_COUNT; bit++) {
+        if (is_word(name, branch_filter_names[bit])) {
+            *branch_type |= BIT(bit);
+            return STATUS_OK;
+        }
+        snprintf(known + strlen(known), sizeof known - strlen(known), " %s", branch_filter_names[bit]);
+    }
+    return FAIL(error, STATUS_USAGE, "'%.*s' is not a branch filter; choose among%s", (int)name.size,
+                name.size ? (const char *)name.data : "", known);
 }
 
 enum status parse_branch_filter(const char *text, uint64_t *branch_type, struct error *error)
 {
     *branch_type = BRANCH_TYPE_SAVE | BRANCH_PRIV_SAVE;
-    for (struct cursor list = cursor_over(bytes_of_string(text)); cursor_left(&list);) {
-        const struct bytes name = text_trim(cursor_until(&list, ','));
-        size_t bit = 0;
-        while (bit < BRANCH_FILTER_COUNT && !is_word(name, branch_filter_names[bit]))
-            bit++;
-        if (bit == BRANCH_FILTER_COUNT)
-            return refuse_filter(name, error);
-        *branch_type |= BIT(bit);
-    }
+    for (struct cursor list = cursor_over(bytes_of_string(text)); cursor_left(&list);)
+        TRY(add_filter(text_trim(cursor_until(&list, ',')), branch_type, error));
     *branch_type |= *branch_type & BRANCH_KINDS ? 0 : BRANCH_ANY;
     return STATUS_OK;
 }

@@ -26,15 +26,10 @@ struct bytes parser_until(struct event_parser *parser, const char *stops)
     return text_trim(cursor_bytes(&parser->text, end.at - parser->text.at));
 }
 
-static void skip_spaces(struct event_parser *parser)
+bool parser_accept(struct event_parser *parser, char character)
 {
     while (isspace(cursor_peek(&parser->text)))
         cursor_skip(&parser->text, 1);
-}
-
-bool parser_accept(struct event_parser *parser, char character)
-{
-    skip_spaces(parser);
     const bool is_next = cursor_peek(&parser->text) == (uint8_t)character;
     cursor_skip(&parser->text, is_next);
     return is_next;

@@ -11,7 +11,7 @@ struct placement {
 
 /* Opens `attr` disabled. Gives a descriptor, or a negated errno. */
 int trial_open(const struct perf_attr *attr, struct placement where);
-/* The same, and closes it. Gives 0 or an errno. */
+/* Opens `attr` and closes it again. Gives 0 or an errno. */
 int trial_errno(const struct perf_attr *attr, struct placement where);
 /* Where to try an event that is meant for `pid` and `cpus`: an online CPU if there is one. */
 struct placement trial_placement(const cpu_set_t *cpus, int pid);

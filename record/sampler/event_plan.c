@@ -41,8 +41,7 @@ static void add_call_graph(struct perf_attr *attr, const struct record_plan *pla
     }
     const struct arch *kernel = kernel_arch();
     const uint32_t copy = plan->stack_size ? plan->stack_size : STACK_COPY;
-    attr->sample_regs_user |=
-        unwind_register_mask(kernel, plan->mode) | unwind_optional_register_mask(kernel, plan->mode);
+    attr->sample_regs_user |= unwind_register_mask(kernel, plan->mode);
     attr->sample_stack_user = plan->mode == UNWIND_FP ? kernel->leaf_stack_bytes : copy;
     attr->sample_type |=
         (attr->sample_regs_user ? SAMPLE_REGS_USER : 0) | (attr->sample_stack_user ? SAMPLE_STACK_USER : 0);

@@ -4,7 +4,7 @@
 #include "decode/machine/machine.h"
 #include "record/sampler/tracer.h"
 
-/* The thread, now. */
+/* Names the thread and the present time. */
 struct record_origin tracee_origin(const struct tracee *tracee);
 /* Gives the machine a sample with the thread's whole stack, or nothing if the thread has been killed. */
 enum status tracee_sample(const struct tracee *tracee, struct machine *machine, uint32_t event_type,

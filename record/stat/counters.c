@@ -31,7 +31,7 @@ static bool has_core_event(const struct event_list *events, size_t leader)
 struct place {
     int pid;
     int cpu;
-    int residence_fd;
+    int timer_fd;
 };
 
 /* STATUS_NOT_FOUND, a thread or a CPU that has gone, is no failure. */
@@ -45,7 +45,7 @@ static enum status open_group(struct counter_set *set, size_t leader, struct pla
         if (!VEC_RESERVE(&set->counters, 1))
             return FAIL_NO_MEMORY(error);
         struct counter counter = {.spec = i, .pid = place.pid, .cpu = place.cpu};
-        counter.residence_fd = has_core_event(set->events, leader) ? place.residence_fd : -1;
+        counter.timer_fd = has_core_event(set->events, leader) ? place.timer_fd : -1;
         const enum status status = event_open(spec, place.pid, place.cpu, group_fd, &counter.fd, error);
         if (status != STATUS_OK)
             return status == STATUS_NOT_FOUND ? STATUS_OK : status;
@@ -55,7 +55,7 @@ static enum status open_group(struct counter_set *set, size_t leader, struct pla
     return STATUS_OK;
 }
 
-static enum status open_residence(struct counter_set *set, const struct event_spec *like, struct place *place,
+static enum status open_cpu_timer(struct counter_set *set, const struct event_spec *like, struct place *place,
                                   struct error *error)
 {
     const uint64_t kept = ATTR_INHERIT | ATTR_ENABLE_ON_EXEC | ATTR_DISABLED;
@@ -67,11 +67,11 @@ static enum status open_residence(struct counter_set *set, const struct event_sp
                  .read_format = like->attr.read_format,
                  .flags = (like->attr.flags & kept) | ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV},
     };
-    if (!VEC_RESERVE(&set->residence_fds, 1))
+    if (!VEC_RESERVE(&set->timer_fds, 1))
         return FAIL_NO_MEMORY(error);
-    const enum status status = event_open(&dummy, place->pid, place->cpu, -1, &place->residence_fd, error);
+    const enum status status = event_open(&dummy, place->pid, place->cpu, -1, &place->timer_fd, error);
     if (status == STATUS_OK)
-        set->residence_fds.items[set->residence_fds.count++] = place->residence_fd;
+        set->timer_fds.items[set->timer_fds.count++] = place->timer_fd;
     return status == STATUS_NOT_FOUND ? STATUS_OK : status;
 }
 
@@ -94,8 +94,8 @@ static enum status open_thread_on(struct counter_set *set, struct place place, b
         const bool is_per_cpu = is_confined || (is_core && set->events->pmus.core_count != 1);
         if (place.cpu < 0 ? is_per_cpu : !is_per_cpu || !CPU_ISSET(place.cpu, &spec->cpus))
             continue;
-        if (is_core && place.cpu >= 0 && place.residence_fd < 0)
-            TRY(open_residence(set, spec, &place, error));
+        if (is_core && place.cpu >= 0 && place.timer_fd < 0)
+            TRY(open_cpu_timer(set, spec, &place, error));
         TRY(open_group(set, i, place, error));
     }
     return STATUS_OK;
@@ -140,14 +140,14 @@ void counters_start(const struct counter_set *set)
     VEC_EACH (spec, &set->events->specs)
         awaits_exec |= (spec->attr.flags & ATTR_ENABLE_ON_EXEC) != 0;
     start_from(set, 0);
-    VEC_EACH (fd, &set->residence_fds)
+    VEC_EACH (fd, &set->timer_fds)
         if (!awaits_exec)
             ioctl(*fd, PERF_IOC_ENABLE, 0);
 }
 
 void counters_stop(const struct counter_set *set)
 {
-    VEC_EACH (fd, &set->residence_fds)
+    VEC_EACH (fd, &set->timer_fds)
         ioctl(*fd, PERF_IOC_DISABLE, 0);
     VEC_EACH (counter, &set->counters)
         if (counter->fd >= 0 && leads(set->events, counter->spec))
@@ -166,8 +166,8 @@ static struct reading read_counter(const struct counter *counter)
     if (counter->fd < 0)
         return counter->last;
     struct reading reading = read_descriptor(counter->fd);
-    if (counter->residence_fd >= 0)
-        reading.enabled = read_descriptor(counter->residence_fd).running;
+    if (counter->timer_fd >= 0)
+        reading.enabled = read_descriptor(counter->timer_fd).running;
     else if (counter->pid >= 0 && counter->cpu >= 0)
         reading.enabled = reading.running; /* only hardware events are multiplexed */
     return reading;
@@ -230,8 +230,8 @@ void counters_close(struct counter_set *set)
     VEC_EACH (counter, &set->counters)
         if (counter->fd >= 0)
             close(counter->fd);
-    VEC_EACH (fd, &set->residence_fds)
+    VEC_EACH (fd, &set->timer_fds)
         close(*fd);
     VEC_FREE(&set->counters);
-    VEC_FREE(&set->residence_fds);
+    VEC_FREE(&set->timer_fds);
 }

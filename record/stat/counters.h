@@ -17,14 +17,14 @@ struct counter {
     int cpu;
     /* For a thread's hardware event on one CPU, where `enabled` would include its time on the others: a
      * descriptor whose running time is its time on this one. Otherwise -1. */
-    int residence_fd;
+    int timer_fd;
     struct reading last;
 };
 
 struct counter_set {
     const struct event_list *events;
     VEC(struct counter) counters;
-    VEC(int) residence_fds;
+    VEC(int) timer_fds;
 };
 
 /* Asks the events for what counting needs, and fits them. `pid` is as for event_list_fit. */
@@ -40,7 +40,7 @@ enum status counters_open_cpus(struct counter_set *set, const cpu_set_t *cpus, b
 /* Going offline kills a CPU's counters for good. Call this now and then, while counting whole CPUs, to
  * start new ones on those that have come back. */
 enum status counters_follow_hotplug(struct counter_set *set, const cpu_set_t *cpus, struct error *error);
-/* Starts those that exec will not. */
+/* Starts the counters that exec will not. */
 void counters_start(const struct counter_set *set);
 void counters_stop(const struct counter_set *set);
 /* Gives the totals so far, one for each spec. */

@@ -46,13 +46,13 @@ void tally_free(struct tally *tally);
 void tally_reset(struct tally *tally);
 /* Adds a run, with one reading for each spec. */
 void tally_add(struct tally *tally, const struct reading *readings, double seconds);
-/* `count` includes the new value. */
+/* Adds a value, which `count` already includes. */
 void average_add(struct average *average, unsigned count, double value);
 /* The mean's standard error, in percent of it. */
 double average_deviation(const struct average *average, unsigned count);
 
 enum row_state tally_state(const struct tally_row *row);
-/* "" for a plain count. */
+/* Gives "" for a plain count. */
 const char *tally_unit(const struct tally_row *row);
 /* The share of its time in which the row had a counter. */
 double tally_running_percent(const struct tally_row *row);

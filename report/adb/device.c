@@ -2,6 +2,7 @@
 
 #include "arch/arch.h"
 #include "base/file.h"
+#include "base/macros.h"
 #include "base/parse.h"
 #include "base/subprocess.h"
 
@@ -129,8 +130,8 @@ static enum status choose(struct device *device, const char *serial, struct buff
     return choose_from(device, buffer_bytes(output), serial, error);
 }
 
-static enum status look_around(struct device *device, const struct arch **arch, struct buffer *output,
-                               struct error *error)
+static enum status identify(struct device *device, const struct arch **arch, struct buffer *output,
+                            struct error *error)
 {
     output->size = 0;
     if (!device_run(device, "for d in /data/local/tmp /tmp; do [ -w $d ] && break; done; echo $d $(uname -m)",
@@ -155,7 +156,7 @@ static enum status find_binary(const struct arch *arch, char path[PATH_MAX], str
     char self[PATH_MAX / 2] = "";
     if (readlink("/proc/self/exe", self, sizeof self - 1) > 0)
         self[file_base_name(self) - self - 1] = 0;
-    for (size_t i = 0; i < sizeof installed_then_built / sizeof *installed_then_built; i++) {
+    for (size_t i = 0; i < COUNT_OF(installed_then_built); i++) {
         snprintf(path, PATH_MAX, "%s%s/%s/eprof", self, installed_then_built[i], arch->name);
         if (access(path, R_OK) == 0)
             return STATUS_OK;
@@ -199,7 +200,7 @@ enum status device_connect(struct device *device, const char *serial, const char
     char found[PATH_MAX];
     enum status status = choose(device, serial, &output, error);
     if (status == STATUS_OK)
-        status = look_around(device, &arch, &output, error);
+        status = identify(device, &arch, &output, error);
     if (status == STATUS_OK && !binary)
         status = find_binary(arch, found, error);
     if (status == STATUS_OK)

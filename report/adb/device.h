@@ -6,7 +6,7 @@
 
 #include <sys/types.h>
 
-/* A zeroed one is unconnected. */
+/* A zeroed device is unconnected. */
 struct device {
     struct buffer serial;
     struct buffer folder; /* one that we may write and run programs in */

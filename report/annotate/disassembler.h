@@ -11,7 +11,7 @@ struct assembly_line {
     struct bytes text; /* inside `output` */
 };
 
-/* A zeroed one is empty. */
+/* A zeroed disassembly is empty. */
 struct disassembly {
     VEC(struct assembly_line) instructions; /* in order */
     struct buffer output;

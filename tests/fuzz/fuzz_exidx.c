@@ -1,4 +1,5 @@
 /* The input serves as both .ARM.exidx and .ARM.extab. */
+#include "arch/list.h"
 #include "decode/unwind/exidx.h"
 #include "support/fuzz.h"
 
@@ -13,7 +14,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         struct row row;
         if (!exidx_find(&section, address, &entry))
             entry.extent.end = entry.extent.start;
-        else if (exidx_row(&entry, &section, &row) == STATUS_OK && row.cfa_register >= arm_frame_abi.pc)
+        else if (exidx_row(arm_arch.frames, &entry, &section, &row) == STATUS_OK &&
+                 row.cfa_register >= arm_arch.frames->pc)
             abort();
     }
     return 0;

@@ -51,11 +51,11 @@ static struct image_section segment_at(struct image *image, uint64_t address)
 static void query_exidx(struct image *image, uint64_t address)
 {
     const struct image_section index = image_table(image, TABLE_ARM_EXIDX);
-    struct exidx_entry entry;
+    struct exidx_entry entry = {0};
     struct row row;
     const bool found = exidx_find(&index, address, &entry);
     const struct image_section extab = segment_at(image, entry.address);
-    if (found && exidx_row(&entry, &extab, &row) == STATUS_OK)
+    if (found && exidx_row(arch_by_id(image->identity.arch)->frames, &entry, &extab, &row) == STATUS_OK)
         print_row(entry.extent.start, &row);
     else
         puts("none");

@@ -133,8 +133,7 @@ static void show(const struct run *run, struct mode *mode, const char *verdict,
 static void grade(struct run *run, struct mode *mode)
 {
     struct unwind_input *input = &run->rig.input;
-    input->registers.mask = unwind_register_mask(run->rig.cpu, mode->mode) |
-                            unwind_optional_register_mask(run->rig.cpu, mode->mode);
+    input->registers.mask = unwind_register_mask(run->rig.cpu, mode->mode);
     input->stack = (struct bytes){run->stack, MIN_OF(run->stack_size, mode->copy_bytes)};
     input->stack_requested = mode->copy_bytes > 0;
     input->chain = (struct bytes){(const uint8_t *)run->chain, run->chain_length * sizeof *run->chain};

@@ -42,9 +42,9 @@ struct elf_symbol {
     uint64_t size;
 };
 
-/* False at the end. */
+/* Reads the next entry, or gives false at the end. */
 bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *symbol);
-/* Its value, without the Thumb bit. */
+/* A symbol's value, without the Thumb bit. */
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol);
 
 /* Building: these give false when memory runs out. `symbols` is SECTION_SYMTAB or SECTION_DYNSYM. */
@@ -57,7 +57,7 @@ void symbol_table_free(struct symbol_table *table);
 
 /* The best name among the innermost symbols around `address`, or NULL. */
 const struct table_symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
-/* Without a version such as @@GLIBC_2.17. Valid until the next call. */
+/* A symbol's name without a version such as @@GLIBC_2.17, valid until the next call. */
 const char *symbol_table_name(struct symbol_table *table, const struct table_symbol *symbol);
 
 /* Orders two names of one function: above 0 when the first is the better to show. */

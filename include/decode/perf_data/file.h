@@ -2,14 +2,13 @@
  * is understood, and the limits.
  *
  * AUX data comes as one EVENT_AUX_INFO, before any other event, and then one EVENT_AUX for each AUX record.
- * Its data may be empty. Trace
- * that no record announces comes last, one payload an event. */
+ * Its data may be empty. Trace that no record announces comes last, one payload an event. */
 #pragma once
 
 #include "decode/model/source.h"
 
-/* Facts that only a perf.data gives. */
-#define FACT_DEVICE "device" /* these three: from simpleperf */
+/* Facts that only simpleperf gives. */
+#define FACT_DEVICE "device"
 #define FACT_ANDROID "android"
 #define FACT_APP "app"
 

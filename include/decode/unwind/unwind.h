@@ -19,10 +19,8 @@ enum unwind_mode {
     UNWIND_NONE
 };
 
-/* The registers that a mode needs with each sample, as a perf register mask for `kernel`'s CPU. */
+/* The registers that a mode needs with each sample, as a perf mask. It may hold optional_registers. */
 uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode);
-/* Registers that help, but that some CPUs and kernels refuse: ask for them too, then try again without. */
-uint64_t unwind_optional_register_mask(const struct arch *kernel, enum unwind_mode mode);
 
 /* A process's memory. A read is whole, or fails. */
 struct memory_reader {

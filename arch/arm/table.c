@@ -21,17 +21,16 @@ static void decode(const struct code *code, uint64_t address, struct instruction
         a32_decode(code, address, instruction);
 }
 
-static bool is_call_of_size(const struct code *code, uint64_t address, unsigned size, uint64_t *target)
-{
-    struct instruction instruction;
-    decode(code, address - size, &instruction);
-    *target = instruction.target;
-    return instruction.flow == FLOW_CALL && instruction.size == size;
-}
-
 static bool follows_call(const struct code *code, uint64_t address, uint64_t *target)
 {
-    return is_call_of_size(code, address, 4, target) || is_call_of_size(code, address, 2, target);
+    for (unsigned size = 4; size; size -= 2) {
+        struct instruction instruction;
+        decode(code, address - size, &instruction);
+        *target = instruction.target;
+        if (instruction.flow == FLOW_CALL && instruction.size == size)
+            return true;
+    }
+    return false;
 }
 
 static bool pushes_link(const struct code *code, uint64_t address)

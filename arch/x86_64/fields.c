@@ -96,7 +96,6 @@ static void read_modrm(struct cursor *code, uint8_t rex, struct x64_fields *fiel
     const uint8_t modrm = cursor_u8(code);
     const unsigned mode = modrm >> 6;
     unsigned base = modrm & 7;
-    fields->has_modrm = true;
     fields->is_memory = mode != 3;
     fields->reg = bit_field(modrm, 3, 3) | (rex & REX_R ? 8 : 0);
     if (fields->is_memory && base == 4) {

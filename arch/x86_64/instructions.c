@@ -191,23 +191,19 @@ void x64_decode(const struct code *code, uint64_t address, struct instruction *i
         instruction_branch(instruction, address + fields.size + fields.immediate);
 }
 
-static bool is_call_of_size(const struct code *code, uint64_t address, unsigned size, uint64_t *target)
-{
-    const uint8_t opcode = code_read(code, address - size, 1);
-    if (opcode != 0xe8 && opcode != 0xff)
-        return false;
-    struct instruction instruction;
-    x64_decode(code, address - size, &instruction);
-    *target = instruction.target;
-    return instruction.flow == FLOW_CALL && instruction.size == size;
-}
-
 bool x64_follows_call(const struct code *code, uint64_t address, uint64_t *target)
 {
     *target = 0;
-    for (unsigned size = 2; size <= LONGEST_CALL; size++)
-        if (is_call_of_size(code, address, size, target))
+    for (unsigned size = 2; size <= LONGEST_CALL; size++) {
+        const uint8_t opcode = code_read(code, address - size, 1);
+        if (opcode != 0xe8 && opcode != 0xff)
+            continue;
+        struct instruction instruction;
+        x64_decode(code, address - size, &instruction);
+        *target = instruction.target;
+        if (instruction.flow == FLOW_CALL && instruction.size == size)
             return true;
+    }
     return false;
 }
 

@@ -23,7 +23,6 @@ struct x64_fields {
     uint8_t opcode;
     bool is_vector; /* VEX or EVEX */
     bool is_wide;   /* REX.W */
-    bool has_modrm;
     bool is_memory;
     bool has_index;
     bool has_base;

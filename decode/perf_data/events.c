@@ -1,5 +1,6 @@
 /* A file's events: their attrs, ids, names and tracepoint formats, and the streams that they become. */
 #include "base/parse.h"
+#include "decode/kernel/event_names.h"
 #include "decode/kernel/tracepoint.h"
 #include "decode/perf_data/reader.h"
 
@@ -80,17 +81,11 @@ void events_read_tracing_data(struct reader *reader, struct bytes data)
 
 static const char *name_from_attr(struct reader *reader, const struct perf_attr *attr)
 {
-    static const char *const hardware[] = {
-        "cycles",        "instructions", "cache-references",        "cache-misses",           "branches",
-        "branch-misses", "bus-cycles",   "stalled-cycles-frontend", "stalled-cycles-backend", "ref-cycles"};
-    static const char *const software[] = {
-        "cpu-clock",    "task-clock",   "page-faults",      "context-switches", "cpu-migrations",
-        "minor-faults", "major-faults", "alignment-faults", "emulation-faults", "dummy"};
     const uint64_t generic = bit_field(attr->config, 0, PERF_EXTENDED_TYPE_SHIFT);
-    if (attr->type == PERF_TYPE_HARDWARE && generic < COUNT_OF(hardware))
-        return hardware[generic];
-    if (attr->type == PERF_TYPE_SOFTWARE && attr->config < COUNT_OF(software))
-        return software[attr->config];
+    if (attr->type == PERF_TYPE_HARDWARE && generic < COUNT_OF(hardware_event_names))
+        return hardware_event_names[generic][0];
+    if (attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_SW_DUMMY)
+        return software_event_names[attr->config][0];
     struct buffer name = {0};
     if (attr->type == PERF_TYPE_RAW)
         buffer_printf(&name, "r%" PRIx64, attr->config);

@@ -1,38 +1,10 @@
 #include "record/events/names.h"
 
 #include "base/parse.h"
+#include "decode/kernel/event_names.h"
 
 #include <stdio.h>
 #include <strings.h>
-
-/* By config: the name, and perf's other one. */
-static const char *const hardware_names[][2] = {
-    {"cycles", "cpu-cycles"},
-    {"instructions"},
-    {"cache-references"},
-    {"cache-misses"},
-    {"branches", "branch-instructions"},
-    {"branch-misses"},
-    {"bus-cycles"},
-    {"stalled-cycles-frontend", "idle-cycles-frontend"},
-    {"stalled-cycles-backend", "idle-cycles-backend"},
-    {"ref-cycles"},
-};
-
-static const char *const software_names[][2] = {
-    {"cpu-clock"},
-    {"task-clock"},
-    {"page-faults", "faults"},
-    {"context-switches", "cs"},
-    {"cpu-migrations", "migrations"},
-    {"minor-faults"},
-    {"major-faults"},
-    {"alignment-faults"},
-    {"emulation-faults"},
-    {"dummy"},
-    {"bpf-output"},
-    {"cgroup-switches"},
-};
 
 /* By the kernel's numbers: the spellings of each part of a cache event's name, the usual one first. */
 static const char *const caches[] = {
@@ -152,10 +124,10 @@ enum status event_names_walk(enum name_kind kind, const struct pmu_list *pmus,
 {
     switch (kind) {
     case NAME_HARDWARE:
-        return walk_table(hardware_names, COUNT_OF(hardware_names),
+        return walk_table(hardware_event_names, COUNT_OF(hardware_event_names),
                           (struct event_name){.kind = kind, .type = PERF_TYPE_HARDWARE}, visitor);
     case NAME_SOFTWARE:
-        return walk_table(software_names, COUNT_OF(software_names),
+        return walk_table(software_event_names, COUNT_OF(software_event_names),
                           (struct event_name){.kind = kind, .type = PERF_TYPE_SOFTWARE}, visitor);
     case NAME_CACHE:
         return walk_caches(visitor);

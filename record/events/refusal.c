@@ -162,13 +162,6 @@ static const char *describe_errno(const struct event_spec *spec, int cause)
     }
 }
 
-static bool is_offline(int cpu)
-{
-    cpu_set_t online;
-    cpu_set_online(&online);
-    return cpu >= 0 && !CPU_ISSET(cpu, &online);
-}
-
 static enum status explain(const struct event_spec *spec, const struct perf_attr *attr,
                            struct placement where, int cause, struct buffer *out)
 {
@@ -185,9 +178,12 @@ static enum status explain(const struct event_spec *spec, const struct perf_attr
         buffer_printf(out, "there is no process %d; `ps -e` lists them", where.pid);
         return STATUS_NOT_FOUND;
     }
+    cpu_set_t online;
+    cpu_set_online(&online);
+    const bool is_offline = where.cpu >= 0 && !CPU_ISSET(where.cpu, &online);
     /* The trial covers a list of CPUs that is unreadable. */
     const struct perf_attr dummy = {.type = PERF_TYPE_SOFTWARE, .config = PERF_SW_DUMMY};
-    if (cause == ENODEV && (is_offline(where.cpu) || trial_errno(&dummy, where) == ENODEV)) {
+    if (cause == ENODEV && (is_offline || trial_errno(&dummy, where) == ENODEV)) {
         buffer_printf(out, "CPU %d is offline; run `echo 1 >/sys/devices/system/cpu/cpu%d/online` as root",
                       where.cpu, where.cpu);
         return STATUS_NOT_FOUND;

@@ -30,17 +30,11 @@ struct etm_site etm_site_at(struct etm_calls *calls, struct etm_place place, boo
                              .has_code = true};
 }
 
-static void note_status(struct etm_calls *calls, enum status status)
-{
-    if (calls->status == STATUS_OK)
-        calls->status = status;
-}
-
 static void pop_to(struct etm_calls *calls, struct etm_thread *thread, size_t depth, bool has_ended)
 {
     const struct etm_call_listener *listener = &calls->listener;
     for (; thread->stack.count > depth; thread->stack.count--)
-        if (listener->leave && !calls->is_rehearsal && calls->status == STATUS_OK)
+        if (listener->leave && !calls->is_dry_run && calls->status == STATUS_OK)
             calls->status = listener->leave(listener->context, thread, top_of(thread), has_ended);
 }
 
@@ -61,8 +55,8 @@ static void push(struct etm_calls *calls, struct etm_thread *thread, struct etm_
     call.jump_place = (struct etm_place){0};
     call.start = thread->now;
     if (!VEC_PUSH(&thread->stack, call))
-        note_status(calls, STATUS_NO_MEMORY);
-    else if (listener->enter && !calls->is_rehearsal && calls->status == STATUS_OK)
+        calls->status = STATUS_NO_MEMORY;
+    else if (listener->enter && !calls->is_dry_run && calls->status == STATUS_OK)
         calls->status = listener->enter(listener->context, thread, top_of(thread));
 }
 
@@ -84,9 +78,9 @@ static struct etm_call call_from(struct etm_calls *calls, const struct etm_threa
                              .return_place = place};
 }
 
-/* One that was made by code that could not be followed, which an unknown frame stands for. */
-static void push_orphan(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site,
-                        enum etm_call_kind kind)
+/* Pushes a call that was made by code that could not be followed, which an unknown frame stands for. */
+static void push_from_unseen(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site,
+                             enum etm_call_kind kind)
 {
     const struct etm_call *top = top_of(thread);
     const struct etm_place place = {.image = top->function ? 0 : top->image};
@@ -109,16 +103,16 @@ static void restart(struct etm_calls *calls, struct etm_thread *thread, const st
     thread->discovered.count = 0;
     struct etm_call call = {
         .callers = !site->is_kernel && is_program_start(calls, site->place) ? CUT_NONE : CUT_TRACE_GAP};
-    if (++thread->restarts == thread->seed_restart) {
-        call.callers = thread->seed_root;
-        for (size_t i = 0; i < thread->seed.count && calls->status == STATUS_OK; i++) {
-            const struct frame frame = calls->catalog->frames.items[thread->seed.items[i]];
+    if (++thread->restarts == thread->initial_restart) {
+        call.callers = thread->initial_root;
+        for (size_t i = 0; i < thread->initial.count && calls->status == STATUS_OK; i++) {
+            const struct frame frame = calls->catalog->frames.items[thread->initial.items[i]];
             const struct etm_site caller = {.place.image = frame.image,
                                             .function = catalog_function_at(calls->catalog, &frame),
                                             .is_kernel = frame.kind == FRAME_KERNEL};
             push(calls, thread, call, &caller);
             if (thread->stack.count)
-                call = call_from(calls, thread, thread->seed.items[i]);
+                call = call_from(calls, thread, thread->initial.items[i]);
             call.was_entered = false;
         }
     }
@@ -236,10 +230,9 @@ static void follow_return(struct etm_calls *calls, struct etm_thread *thread, co
     } else if (!site->has_code && thread->stack.count > 1) {
         unwind_to(calls, thread, thread->stack.count - 1);
     } else {
-        if (thread->stack.count == 1 && calls->is_rehearsal &&
-            thread->discovered.count < ETM_MAX_CALL_DEPTH &&
+        if (thread->stack.count == 1 && calls->is_dry_run && thread->discovered.count < ETM_MAX_CALL_DEPTH &&
             !VEC_PUSH(&thread->discovered, frame_at(calls, site->place, true, site->is_kernel)))
-            note_status(calls, STATUS_NO_MEMORY);
+            calls->status = STATUS_NO_MEMORY;
         replace_top(calls, thread, site, false);
     }
 }
@@ -310,11 +303,11 @@ static void follow_unseen(struct etm_calls *calls, struct etm_thread *thread, co
     } else if (unwind_to(calls, thread, find_return(thread, site->place))) {
         return;
     } else if (site->is_entry || site->is_kernel != was_in_kernel) {
-        push_orphan(calls, thread, site, site->is_kernel == was_in_kernel ? CALL_PLAIN : CALL_EXCEPTION);
+        push_from_unseen(calls, thread, site, site->is_kernel == was_in_kernel ? CALL_PLAIN : CALL_EXCEPTION);
     } else if (exception != NOT_FOUND) {
         /* Tracing stops and starts in the scheduler, but the thread's way into the kernel still holds. */
         pop_to(calls, thread, exception + 1, false);
-        push_orphan(calls, thread, site, CALL_PLAIN);
+        push_from_unseen(calls, thread, site, CALL_PLAIN);
     } else if (!unwind_to(calls, thread, find_landing(thread, site))) {
         restart(calls, thread, site);
     }

@@ -7,7 +7,7 @@ struct etm_site etm_site_at(struct etm_calls *calls, struct etm_place place, boo
 /* The thread's pending transfer has led to `site`. Afterwards the stack is not empty, unless memory ran out.
  */
 void etm_stack_arrive(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site);
-/* It has led to code that is not traced. */
+/* The pending transfer has led to code that is not traced. */
 void etm_stack_go_unseen(struct etm_calls *calls, struct etm_thread *thread);
 void etm_stack_drop(struct etm_calls *calls, struct etm_thread *thread);
 

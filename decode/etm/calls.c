@@ -91,7 +91,7 @@ static enum status follow_steps(void *context, struct etm_origin *origin, const 
             continue;
         thread->now.time = MAX_OF(thread->now.time, etm_step_time(origin, i));
         etm_stack_arrive(calls, thread, site);
-        if (listener->run && !calls->is_rehearsal && calls->status == STATUS_OK)
+        if (listener->run && !calls->is_dry_run && calls->status == STATUS_OK)
             calls->status = listener->run(listener->context, thread,
                                           &thread->stack.items[thread->stack.count - 1], block, site);
         thread->now.instructions += block->instructions;
@@ -185,39 +185,40 @@ static stack_id outer_callers(struct catalog *catalog, const struct etm_thread *
 
 /* When the trace began, the thread was inside the callers that it never returned to, and those that it did.
  */
-static bool plant_seed(struct catalog *catalog, struct etm_thread *thread)
+static bool set_initial_stack(struct catalog *catalog, struct etm_thread *thread)
 {
     stack_id stack = outer_callers(catalog, thread);
     const size_t outer = catalog->stacks.items[stack].depth;
-    thread->seed.count = 0;
-    if (!VEC_EXTEND_TO(&thread->seed, outer + thread->discovered.count))
+    thread->initial.count = 0;
+    if (!VEC_EXTEND_TO(&thread->initial, outer + thread->discovered.count))
         return false;
     for (size_t i = outer; i-- > 0; stack = catalog->stacks.items[stack].parent)
-        thread->seed.items[i] = catalog->stacks.items[stack].frame;
+        thread->initial.items[i] = catalog->stacks.items[stack].frame;
     for (size_t i = 0; i < thread->discovered.count; i++)
-        thread->seed.items[thread->seed.count - 1 - i] = thread->discovered.items[i];
-    thread->seed_root = stack;
-    thread->seed_restart = thread->restarts;
+        thread->initial.items[thread->initial.count - 1 - i] = thread->discovered.items[i];
+    thread->initial_root = stack;
+    thread->initial_restart = thread->restarts;
     return true;
 }
 
-static enum status rehearse(void *context, bool is_rehearsal)
+static enum status set_dry_run(void *context, bool is_dry_run)
 {
     struct etm_calls *calls = context;
     VEC_EACH (thread, &calls->threads) {
-        thread->seed_restart = 0;
-        if (!is_rehearsal && thread->sampled && thread->stack.count && !plant_seed(calls->catalog, thread))
+        thread->initial_restart = 0;
+        if (!is_dry_run && thread->sampled && thread->stack.count &&
+            !set_initial_stack(calls->catalog, thread))
             return STATUS_NO_MEMORY;
         etm_stack_drop(calls, thread);
         thread->restarts = 0;
-        if (is_rehearsal) {
-            thread->before_rehearsal = thread->now;
+        if (is_dry_run) {
+            thread->before_dry_run = thread->now;
         } else {
-            thread->now = thread->before_rehearsal;
+            thread->now = thread->before_dry_run;
             thread->sampled = 0;
         }
     }
-    calls->is_rehearsal = is_rehearsal;
+    calls->is_dry_run = is_dry_run;
     return calls->status;
 }
 
@@ -227,7 +228,7 @@ static enum status finish(void *context)
     VEC_EACH (thread, &calls->threads) {
         etm_stack_drop(calls, thread);
         thread->now.time = 0;
-        thread->seed_restart = thread->sampled = 0;
+        thread->initial_restart = thread->sampled = 0;
     }
     return calls->status;
 }
@@ -237,7 +238,7 @@ struct etm_observer etm_calls_observer(struct etm_calls *calls)
     return (struct etm_observer){.steps = follow_steps,
                                  .element = follow_element,
                                  .sample = note_sample,
-                                 .rehearse = rehearse,
+                                 .set_dry_run = set_dry_run,
                                  .finish = finish,
                                  .is_ordered = true,
                                  .context = calls};
@@ -248,7 +249,7 @@ void etm_calls_free(struct etm_calls *calls)
     VEC_EACH (thread, &calls->threads) {
         VEC_FREE(&thread->stack);
         VEC_FREE(&thread->discovered);
-        VEC_FREE(&thread->seed);
+        VEC_FREE(&thread->initial);
     }
     VEC_FREE(&calls->threads);
     VEC_FREE(&calls->sites);

@@ -4,23 +4,26 @@ void etm_decoder_init(struct etm_decoder *decoder, const struct etm_config *conf
                       struct etm_memory memory, struct etm_output output, struct etm_totals *totals)
 {
     *decoder = (struct etm_decoder){
-        .follower =
-            {.config = config, .engine = engine, .memory = memory, .output = output, .totals = totals},
-        .fate = FATE_BEFORE_SYNC,
+        .follower = {.config = config,
+                     .engine = engine,
+                     .memory = memory,
+                     .output = output,
+                     .totals = totals,
+                     .position.was_broken = true},
+        .class = BYTES_BEFORE_SYNC,
     };
-    decoder->follower.position.was_broken = true;
 }
 
-static void count_bytes(struct etm_decoder *decoder, enum etm_fate fate, size_t size)
+static void count_bytes(struct etm_decoder *decoder, enum etm_byte_class class, size_t size)
 {
-    decoder->follower.totals->bytes[fate] += size;
+    decoder->follower.totals->bytes[class] += size;
 }
 
-static void lose_track(struct etm_decoder *decoder, enum etm_fate fate)
+static void lose_track(struct etm_decoder *decoder, enum etm_byte_class class)
 {
-    count_bytes(decoder, decoder->fate, decoder->sync_size);
+    count_bytes(decoder, decoder->class, decoder->sync_size);
     decoder->sync_size = 0;
-    decoder->fate = fate;
+    decoder->class = class;
     decoder->unfinished.kind = PACKET_BAD;
     etm_speculation_reset(&decoder->speculation, 0);
     etm_follow_loss(&decoder->follower);
@@ -28,8 +31,8 @@ static void lose_track(struct etm_decoder *decoder, enum etm_fate fate)
 
 static void skip_damage(struct etm_decoder *decoder, size_t size)
 {
-    lose_track(decoder, decoder->fate == FATE_DECODED ? FATE_DAMAGED : decoder->fate);
-    count_bytes(decoder, decoder->fate, size);
+    lose_track(decoder, decoder->class == BYTES_DECODED ? BYTES_DAMAGED : decoder->class);
+    count_bytes(decoder, decoder->class, size);
     decoder->reader.is_synced = false;
 }
 
@@ -78,21 +81,21 @@ static bool assemble(struct etm_decoder *decoder, struct etm_packet *packet)
 static void await_trace_info(struct etm_decoder *decoder, const struct etm_packet *packet)
 {
     if (packet->kind == PACKET_TRACE_INFO) {
-        decoder->fate = FATE_DECODED;
-        count_bytes(decoder, FATE_DECODED, decoder->sync_size + packet->size);
+        decoder->class = BYTES_DECODED;
+        count_bytes(decoder, BYTES_DECODED, decoder->sync_size + packet->size);
         decoder->sync_size = 0;
         etm_speculation_reset(&decoder->speculation,
                               MIN_OF(packet->value, decoder->follower.config->max_speculation));
         resolve(decoder, packet);
     } else if (packet->kind == PACKET_SYNC) {
-        count_bytes(decoder, decoder->fate, decoder->sync_size);
+        count_bytes(decoder, decoder->class, decoder->sync_size);
         decoder->sync_size = packet->size;
     } else if (packet->kind == PACKET_EVENT || packet->kind == PACKET_IGNORE) {
-        count_bytes(decoder, FATE_DECODED, packet->size);
+        count_bytes(decoder, BYTES_DECODED, packet->size);
         etm_follow_packet(&decoder->follower, packet);
     } else {
-        lose_track(decoder, decoder->fate);
-        count_bytes(decoder, decoder->fate, packet->size);
+        lose_track(decoder, decoder->class);
+        count_bytes(decoder, decoder->class, packet->size);
     }
 }
 
@@ -100,28 +103,28 @@ static void await_trace_info(struct etm_decoder *decoder, const struct etm_packe
 static bool take_packet(struct etm_decoder *decoder, struct etm_packet *packet)
 {
     if (packet->kind == PACKET_UNSYNCED && !packet->value) {
-        count_bytes(decoder, FATE_FRAMING, packet->size);
+        count_bytes(decoder, BYTES_FRAMING, packet->size);
         return true;
     }
     if (packet->kind == PACKET_BAD || packet->kind == PACKET_UNSYNCED)
         return false;
-    if (decoder->fate != FATE_DECODED) {
+    if (decoder->class != BYTES_DECODED) {
         await_trace_info(decoder, packet);
         return true;
     }
     decoder->follower.totals->overflows += packet->kind == PACKET_OVERFLOW;
     if (packet->kind == PACKET_OVERFLOW || packet->kind == PACKET_DISCARD)
-        lose_track(decoder, FATE_OVERFLOW);
+        lose_track(decoder, BYTES_OVERFLOW);
     else if (!assemble(decoder, packet))
         return false;
-    count_bytes(decoder, FATE_DECODED, packet->size);
+    count_bytes(decoder, BYTES_DECODED, packet->size);
     return true;
 }
 
 /* Whether an atom or address packet would go straight to the follower. */
 static bool is_direct(const struct etm_decoder *decoder)
 {
-    return decoder->fate == FATE_DECODED && decoder->reader.is_synced && !decoder->reader.carry_size &&
+    return decoder->class == BYTES_DECODED && decoder->reader.is_synced && !decoder->reader.carry_size &&
            decoder->unfinished.kind == PACKET_BAD && !decoder->follower.config->max_speculation;
 }
 
@@ -134,8 +137,8 @@ enum status etm_decoder_feed(struct etm_decoder *decoder, struct bytes bytes)
     while (follower->status == STATUS_OK) {
         if (is_direct(decoder)) {
             const size_t start = input.at;
-            etm_follow_bytes(follower, &decoder->reader.history, &input);
-            count_bytes(decoder, FATE_DECODED, input.at - start);
+            etm_follow_bytes(follower, &decoder->reader.compression, &input);
+            count_bytes(decoder, BYTES_DECODED, input.at - start);
         }
         if (!etm_read_packet(&decoder->reader, follower->config, &input, &packet))
             break;
@@ -154,8 +157,8 @@ enum status etm_decoder_finish(struct etm_decoder *decoder, bool is_truncated)
 {
     const struct etm_reader *reader = &decoder->reader;
     const bool is_cut = reader->carry_size && reader->carry[0];
-    count_bytes(decoder, is_cut ? FATE_CUT : FATE_FRAMING, reader->carry_size + reader->zeros);
-    count_bytes(decoder, decoder->fate, decoder->sync_size);
+    count_bytes(decoder, is_cut ? BYTES_CUT : BYTES_FRAMING, reader->carry_size + reader->zeros);
+    count_bytes(decoder, decoder->class, decoder->sync_size);
     if (is_truncated || is_cut)
         etm_follow_loss(&decoder->follower);
     etm_follow_end(&decoder->follower);
@@ -163,16 +166,16 @@ enum status etm_decoder_finish(struct etm_decoder *decoder, bool is_truncated)
     return decoder->follower.status;
 }
 
-bool etm_decoder_is_settled(const struct etm_decoder *decoder)
+bool etm_decoder_is_warmed_up(const struct etm_decoder *decoder)
 {
     const struct etm_position *position = &decoder->follower.position;
-    return decoder->fate == FATE_DECODED && position->context.is_known && !position->was_lost &&
+    return decoder->class == BYTES_DECODED && position->context.is_known && !position->was_lost &&
            decoder->unfinished.kind == PACKET_BAD && etm_speculation_is_empty(&decoder->speculation);
 }
 
 bool etm_decoders_agree(const struct etm_decoder *a, const struct etm_decoder *b)
 {
-    return a->fate == b->fate && a->sync_size == b->sync_size && a->unfinished.kind == PACKET_BAD &&
+    return a->class == b->class && a->sync_size == b->sync_size && a->unfinished.kind == PACKET_BAD &&
            b->unfinished.kind == PACKET_BAD && etm_speculation_is_empty(&a->speculation) &&
            etm_speculation_is_empty(&b->speculation) && etm_readers_equal(&a->reader, &b->reader) &&
            etm_positions_equal(&a->follower.position, &b->follower.position);

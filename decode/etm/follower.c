@@ -63,7 +63,7 @@ static void go_to(struct etm_position *position, uint64_t address)
 
 static void break_flow(struct etm_position *position)
 {
-    position->is_known = position->is_settled = position->may_return = false;
+    position->is_known = position->has_resumed = position->may_return = false;
     position->was_broken = true;
 }
 
@@ -81,11 +81,11 @@ static void report_gap(struct etm_follower *follower, uint64_t address, enum etm
 }
 
 /* Gives whether to follow the code in spite of trace that contradicts it. */
-static bool overlook(struct etm_follower *follower, uint64_t address)
+static bool accept_code_mismatch(struct etm_follower *follower, uint64_t address)
 {
     if (follower->config->trusts_code)
         etm_totals_add_gap(follower->totals,
-                           &(struct etm_gap){place_of(follower, address), GAP_OVERLOOKED, 1});
+                           &(struct etm_gap){place_of(follower, address), GAP_ACCEPTED_MISMATCH, 1});
     else
         report_gap(follower, address, GAP_WRONG_CODE);
     return follower->config->trusts_code;
@@ -102,15 +102,15 @@ static bool select_space(struct etm_follower *follower, uint64_t address)
 }
 
 /* A break is told only now, when the thread that it belongs to is known. */
-static void settle(struct etm_follower *follower, uint64_t address)
+static void resume_after_gap(struct etm_follower *follower, uint64_t address)
 {
     struct etm_position *position = &follower->position;
-    if (position->is_settled)
+    if (position->has_resumed)
         return;
     select_space(follower, address);
     if (position->was_broken)
         emit_value(follower, ELEMENT_RESUME, position->was_lost);
-    position->is_settled = true;
+    position->has_resumed = true;
     position->was_broken = position->was_lost = false;
 }
 
@@ -143,7 +143,7 @@ static bool locate(struct etm_follower *follower)
         go_to(position, position->returns[--position->return_count]);
     if (!position->is_known || !position->context.is_known)
         return false;
-    settle(follower, address_of(position));
+    resume_after_gap(follower, address_of(position));
     return true;
 }
 
@@ -187,7 +187,7 @@ static bool leave(struct etm_follower *follower, const struct etm_block *block, 
     const uint64_t end = tagged_start(block) + block->size;
     if (!taken || !flow_is_branch(block->flow)) {
         const bool is_possible = taken || !must_branch(block);
-        if (is_possible || overlook(follower, end - block->last_size))
+        if (is_possible || accept_code_mismatch(follower, end - block->last_size))
             go_to(position, end);
         return is_possible;
     }
@@ -225,46 +225,47 @@ static uint32_t follow_atom(struct etm_follower *follower, bool taken)
 }
 
 /* The state of the fast path, which leaves the follower's position behind. */
-struct sprint {
+struct fast_path {
     uint32_t block;     /* that runs next; 0 when it is not known */
     uint32_t last_edge; /* 0 when the position is up to date */
 };
 
 /* The block at an address that a packet gave, if it is known and nothing else is due. */
-static inline struct sprint sprint_from(const struct etm_follower *follower, uint64_t address)
+static inline struct fast_path fast_path_from(const struct etm_follower *follower, uint64_t address)
 {
-    if (!follower->position.is_settled || (address & 1) != (follower->view.isa == ISA_T32))
-        return (struct sprint){0};
-    return (struct sprint){etm_blocks_find(&follower->engine->blocks, follower->salt, address & ~BIT(0)), 0};
+    if (!follower->position.has_resumed || (address & 1) != (follower->view.isa == ISA_T32))
+        return (struct fast_path){0};
+    return (struct fast_path){etm_blocks_find(&follower->engine->blocks, follower->salt, address & ~BIT(0)),
+                              0};
 }
 
-static struct sprint start_sprint(const struct etm_follower *follower)
+static struct fast_path start_fast_path(const struct etm_follower *follower)
 {
-    return follower->position.is_known ? sprint_from(follower, follower->position.address)
-                                       : (struct sprint){0};
+    return follower->position.is_known ? fast_path_from(follower, follower->position.address)
+                                       : (struct fast_path){0};
 }
 
-static void catch_up(struct etm_follower *follower, struct sprint sprint)
+static void catch_up(struct etm_follower *follower, struct fast_path fast)
 {
-    if (sprint.last_edge)
-        leave(follower, block_of(follower, sprint.last_edge), sprint.last_edge & 1);
+    if (fast.last_edge)
+        leave(follower, block_of(follower, fast.last_edge), fast.last_edge & 1);
 }
 
 /* Follows links while there are any, and gives the atoms that are left. */
-static inline uint64_t follow_links(struct etm_follower *follower, struct sprint *sprint, uint64_t atoms)
+static inline uint64_t follow_links(struct etm_follower *follower, struct fast_path *fast, uint64_t atoms)
 {
     struct etm_engine *engine = follower->engine;
     const uint32_t *links = engine->blocks.links.items;
     uint32_t *step = engine->edges + engine->step_count;
     uint32_t instructions = 0;
     for (; atoms != ETM_NO_ATOMS; atoms >>= 1) {
-        const uint32_t edge = sprint->block + (atoms & 1);
+        const uint32_t edge = fast->block + (atoms & 1);
         const uint32_t link = links[edge];
         if (__builtin_expect(!link, 0))
             break;
-        *step++ = sprint->last_edge = edge;
+        *step++ = fast->last_edge = edge;
         instructions += bit_field(link, 0, ETM_LINK_SHIFT);
-        sprint->block = link >> ETM_LINK_SHIFT;
+        fast->block = link >> ETM_LINK_SHIFT;
     }
     follower->totals->instructions += instructions;
     engine->step_count = step - engine->edges;
@@ -273,16 +274,16 @@ static inline uint64_t follow_links(struct etm_follower *follower, struct sprint
     return atoms;
 }
 
-static inline __attribute__((always_inline)) struct sprint follow_atoms(struct etm_follower *follower,
-                                                                        struct sprint sprint, uint64_t atoms)
+static inline __attribute__((always_inline)) struct fast_path
+follow_atoms(struct etm_follower *follower, struct fast_path fast, uint64_t atoms)
 {
     for (;; atoms >>= 1) {
-        if (sprint.block)
-            atoms = follow_links(follower, &sprint, atoms);
+        if (fast.block)
+            atoms = follow_links(follower, &fast, atoms);
         if (atoms == ETM_NO_ATOMS)
-            return sprint;
-        catch_up(follower, sprint);
-        sprint = (struct sprint){follow_atom(follower, atoms & 1), 0};
+            return fast;
+        catch_up(follower, fast);
+        fast = (struct fast_path){follow_atom(follower, atoms & 1), 0};
     }
 }
 
@@ -300,25 +301,26 @@ static inline uint64_t read_atoms(struct cursor *bytes)
     return atoms | BIT(count);
 }
 
-void etm_follow_bytes(struct etm_follower *follower, struct etm_history *history, struct cursor *input)
+void etm_follow_bytes(struct etm_follower *follower, struct etm_compression *compression,
+                      struct cursor *input)
 {
     struct cursor bytes = *input;
-    struct sprint sprint = start_sprint(follower);
+    struct fast_path fast = start_fast_path(follower);
     for (;;) {
         const uint8_t header = cursor_peek(&bytes);
         if (header >= ETM_FIRST_ATOM_HEADER) {
-            sprint = follow_atoms(follower, sprint, read_atoms(&bytes));
+            fast = follow_atoms(follower, fast, read_atoms(&bytes));
         } else if (etm_is_address_header(header) && cursor_left(&bytes) > ADDRESS_MAX_SIZE) {
             cursor_skip(&bytes, 1);
-            const uint64_t address = etm_read_address(history, header & 0xf, &bytes);
+            const uint64_t address = etm_read_address(compression, header & 0xf, &bytes);
             go_to(&follower->position, address);
             follower->position.awaits_address = false;
-            sprint = sprint_from(follower, address);
+            fast = fast_path_from(follower, address);
         } else {
             break;
         }
     }
-    catch_up(follower, sprint);
+    catch_up(follower, fast);
     input->at = bytes.at;
 }
 
@@ -346,7 +348,7 @@ static void run_to_exception(struct etm_follower *follower, uint64_t end)
     const uint32_t number = enter(follower, first_branch);
     const struct etm_block *block = number ? block_of(follower, number) : NULL;
     if (block && (block->start + block->size >= end || !flow_is_branch(block->flow) ||
-                  overlook(follower, block->start + block->size - block->last_size)))
+                  accept_code_mismatch(follower, block->start + block->size - block->last_size)))
         run_until(follower, end);
 }
 
@@ -361,13 +363,13 @@ static void follow_exception(struct etm_follower *follower, const struct etm_pac
         run_to_exception(follower, packet->address);
     if (!position->context.is_known)
         return;
-    settle(follower, packet->address);
+    resume_after_gap(follower, packet->address);
     emit(follower,
          (struct etm_element){ELEMENT_EXCEPTION, packet->value, place_of(follower, packet->address), false});
     const bool is_known = position->is_known;
     go_to(position, packet->address | packet->is_thumb);
     position->is_known = is_known;
-    position->is_settled = false;
+    position->has_resumed = false;
 }
 
 /* The packet names a branch that was taken; all branches before it were not. */
@@ -405,7 +407,7 @@ static void set_context(struct etm_position *position, const struct etm_context 
     if (!context->is_known || etm_contexts_equal(&position->context, context))
         return;
     position->context = *context;
-    position->is_settled = false;
+    position->has_resumed = false;
 }
 
 static void follow_annotation(struct etm_follower *follower, const struct etm_packet *packet)
@@ -433,7 +435,7 @@ void etm_follow_packet(struct etm_follower *follower, const struct etm_packet *p
         set_context(position, &packet->context);
     switch (packet->kind) {
     case PACKET_ATOMS:
-        catch_up(follower, follow_atoms(follower, start_sprint(follower), packet->atoms));
+        catch_up(follower, follow_atoms(follower, start_fast_path(follower), packet->atoms));
         break;
     case PACKET_ADDRESS:
         go_to(position, packet->address | packet->is_thumb);
@@ -480,7 +482,7 @@ bool etm_positions_equal(const struct etm_position *a, const struct etm_position
 {
     return a->is_known == b->is_known && a->fall_through == b->fall_through &&
            (!a->is_known || a->address == b->address) && etm_contexts_equal(&a->context, &b->context) &&
-           a->space == b->space && a->is_settled == b->is_settled && a->was_broken == b->was_broken &&
+           a->space == b->space && a->has_resumed == b->has_resumed && a->was_broken == b->was_broken &&
            a->was_lost == b->was_lost && a->may_return == b->may_return &&
            a->awaits_address == b->awaits_address && a->return_count == b->return_count &&
            memcmp(a->returns, b->returns, a->return_count * sizeof *a->returns) == 0;

@@ -1,4 +1,4 @@
-/* The .ini files of a snapshot, as debuggers write them and people then save them: any line ends, a byte
+/* The .ini files of a trace folder, as debuggers write them and people then save them: any line ends, a byte
  * order mark, spaces, quotes, any letter case, and comments after ; or #. UTF-16 is refused. */
 #pragma once
 

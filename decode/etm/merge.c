@@ -1,7 +1,7 @@
 #include "decode/etm/merge.h"
 
 enum {
-    MAX_SEGMENT_SIZE = 16384 /* so that streams without timestamps take turns too */
+    MAX_SLICE_SIZE = 16384 /* so that streams without timestamps take turns too */
 };
 
 /* A point in a stream. Its weight is the number of ranges that the packets before it end. */
@@ -16,7 +16,7 @@ struct scanner {
     struct mark at;
 };
 
-/* One stream, with the segment that comes next. */
+/* One stream, with the slice that comes next. */
 struct etm_track {
     struct etm_buffer buffer; /* without data */
     uint8_t id;
@@ -39,7 +39,7 @@ struct etm_track {
 
 static const struct etm_config *config_of(const struct etm_merge *merge, const struct etm_track *track)
 {
-    return &merge->place.recording->units.all.items[track->buffer.routes.units[track->id] - 1].config;
+    return &merge->shared.recording->units.all.items[track->buffer.routes.units[track->id] - 1].config;
 }
 
 /* Moves to just after the next timestamp, or about `max_size` bytes on. */
@@ -88,12 +88,12 @@ static enum etm_timing timing_of(const struct etm_merge *merge, const struct etm
     return track->begin < track->end ? TIMING_RECORDS : TIMING_NONE;
 }
 
-static void next_segment(const struct etm_merge *merge, struct etm_track *track)
+static void next_slice(const struct etm_merge *merge, struct etm_track *track)
 {
     track->from = track->to;
     track->from_time = track->to_time;
     scan(&track->scanner, config_of(merge, track), buffer_bytes(&track->bytes),
-         track->last_ticks ? SIZE_MAX : MAX_SEGMENT_SIZE);
+         track->last_ticks ? SIZE_MAX : MAX_SLICE_SIZE);
     track->to = track->scanner.at;
     if (!track->last_ticks)
         track->to_time = between(track->begin, track->end, track->to.weight, track->last.weight);
@@ -103,7 +103,7 @@ static void next_segment(const struct etm_merge *merge, struct etm_track *track)
 
 static void open_track(const struct etm_merge *merge, struct etm_track *track)
 {
-    etm_stream_open(&track->stream, &merge->place, &track->buffer, track->id, track->buffer.follows_loss);
+    etm_stream_open(&track->stream, &merge->shared, &track->buffer, track->id, track->buffer.follows_loss);
     etm_stream_set_timing(&track->stream, timing_of(merge, track),
                           track->last_ticks && merge->clock.exact.multiplier);
     track->is_open = true;
@@ -111,10 +111,10 @@ static void open_track(const struct etm_merge *merge, struct etm_track *track)
     track->to = (struct mark){0};
     track->to_time =
         track->last_ticks ? etm_clock_time(&merge->clock, track->first_stamp.ticks) : track->begin;
-    next_segment(merge, track);
+    next_slice(merge, track);
 }
 
-static enum status decode_segment(struct etm_merge *merge, struct etm_track *track)
+static enum status decode_slice(struct etm_merge *merge, struct etm_track *track)
 {
     struct etm_origin *origin = &track->stream.origin;
     const size_t size = track->to.offset - track->from.offset;
@@ -122,11 +122,11 @@ static enum status decode_segment(struct etm_merge *merge, struct etm_track *tra
     origin->time_limit = track->to_time;
     origin->pace = (double)(track->to_time - track->from_time) /
                    (double)MAX_OF(track->to.weight - track->from.weight, 1);
-    for (size_t done = 0; done < size; done += MAX_SEGMENT_SIZE) {
+    for (size_t done = 0; done < size; done += MAX_SLICE_SIZE) {
         const struct bytes part = {track->bytes.data + track->from.offset + done,
-                                   MIN_OF(size - done, MAX_SEGMENT_SIZE)};
+                                   MIN_OF(size - done, MAX_SLICE_SIZE)};
         TRY(etm_stream_feed(&track->stream, part));
-        etm_progress_add(merge->place.progress, part.size);
+        etm_progress_add(merge->shared.progress, part.size);
     }
     return STATUS_OK;
 }
@@ -170,15 +170,15 @@ static enum status decode_tracks(struct etm_merge *merge, size_t kept, size_t ke
         sift_down(heap, *unfinished, i);
     while (*unfinished > kept || bytes > kept_bytes) {
         struct etm_track *track = heap[0];
-        TRY(decode_segment(merge, track));
+        TRY(decode_slice(merge, track));
         if (track->to.offset < track->bytes.size) {
-            next_segment(merge, track);
+            next_slice(merge, track);
         } else {
             track->is_open = false;
             heap[0] = heap[--*unfinished];
             heap[*unfinished] = track;
             bytes -= track->bytes.size;
-            TRY(etm_stream_close(&track->stream, track->buffer.is_truncated));
+            TRY(etm_decoder_finish(&track->stream.decoder, track->buffer.is_truncated));
         }
         sift_down(heap, *unfinished, 0);
     }
@@ -214,18 +214,17 @@ bool etm_merge_is_full(const struct etm_merge *merge)
 
 enum status etm_merge_trim(struct etm_merge *merge)
 {
-    return etm_merge_is_full(merge) ? decode_down_to(merge, ETM_MAX_HELD_STREAMS / 2, ETM_MAX_HELD_BYTES / 2)
-                                    : STATUS_OK;
+    return decode_down_to(merge, ETM_MAX_HELD_STREAMS / 2, ETM_MAX_HELD_BYTES / 2);
 }
 
-enum status etm_merge_rehearse(struct etm_merge *merge)
+enum status etm_merge_dry_run(struct etm_merge *merge)
 {
-    const struct etm_totals totals = *merge->place.totals;
-    const uint64_t done = merge->place.progress->done;
+    const struct etm_totals totals = *merge->shared.totals;
+    const uint64_t done = merge->shared.progress->done;
     size_t unfinished;
     TRY(decode_tracks(merge, 0, 0, &unfinished));
-    *merge->place.totals = totals;
-    merge->place.progress->done = done;
+    *merge->shared.totals = totals;
+    merge->shared.progress->done = done;
     return STATUS_OK;
 }
 
@@ -252,7 +251,7 @@ static struct etm_track *add_track(struct etm_merge *merge, const struct etm_buf
     return track;
 }
 
-static bool add_tracks(struct etm_merge *merge, const struct etm_buffer *buffer, struct etm_lanes *lanes)
+static bool add_tracks(struct etm_merge *merge, const struct etm_buffer *buffer, etm_lane_list *lanes)
 {
     size_t size = 0;
     const struct etm_lane *last_barrier = NULL;
@@ -281,8 +280,8 @@ static bool add_tracks(struct etm_merge *merge, const struct etm_buffer *buffer,
 
 enum status etm_merge_add(struct etm_merge *merge, const struct etm_buffer *buffer)
 {
-    struct etm_lanes lanes = {0};
-    const bool is_added = etm_split_lanes(&merge->place, buffer, 0, buffer->data.size, &lanes, NULL) &&
+    etm_lane_list lanes = {0};
+    const bool is_added = etm_split_lanes(&merge->shared, buffer, 0, buffer->data.size, &lanes, NULL) &&
                           add_tracks(merge, buffer, &lanes);
     etm_lanes_free(&lanes);
     etm_release_pages(buffer, 0, buffer->data.size);

@@ -29,10 +29,10 @@ const uint32_t etm_atom_patterns[64] = {
 };
 /* clang-format on */
 
-/* One packet being parsed. `history` is a copy, which counts only if the packet is whole. */
+/* One packet being parsed. `compression` is a copy, which counts only if the packet is whole. */
 struct parse {
     const struct etm_config *config;
-    struct etm_history history;
+    struct etm_compression compression;
     struct cursor input;
     struct etm_packet *packet;
     uint8_t header;
@@ -81,14 +81,14 @@ static enum etm_packet_kind parse_trace_info(struct parse *parse)
         if (present >> i & 1)
             sections[i] = read_field(&parse->input, MAX_FIELD_SIZE);
     parse->packet->value = sections[SPECULATION];
-    parse->history =
-        (struct etm_history){.cycle_threshold = sections[CYCLE_THRESHOLD], .context = parse->history.context};
+    parse->compression = (struct etm_compression){.cycle_threshold = sections[CYCLE_THRESHOLD],
+                                                  .context = parse->compression.context};
     return PACKET_TRACE_INFO;
 }
 
 static enum etm_packet_kind parse_timestamp(struct parse *parse)
 {
-    uint64_t *timestamp = &parse->history.timestamp;
+    uint64_t *timestamp = &parse->compression.timestamp;
     for (unsigned shift = 0; shift < 64 - 1; shift += 7) {
         const uint64_t byte = cursor_u8(&parse->input);
         const uint64_t mask = shift == 56 ? 0xff : 0x7f;
@@ -114,7 +114,7 @@ static enum etm_packet_kind parse_exception(struct parse *parse)
         const uint8_t zeros[ADDRESS_MAX_SIZE] = {0};
         struct cursor unknown = cursor_over((struct bytes){zeros, sizeof zeros});
         cursor_skip(&parse->input, 1);
-        etm_read_address(&parse->history, ADDRESS_64, &unknown);
+        etm_read_address(&parse->compression, ADDRESS_64, &unknown);
         return type == EXCEPTION_RESET ? PACKET_RESET : PACKET_TRANSACTION_FAIL;
     }
     parse->packet->value = type | (info & 0x80 ? bit_field(cursor_u8(&parse->input), 0, 5) << 5 : 0);
@@ -153,7 +153,7 @@ static enum etm_packet_kind parse_cycles(struct parse *parse)
     }
     if (!parse->config->cycle_counts_commit)
         packet->commits = 0;
-    packet->cycles = packet->has_cycles ? parse->history.cycle_threshold + cycles : 0;
+    packet->cycles = packet->has_cycles ? parse->compression.cycle_threshold + cycles : 0;
     return PACKET_CYCLES;
 }
 
@@ -224,7 +224,7 @@ static enum etm_packet_kind parse_conditional(struct parse *parse)
 
 static void read_address(struct parse *parse, unsigned format)
 {
-    const uint64_t address = etm_read_address(&parse->history, format, &parse->input);
+    const uint64_t address = etm_read_address(&parse->compression, format, &parse->input);
     parse->packet->has_address = true;
     parse->packet->address = address & ~BIT(0);
     parse->packet->is_thumb = address & 1;
@@ -232,7 +232,7 @@ static void read_address(struct parse *parse, unsigned format)
 
 static void read_context(struct parse *parse)
 {
-    struct etm_context *context = &parse->history.context;
+    struct etm_context *context = &parse->compression.context;
     const uint8_t info = cursor_u8(&parse->input);
     context->is_known = true;
     context->level = info & 3;
@@ -259,9 +259,9 @@ static enum etm_packet_kind parse_context(struct parse *parse)
         return only_if(low == 8 && parse->config->version >= 0x46, PACKET_TIMESTAMP_MARKER);
     read_address(parse, formats[low]);
     read_context(parse);
-    if (parse->history.context.is_32_bit && formats[low] < ADDRESS_64) {
+    if (parse->compression.context.is_32_bit && formats[low] < ADDRESS_64) {
         parse->packet->address &= UINT32_MAX;
-        parse->history.addresses[0] &= UINT32_MAX;
+        parse->compression.addresses[0] &= UINT32_MAX;
     }
     return PACKET_ADDRESS;
 }
@@ -328,17 +328,17 @@ static enum etm_packet_kind parse_payload(struct parse *parse)
     return header < 0xb0 ? parse_q(parse) : parse_source_address(parse);
 }
 
-/* Gives false, and leaves the history alone, if the bytes end within the packet. */
+/* Gives false, and leaves the compression alone, if the bytes end within the packet. */
 static bool parse_packet(struct etm_reader *reader, const struct etm_config *config, struct bytes bytes,
                          struct etm_packet *packet)
 {
-    struct parse parse = {config, reader->history, cursor_over(bytes), packet, 0};
+    struct parse parse = {config, reader->compression, cursor_over(bytes), packet, 0};
     parse.header = cursor_u8(&parse.input);
     packet->kind = parse_payload(&parse);
     packet->size = parse.input.at;
     if (parse.input.failed)
         return false;
-    reader->history = parse.history;
+    reader->compression = parse.compression;
     return true;
 }
 
@@ -403,7 +403,7 @@ bool etm_read_packet(struct etm_reader *reader, const struct etm_config *config,
 
 bool etm_readers_equal(const struct etm_reader *a, const struct etm_reader *b)
 {
-    return memcmp(&a->history, &b->history, sizeof a->history) == 0 && a->is_synced == b->is_synced &&
-           a->is_past_padding == b->is_past_padding && a->zeros == b->zeros &&
+    return memcmp(&a->compression, &b->compression, sizeof a->compression) == 0 &&
+           a->is_synced == b->is_synced && a->is_past_padding == b->is_past_padding && a->zeros == b->zeros &&
            bytes_equal((struct bytes){a->carry, a->carry_size}, (struct bytes){b->carry, b->carry_size});
 }

@@ -6,7 +6,7 @@ enum {
     PIECE_SIZE = 512 * 1024,
     PIECES_PER_THREAD = 16, /* in a round, so that the threads finish it at about the same time */
     MAX_PIECES = 2048,
-    SETTLING_STEP = 32,
+    WARM_UP_STEP = 32,
     WORKER_STACK_SIZE = 1024 * 1024
 };
 
@@ -28,7 +28,7 @@ struct piece {
     struct held_buffer *held;
     size_t start;
     size_t end;
-    struct etm_lanes lanes;
+    etm_lane_list lanes;
     VEC(struct attempt *) attempts; /* by lane; NULL, or missing, where none was made */
     struct etm_totals totals;       /* of the bytes outside the lanes */
     enum status status;
@@ -37,13 +37,13 @@ struct piece {
 struct worker {
     struct etm_parallel *parallel;
     struct etm_engine *engine;
-    struct etm_lanes spare; /* fresh memory for every piece would cost a tenth of the time */
+    etm_lane_list spare; /* fresh memory for every piece would cost a tenth of the time */
     pthread_t thread;
     bool is_running;
 };
 
 struct etm_parallel {
-    struct etm_workplace place;
+    struct etm_shared shared;
     VEC(struct piece) pieces;
     size_t waiting_bytes;
     atomic_size_t next_piece;
@@ -53,16 +53,16 @@ struct etm_parallel {
     struct worker workers[ETM_MAX_THREADS];
 };
 
-struct etm_parallel *etm_parallel_create(const struct etm_workplace *place, unsigned threads)
+struct etm_parallel *etm_parallel_create(const struct etm_shared *shared, unsigned threads)
 {
     struct etm_parallel *parallel = calloc(1, sizeof *parallel);
     if (!parallel)
         return NULL;
-    parallel->place = *place;
+    parallel->shared = *shared;
     parallel->worker_count = MIN_OF(threads, ETM_MAX_THREADS);
     for (unsigned i = 0; i < parallel->worker_count; i++)
         parallel->workers[i].parallel = parallel;
-    parallel->workers[0].engine = place->engine;
+    parallel->workers[0].engine = shared->engine;
     return parallel;
 }
 
@@ -71,13 +71,13 @@ static struct bytes lane_part(const struct etm_lane *lane, size_t start, size_t 
     return (struct bytes){lane->bytes.data + start, end - start};
 }
 
-/* A lane that opens its stream needs no settling. */
+/* A lane that opens its stream needs no warm-up. */
 static enum status attempt_lane(struct attempt *attempt, const struct etm_lane *lane, bool opens_stream)
 {
     struct etm_stream *stream = &attempt->stream;
     const size_t size = lane->bytes.size;
-    while (!opens_stream && attempt->handover < size && !etm_decoder_is_settled(&stream->decoder)) {
-        const size_t end = MIN_OF(attempt->handover + SETTLING_STEP, size);
+    while (!opens_stream && attempt->handover < size && !etm_decoder_is_warmed_up(&stream->decoder)) {
+        const size_t end = MIN_OF(attempt->handover + WARM_UP_STEP, size);
         TRY(etm_stream_feed(stream, lane_part(lane, attempt->handover, end)));
         attempt->handover = end;
     }
@@ -101,10 +101,10 @@ static enum status shorten(struct worker *worker, struct etm_lane *lane, size_t 
 static enum status attempt_piece(struct worker *worker, struct piece *piece)
 {
     const struct etm_buffer *buffer = &piece->held->buffer;
-    struct etm_workplace place = worker->parallel->place;
-    place.engine = worker->engine;
-    place.totals = &piece->totals;
-    if (!etm_split_lanes(&place, buffer, piece->start, piece->end, &piece->lanes, &worker->spare) ||
+    struct etm_shared shared = worker->parallel->shared;
+    shared.engine = worker->engine;
+    shared.totals = &piece->totals;
+    if (!etm_split_lanes(&shared, buffer, piece->start, piece->end, &piece->lanes, &worker->spare) ||
         !VEC_EXTEND_TO(&piece->attempts, piece->lanes.count))
         return STATUS_NO_MEMORY;
     bool follows_barrier = false;
@@ -118,8 +118,8 @@ static enum status attempt_piece(struct worker *worker, struct piece *piece)
         struct attempt *attempt = piece->attempts.items[i] = calloc(1, sizeof *attempt);
         if (!attempt)
             return STATUS_NO_MEMORY;
-        place.totals = &attempt->totals;
-        etm_stream_open(&attempt->stream, &place, buffer, lane->id, buffer->follows_loss || follows_barrier);
+        shared.totals = &attempt->totals;
+        etm_stream_open(&attempt->stream, &shared, buffer, lane->id, buffer->follows_loss || follows_barrier);
         TRY(attempt_lane(attempt, lane, !piece->start || follows_barrier));
         TRY(shorten(worker, lane, attempt->handover));
     }
@@ -158,13 +158,13 @@ static void run_workers(struct etm_parallel *parallel)
 
 /* `whole` is the piece's lanes, split again when the first attempt proves useless. */
 static enum status redo_lane(const struct etm_parallel *parallel, const struct piece *piece, size_t index,
-                             struct etm_stream *stream, struct etm_lanes *whole)
+                             struct etm_stream *stream, etm_lane_list *whole)
 {
     struct etm_totals counted_before = {0};
-    struct etm_workplace place = parallel->place;
-    place.totals = &counted_before;
+    struct etm_shared shared = parallel->shared;
+    shared.totals = &counted_before;
     if (!whole->count &&
-        !etm_split_lanes(&place, &piece->held->buffer, piece->start, piece->end, whole, NULL))
+        !etm_split_lanes(&shared, &piece->held->buffer, piece->start, piece->end, whole, NULL))
         return STATUS_NO_MEMORY;
     /* The file may have changed in the meantime. */
     const size_t handover = piece->attempts.items[index]->handover;
@@ -174,14 +174,14 @@ static enum status redo_lane(const struct etm_parallel *parallel, const struct p
 }
 
 static enum status join_lane(struct etm_parallel *parallel, const struct piece *piece, size_t index,
-                             struct etm_lanes *whole)
+                             etm_lane_list *whole)
 {
     const struct etm_lane *lane = &piece->lanes.items[index];
     struct attempt *attempt = piece->attempts.items[index];
     if (lane->id == ETM_ID_BARRIER)
         return etm_streams_close(&parallel->streams, true);
     struct etm_stream *stream =
-        etm_streams_get(&parallel->streams, &parallel->place, &parallel->open->buffer, lane->id);
+        etm_streams_get(&parallel->streams, &parallel->shared, &parallel->open->buffer, lane->id);
     if (!stream)
         return STATUS_NO_MEMORY;
     TRY(etm_stream_feed(stream, buffer_bytes(&lane->bytes)));
@@ -190,7 +190,7 @@ static enum status join_lane(struct etm_parallel *parallel, const struct piece *
     if (!etm_decoders_agree(&stream->decoder, &attempt->entry))
         return redo_lane(parallel, piece, index, stream, whole);
     etm_decoder_take_over(&stream->decoder, &attempt->stream.decoder);
-    etm_totals_add(parallel->place.totals, &attempt->totals);
+    etm_totals_add(parallel->shared.totals, &attempt->totals);
     return STATUS_OK;
 }
 
@@ -206,14 +206,14 @@ static enum status close_buffer(struct etm_parallel *parallel)
 static enum status join_piece(struct etm_parallel *parallel, const struct piece *piece)
 {
     TRY(piece->status);
-    etm_totals_add(parallel->place.totals, &piece->totals);
-    struct etm_lanes whole = {0};
+    etm_totals_add(parallel->shared.totals, &piece->totals);
+    etm_lane_list whole = {0};
     enum status status = STATUS_OK;
     for (size_t i = 0; i < piece->lanes.count && status == STATUS_OK; i++)
         status = join_lane(parallel, piece, i, &whole);
     etm_lanes_free(&whole);
     etm_release_pages(&piece->held->buffer, piece->start, piece->end);
-    etm_progress_add(parallel->place.progress, piece->end - piece->start);
+    etm_progress_add(parallel->shared.progress, piece->end - piece->start);
     return status;
 }
 
@@ -250,7 +250,7 @@ enum status etm_parallel_add(struct etm_parallel *parallel, const struct etm_buf
     const size_t size = buffer->data.size;
     /* A port's frames cannot be entered in the middle. */
     if (buffer->framing >= ETM_PORT_FRAMES || !size)
-        return etm_decode_buffer(&parallel->place, buffer);
+        return etm_decode_buffer(&parallel->shared, buffer);
     struct held_buffer *held = malloc(sizeof *held + (buffer->is_mapped ? 0 : size));
     if (!held || !VEC_RESERVE(&parallel->pieces, size / PIECE_SIZE + 1)) {
         free(held);

@@ -141,25 +141,24 @@ static struct bytes apply_pokes(const struct etm_recording *recording, uint32_t 
     return code;
 }
 
-static uint32_t traced_tid(const struct etm_question *question)
+static uint32_t traced_tid(const struct etm_query *query)
 {
-    const enum etm_task_source source = question->unit->config.task_source;
+    const enum etm_task_source source = query->unit->config.task_source;
     if (source == ETM_TASK_UNTRACED)
         return 0;
-    return source == ETM_TASK_IN_VMID ? question->context->vmid : question->context->context_id;
+    return source == ETM_TASK_IN_VMID ? query->context->vmid : query->context->context_id;
 }
 
 /* A kernel without CONFIG_PID_IN_CONTEXTIDR leaves 0 in the trace, and a pid namespace other numbers. */
-static uint32_t running_tid(const struct history *history, const struct etm_question *question)
+static uint32_t running_tid(const struct history *history, const struct etm_query *query)
 {
-    const uint32_t traced = traced_tid(question);
+    const uint32_t traced = traced_tid(query);
     if (traced && history_thread(history, traced))
         return traced;
-    const struct switch_in *running =
-        history_running(history, question->unit->cpu, question->moment.estimate);
+    const struct switch_in *running = history_running(history, query->unit->cpu, query->moment.estimate);
     if (running)
         return running->tid;
-    return question->buffer->tid ? question->buffer->tid : traced;
+    return query->buffer->tid ? query->buffer->tid : traced;
 }
 
 /* A thread that no event has named takes the name of its trace unit. */
@@ -173,23 +172,23 @@ static thread_id thread_of(const struct history *history, const struct etm_unit 
     return catalog_thread(history->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 
-uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_question *question,
+uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_query *query,
                               struct etm_origin *origin)
 {
-    const struct etm_context *context = question->context;
+    const struct etm_context *context = query->context;
     const struct history *history = &recording->history;
     pthread_mutex_lock(&recording->lock);
-    const uint32_t tid = running_tid(history, question);
+    const uint32_t tid = running_tid(history, query);
     const struct known_thread *known = history_thread(history, tid);
     const uint32_t pid = known ? known->pid : tid;
-    uint32_t id = question->unit->spaces[etm_world(context->level, context->security != ETM_SECURE)];
+    uint32_t id = query->unit->spaces[etm_world(context->level, context->security != ETM_SECURE)];
     const bool is_dump = id;
     if (!is_dump)
-        id = select_epoch(recording, context->level ? KERNEL_PID : pid, question->address, &question->moment);
+        id = select_epoch(recording, context->level ? KERNEL_PID : pid, query->address, &query->moment);
     const struct epoch *epoch = is_dump || context->level ? NULL : history_epoch(history, id);
     origin->program = epoch ? epoch->program : 0;
-    if (question->wants_thread)
-        origin->thread = thread_of(history, question->unit, tid, epoch);
+    if (query->wants_thread)
+        origin->thread = thread_of(history, query->unit, tid, epoch);
     pthread_mutex_unlock(&recording->lock);
     return id;
 }

@@ -1,8 +1,8 @@
 #include "decode/etm/session.h"
 
+#include "decode/etm/folder.h"
 #include "decode/etm/merge.h"
 #include "decode/etm/parallel.h"
-#include "decode/etm/snapshot.h"
 #include "decode/etm/summary.h"
 #include "decode/kernel/abi.h"
 
@@ -29,13 +29,13 @@ struct etm_session {
     struct etm_engine engine;
     struct etm_totals totals;
     struct etm_progress progress;
-    struct etm_workplace place;
+    struct etm_shared shared;
     struct etm_merge merge;
     struct etm_parallel *parallel;
     VEC(struct queue) queues;
     struct map queue_index;
-    bool is_snapshot;
-    bool holds_history; /* the merge holds only buffers that have wrapped, and so may lead up to samples */
+    bool is_folder;
+    bool holds_wrapped; /* the merge holds only buffers that have wrapped, and so may lead up to samples */
     bool has_new_samples;
     uint64_t truncations;
     uint64_t absent_bytes;
@@ -76,18 +76,13 @@ enum status etm_session_create(struct etm_session **created, struct catalog *cat
     struct stat file;
     session->progress.notifier = options->notifier;
     session->progress.expected = options->path && stat(options->path, &file) == 0 ? file.st_size : 0;
-    session->merge.place = session->place = (struct etm_workplace){
+    session->merge.shared = session->shared = (struct etm_shared){
         &session->recording, &session->observer, &session->engine, &session->totals, &session->progress};
-    enum status status = open_kcore(session, error);
     const bool only_counts = !observer->steps && !observer->element && !observer->packet;
-    if (status == STATUS_OK && only_counts && options->threads > 1 &&
-        !(session->parallel = etm_parallel_create(&session->place, options->threads)))
-        status = FAIL_NO_MEMORY(error);
-    if (status != STATUS_OK) {
-        etm_session_destroy(session);
-        *created = NULL;
-    }
-    return status;
+    if (only_counts && options->threads > 1 &&
+        !(session->parallel = etm_parallel_create(&session->shared, options->threads)))
+        return FAIL_NO_MEMORY(error);
+    return open_kcore(session, error);
 }
 
 void etm_session_destroy(struct etm_session *session)
@@ -107,13 +102,13 @@ void etm_session_destroy(struct etm_session *session)
 static enum status drain_merge(struct etm_session *session)
 {
     const struct etm_observer *observer = &session->observer;
-    if (session->holds_history && session->has_new_samples && observer->rehearse) {
-        TRY(observer->rehearse(observer->context, true));
-        TRY(etm_merge_rehearse(&session->merge));
-        TRY(observer->rehearse(observer->context, false));
+    if (session->holds_wrapped && session->has_new_samples && observer->set_dry_run) {
+        TRY(observer->set_dry_run(observer->context, true));
+        TRY(etm_merge_dry_run(&session->merge));
+        TRY(observer->set_dry_run(observer->context, false));
         session->has_new_samples = false;
     }
-    session->holds_history = false;
+    session->holds_wrapped = false;
     return etm_merge_drain(&session->merge);
 }
 
@@ -126,33 +121,23 @@ enum status etm_session_drain(struct etm_session *session, struct error *error)
 
 static enum status hold(struct etm_session *session, const struct etm_buffer *buffer)
 {
-    if (buffer->has_wrapped != session->holds_history)
+    if (buffer->has_wrapped != session->holds_wrapped)
         TRY(drain_merge(session));
-    session->holds_history = buffer->has_wrapped;
+    session->holds_wrapped = buffer->has_wrapped;
     TRY(etm_merge_add(&session->merge, buffer));
-    if (session->holds_history && etm_merge_is_full(&session->merge))
-        return drain_merge(session);
-    return etm_merge_trim(&session->merge);
-}
-
-static bool has_timestamps(const struct etm_session *session, const struct etm_buffer *buffer)
-{
-    for (size_t id = 0; id < COUNT_OF(buffer->routes.units); id++) {
-        const unsigned route = buffer->routes.units[id];
-        if (route && session->recording.units.all.items[route - 1].config.has_timestamps)
-            return true;
-    }
-    return false;
+    if (!etm_merge_is_full(&session->merge))
+        return STATUS_OK;
+    return session->holds_wrapped ? drain_merge(session) : etm_merge_trim(&session->merge);
 }
 
 static enum status decode(struct etm_session *session, const struct etm_buffer *buffer)
 {
-    const bool has_time = !session->is_snapshot || has_timestamps(session, buffer);
+    const bool has_time = !session->is_folder || buffer->has_timestamps;
     if (!session->observer.packet &&
         ((session->observer.is_ordered && has_time) || etm_recording_needs_time(&session->recording, buffer)))
         return hold(session, buffer);
     return session->parallel ? etm_parallel_add(session->parallel, buffer)
-                             : etm_decode_buffer(&session->place, buffer);
+                             : etm_decode_buffer(&session->shared, buffer);
 }
 
 /* NULL when memory runs out. Valid until the next call. */
@@ -281,14 +266,6 @@ static enum status take_info(struct etm_session *session, const struct event *ev
     return STATUS_OK;
 }
 
-static bool counts_system_time(const struct etm_units *units)
-{
-    VEC_EACH (unit, &units->all)
-        if (!unit->counts_system_time)
-            return false;
-    return true;
-}
-
 static enum status take_event(struct etm_session *session, const struct event *event)
 {
     if (!etm_recording_learn(&session->recording, event))
@@ -296,7 +273,7 @@ static enum status take_event(struct etm_session *session, const struct event *e
     if (!etm_session_has_units(session))
         return STATUS_OK;
     if ((event->kind == EVENT_AUX || event->kind == EVENT_SAMPLE) && !session->merge.tracks_made &&
-        counts_system_time(&session->recording.units))
+        session->recording.units.count_system_time)
         session->merge.clock.exact = counter_clock_load(session->recording.history.catalog);
     switch (event->kind) {
     case EVENT_AUX_HW_ID:
@@ -315,9 +292,8 @@ static enum status take_event(struct etm_session *session, const struct event *e
     }
 }
 
-static enum status accept_event(void *context, const struct event *event, struct error *error)
+enum status etm_session_accept(struct etm_session *session, const struct event *event, struct error *error)
 {
-    struct etm_session *session = context;
     if (event->kind == EVENT_AUX_INFO && event->aux_info.format == AUX_CORESIGHT)
         return take_info(session, event, error);
     if (event->kind == EVENT_SAMPLE && !etm_session_has_units(session))
@@ -325,12 +301,7 @@ static enum status accept_event(void *context, const struct event *event, struct
     return with_message(take_event(session, event), error);
 }
 
-struct event_sink etm_session_sink(struct etm_session *session)
-{
-    return (struct event_sink){accept_event, session};
-}
-
-static enum status decode_buffers(struct etm_session *session, const struct etm_buffers *buffers,
+static enum status decode_buffers(struct etm_session *session, const etm_buffer_list *buffers,
                                   struct error *error)
 {
     const struct etm_options *options = &session->options;
@@ -349,12 +320,12 @@ static enum status decode_buffers(struct etm_session *session, const struct etm_
     return STATUS_OK;
 }
 
-enum status etm_session_read_snapshot(struct etm_session *session, const char *path, struct error *error)
+enum status etm_session_read_folder(struct etm_session *session, const char *path, struct error *error)
 {
-    struct etm_buffers buffers = {0};
-    session->is_snapshot = true;
+    etm_buffer_list buffers = {0};
+    session->is_folder = true;
     enum status status =
-        etm_snapshot_load(path, &session->recording, &buffers, session->options.notifier, error);
+        etm_folder_load(path, &session->recording, &buffers, session->options.notifier, error);
     if (status == STATUS_OK)
         status = decode_buffers(session, &buffers, error);
     VEC_FREE(&buffers);
@@ -374,8 +345,8 @@ enum status etm_session_finish(struct etm_session *session, struct error *error)
     if (session->absent_bytes)
         notify(notifier, "the recording announces %" PRIu64 " bytes of trace that it does not hold",
                session->absent_bytes);
-    if (session->is_snapshot || etm_session_has_units(session))
-        etm_summarise(&session->recording, &session->totals, session->is_snapshot, notifier);
+    if (session->is_folder || etm_session_has_units(session))
+        etm_summarise(&session->recording, &session->totals, session->is_folder, notifier);
     return STATUS_OK;
 }
 

@@ -127,11 +127,10 @@ static enum status give_stored_counts(struct etm_stage *stage, const struct even
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct etm_stage *stage = context;
-    const struct event_sink session = etm_session_sink(stage->session);
     stage->error = error;
     if (event->kind == EVENT_BRANCH_COUNTS)
         return give_stored_counts(stage, event);
-    TRY(sink_accept(&session, event, error));
+    TRY(etm_session_accept(stage->session, event, error));
     return event->kind == EVENT_AUX && etm_session_has_units(stage->session)
                ? STATUS_OK
                : sink_accept(&stage->link.next, event, error);
@@ -165,9 +164,9 @@ static void release(void *state)
 
 const struct stage etm_stage = {sizeof(struct etm_stage), start, accept_event, finish, release};
 
-enum status etm_stage_read_snapshot(struct stage_link *link, struct error *error)
+enum status etm_stage_read_folder(struct stage_link *link, struct error *error)
 {
     struct etm_stage *stage = (struct etm_stage *)link;
     stage->error = error;
-    return etm_session_read_snapshot(stage->session, link->source->path, error);
+    return etm_session_read_folder(stage->session, link->source->path, error);
 }

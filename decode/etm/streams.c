@@ -28,20 +28,20 @@ void etm_progress_add(struct etm_progress *progress, uint64_t bytes)
 }
 
 /* Whether a trace ID's bytes can be decoded. If not, they are counted as skipped. */
-static bool accepts(const struct etm_workplace *place, const struct etm_buffer *buffer,
+static bool accepts(const struct etm_shared *shared, const struct etm_buffer *buffer,
                     const struct etm_run *run)
 {
     const unsigned route = run->id < ETM_FIRST_RESERVED_ID ? buffer->routes.units[run->id] : 0;
-    struct etm_unit *unit = route ? &place->recording->units.all.items[route - 1] : NULL;
+    struct etm_unit *unit = route ? &shared->recording->units.all.items[route - 1] : NULL;
     if (unit && !unit->other_protocol[0])
         return true;
     if (unit) {
-        pthread_mutex_lock(&place->recording->lock);
+        pthread_mutex_lock(&shared->recording->lock);
         unit->was_met = true;
-        pthread_mutex_unlock(&place->recording->lock);
+        pthread_mutex_unlock(&shared->recording->lock);
     }
-    const enum etm_fate unclaimed = run->id == ETM_ID_UNKNOWN ? FATE_BEFORE_SYNC : FATE_NO_UNIT;
-    place->totals->bytes[unit ? FATE_UNSUPPORTED : unclaimed] += run->bytes.size;
+    const enum etm_byte_class unclaimed = run->id == ETM_ID_UNKNOWN ? BYTES_BEFORE_SYNC : BYTES_NO_UNIT;
+    shared->totals->bytes[unit ? BYTES_UNSUPPORTED : unclaimed] += run->bytes.size;
     return false;
 }
 
@@ -55,21 +55,21 @@ static uint32_t select_space(void *context, const struct etm_context *pe, uint64
                                       .latest = buffer->end,
                                       .has_timestamps = origin->timing == TIMING_TIMESTAMPS,
                                       .is_exact = stream->has_exact_time};
-    const struct etm_question question = {buffer,  stream->unit, pe,
-                                          address, moment,       stream->place.observer->is_ordered};
-    return etm_recording_select(stream->place.recording, &question, &stream->origin);
+    const struct etm_query query = {buffer,  stream->unit, pe,
+                                    address, moment,       stream->shared.observer->is_ordered};
+    return etm_recording_select(stream->shared.recording, &query, &stream->origin);
 }
 
 static struct etm_region find_region(void *context, uint32_t space, uint64_t address)
 {
     const struct etm_stream *stream = context;
-    return etm_recording_find(stream->place.recording, space, address);
+    return etm_recording_find(stream->shared.recording, space, address);
 }
 
 static enum status pass_steps(void *context, const struct etm_step *steps, size_t count)
 {
     struct etm_stream *stream = context;
-    const struct etm_observer *observer = stream->place.observer;
+    const struct etm_observer *observer = stream->shared.observer;
     if (observer->steps)
         TRY(observer->steps(observer->context, &stream->origin, steps, count));
     stream->origin.time = etm_step_time(&stream->origin, count);
@@ -79,24 +79,24 @@ static enum status pass_steps(void *context, const struct etm_step *steps, size_
 static enum status pass_element(void *context, const struct etm_element *element)
 {
     struct etm_stream *stream = context;
-    const struct etm_observer *observer = stream->place.observer;
+    const struct etm_observer *observer = stream->shared.observer;
     return observer->element(observer->context, &stream->origin, element);
 }
 
-void etm_stream_open(struct etm_stream *stream, const struct etm_workplace *place,
+void etm_stream_open(struct etm_stream *stream, const struct etm_shared *shared,
                      const struct etm_buffer *buffer, uint8_t id, bool follows_loss)
 {
-    const struct etm_unit *unit = &place->recording->units.all.items[buffer->routes.units[id] - 1];
+    const struct etm_unit *unit = &shared->recording->units.all.items[buffer->routes.units[id] - 1];
     *stream = (struct etm_stream){
-        .place = *place,
+        .shared = *shared,
         .buffer = buffer,
         .unit = unit,
         .origin = {.cpu = unit->cpu, .trace_id = id == ETM_RAW_ID ? unit->trace_id : id},
     };
-    const struct etm_output output = {place->observer->steps ? pass_steps : NULL,
-                                      place->observer->element ? pass_element : NULL, stream};
-    etm_decoder_init(&stream->decoder, &unit->config, place->engine,
-                     (struct etm_memory){select_space, find_region, stream}, output, place->totals);
+    const struct etm_output output = {shared->observer->steps ? pass_steps : NULL,
+                                      shared->observer->element ? pass_element : NULL, stream};
+    etm_decoder_init(&stream->decoder, &unit->config, shared->engine,
+                     (struct etm_memory){select_space, find_region, stream}, output, shared->totals);
     stream->decoder.follower.position.was_lost = follows_loss;
 }
 
@@ -109,16 +109,16 @@ void etm_stream_set_timing(struct etm_stream *stream, enum etm_timing timing, bo
 
 static enum status list_packets(struct etm_stream *stream, struct bytes bytes)
 {
-    const struct etm_observer *observer = stream->place.observer;
+    const struct etm_observer *observer = stream->shared.observer;
     struct cursor input = cursor_over(bytes);
     struct etm_packet packet;
     while (etm_read_packet(&stream->decoder.reader, &stream->unit->config, &input, &packet)) {
-        enum etm_fate fate = packet.kind == PACKET_BAD ? FATE_DAMAGED : FATE_DECODED;
+        enum etm_byte_class class = packet.kind == PACKET_BAD ? BYTES_DAMAGED : BYTES_DECODED;
         if (packet.kind == PACKET_UNSYNCED)
-            fate = packet.value ? stream->decoder.fate : FATE_FRAMING;
+            class = packet.value ? stream->decoder.class : BYTES_FRAMING;
         else
-            stream->decoder.fate = FATE_DAMAGED;
-        stream->place.totals->bytes[fate] += packet.size;
+            stream->decoder.class = BYTES_DAMAGED;
+        stream->shared.totals->bytes[class] += packet.size;
         TRY(observer->packet(observer->context, &stream->origin, stream->offset, &packet));
         stream->offset += packet.size;
     }
@@ -127,20 +127,15 @@ static enum status list_packets(struct etm_stream *stream, struct bytes bytes)
 
 enum status etm_stream_feed(struct etm_stream *stream, struct bytes bytes)
 {
-    return stream->place.observer->packet ? list_packets(stream, bytes)
-                                          : etm_decoder_feed(&stream->decoder, bytes);
+    return stream->shared.observer->packet ? list_packets(stream, bytes)
+                                           : etm_decoder_feed(&stream->decoder, bytes);
 }
 
-enum status etm_stream_close(struct etm_stream *stream, bool is_truncated)
-{
-    return etm_decoder_finish(&stream->decoder, is_truncated);
-}
-
-struct etm_stream *etm_streams_get(struct etm_stream_set *set, const struct etm_workplace *place,
+struct etm_stream *etm_streams_get(struct etm_stream_set *set, const struct etm_shared *shared,
                                    const struct etm_buffer *buffer, uint8_t id)
 {
     if (!set->streams[id] && (set->streams[id] = malloc(sizeof *set->streams[id])))
-        etm_stream_open(set->streams[id], place, buffer, id, buffer->follows_loss || set->follows_barrier);
+        etm_stream_open(set->streams[id], shared, buffer, id, buffer->follows_loss || set->follows_barrier);
     return set->streams[id];
 }
 
@@ -149,7 +144,7 @@ enum status etm_streams_close(struct etm_stream_set *set, bool is_truncated)
     enum status status = STATUS_OK;
     for (size_t id = 0; id < COUNT_OF(set->streams); id++) {
         const enum status closed =
-            set->streams[id] ? etm_stream_close(set->streams[id], is_truncated) : STATUS_OK;
+            set->streams[id] ? etm_decoder_finish(&set->streams[id]->decoder, is_truncated) : STATUS_OK;
         status = status == STATUS_OK ? closed : status;
         free(set->streams[id]);
     }
@@ -165,7 +160,7 @@ void etm_release_pages(const struct etm_buffer *buffer, size_t start, size_t end
         file_release_pages((struct bytes){buffer->data.data + first, last - first});
 }
 
-static enum status decode_runs(const struct etm_workplace *place, const struct etm_buffer *buffer,
+static enum status decode_runs(const struct etm_shared *shared, const struct etm_buffer *buffer,
                                struct etm_stream_set *set)
 {
     struct etm_frames frames;
@@ -176,26 +171,26 @@ static enum status decode_runs(const struct etm_workplace *place, const struct e
         framing -= run.bytes.size;
         if (run.id == ETM_ID_BARRIER) {
             TRY(etm_streams_close(set, true));
-        } else if (accepts(place, buffer, &run)) {
-            struct etm_stream *stream = etm_streams_get(set, place, buffer, run.id);
+        } else if (accepts(shared, buffer, &run)) {
+            struct etm_stream *stream = etm_streams_get(set, shared, buffer, run.id);
             TRY(stream ? etm_stream_feed(stream, run.bytes) : STATUS_NO_MEMORY);
         }
-        etm_progress_add(place->progress, frames.input.at - done);
+        etm_progress_add(shared->progress, frames.input.at - done);
         etm_release_pages(buffer, done, frames.input.at);
     }
-    place->totals->bytes[FATE_FRAMING] += framing;
+    shared->totals->bytes[BYTES_FRAMING] += framing;
     return STATUS_OK;
 }
 
-enum status etm_decode_buffer(const struct etm_workplace *place, const struct etm_buffer *buffer)
+enum status etm_decode_buffer(const struct etm_shared *shared, const struct etm_buffer *buffer)
 {
     struct etm_stream_set set = {0};
-    const enum status status = decode_runs(place, buffer, &set);
+    const enum status status = decode_runs(shared, buffer, &set);
     const enum status closed = etm_streams_close(&set, buffer->is_truncated);
     return status == STATUS_OK ? closed : status;
 }
 
-static bool add_lane(struct etm_lanes *lanes, struct etm_lanes *spare, uint8_t id, size_t at)
+static bool add_lane(etm_lane_list *lanes, etm_lane_list *spare, uint8_t id, size_t at)
 {
     if (!VEC_PUSH(lanes, (struct etm_lane){.id = id, .start = at, .end = at}))
         return false;
@@ -206,8 +201,8 @@ static bool add_lane(struct etm_lanes *lanes, struct etm_lanes *spare, uint8_t i
     return true;
 }
 
-bool etm_split_lanes(const struct etm_workplace *place, const struct etm_buffer *buffer, size_t start,
-                     size_t end, struct etm_lanes *lanes, struct etm_lanes *spare)
+bool etm_split_lanes(const struct etm_shared *shared, const struct etm_buffer *buffer, size_t start,
+                     size_t end, etm_lane_list *lanes, etm_lane_list *spare)
 {
     struct etm_frames frames;
     etm_frames_init(&frames, buffer->framing, (struct bytes){buffer->data.data, end}, start);
@@ -220,7 +215,7 @@ bool etm_split_lanes(const struct etm_workplace *place, const struct etm_buffer 
             memset(open, 0, sizeof open);
             if (!add_lane(lanes, NULL, run.id, at))
                 return false;
-        } else if (accepts(place, buffer, &run)) {
+        } else if (accepts(shared, buffer, &run)) {
             if (!open[run.id] && !add_lane(lanes, spare, run.id, at))
                 return false;
             open[run.id] = open[run.id] ? open[run.id] : lanes->count;
@@ -231,11 +226,11 @@ bool etm_split_lanes(const struct etm_workplace *place, const struct etm_buffer 
                 return false;
         }
     }
-    place->totals->bytes[FATE_FRAMING] += framing;
+    shared->totals->bytes[BYTES_FRAMING] += framing;
     return true;
 }
 
-void etm_lanes_free(struct etm_lanes *lanes)
+void etm_lanes_free(etm_lane_list *lanes)
 {
     VEC_EACH (lane, lanes)
         buffer_free(&lane->bytes);

@@ -11,25 +11,25 @@ static const char *plural(uint64_t count)
 
 static void tell_bytes(const struct etm_totals *totals, const struct notifier *notifier)
 {
-    static const char *const reasons[FATE_COUNT] = {
-        [FATE_BEFORE_SYNC] = "before the first sync point",
-        [FATE_DAMAGED] = "from damage to the next sync point",
-        [FATE_OVERFLOW] = "from an overflow to the next sync point",
-        [FATE_CUT] = "in a packet that the buffer's end cut",
-        [FATE_UNSUPPORTED] = "in other protocols",
-        [FATE_NO_UNIT] = "with the ID of no known trace unit",
+    static const char *const reasons[BYTE_CLASS_COUNT] = {
+        [BYTES_BEFORE_SYNC] = "before the first sync point",
+        [BYTES_DAMAGED] = "from damage to the next sync point",
+        [BYTES_OVERFLOW] = "from an overflow to the next sync point",
+        [BYTES_CUT] = "in a packet that the buffer's end cut",
+        [BYTES_UNSUPPORTED] = "in other protocols",
+        [BYTES_NO_UNIT] = "with the ID of no known trace unit",
     };
     struct buffer why = {0};
     uint64_t skipped = 0;
-    for (size_t fate = 0; fate < FATE_COUNT; fate++) {
-        if (!reasons[fate] || !totals->bytes[fate])
+    for (size_t class = 0; class < BYTE_CLASS_COUNT; class ++) {
+        if (!reasons[class] || !totals->bytes[class])
             continue;
-        buffer_printf(&why, "%s%" PRIu64 " %s", skipped ? ", " : ": ", totals->bytes[fate], reasons[fate]);
-        skipped += totals->bytes[fate];
+        buffer_printf(&why, "%s%" PRIu64 " %s", skipped ? ", " : ": ", totals->bytes[class], reasons[class]);
+        skipped += totals->bytes[class];
     }
     notify(notifier,
            "decoded %" PRIu64 " bytes of trace, with %" PRIu64 " of framing, and skipped %" PRIu64 "%s",
-           totals->bytes[FATE_DECODED], totals->bytes[FATE_FRAMING], skipped, buffer_string(&why));
+           totals->bytes[BYTES_DECODED], totals->bytes[BYTES_FRAMING], skipped, buffer_string(&why));
     buffer_free(&why);
 }
 
@@ -47,45 +47,39 @@ static const char *remedy_for(const struct image *image)
     }
 }
 
-static void describe_image(struct buffer *out, struct image *image)
-{
-    char id[BUILD_ID_TEXT_SIZE];
-    buffer_printf(out, "%s", image->identity.path);
-    if (image->identity.build_id.size)
-        buffer_printf(out, " (build ID %s)", build_id_format(&image->identity.build_id, id));
-}
-
-static void describe_gap(struct buffer *out, const struct etm_gap *gap, struct image *image, bool is_snapshot)
+static void describe_gap(struct buffer *out, const struct etm_gap *gap, struct image *image, bool is_folder)
 {
     if (!image) {
         buffer_printf(out, "where nothing is known to be mapped, from 0x%" PRIx64 " up; %s",
                       gap->lowest.address,
-                      is_snapshot ? "add a [dump] section for that code"
-                                  : "record with context IDs, and as root for the kernel");
+                      is_folder ? "add a [dump] section for that code"
+                                : "record with context IDs, and as root for the kernel");
         return;
     }
-    buffer_printf(out, "in ");
-    describe_image(out, image);
-    const char *refused = is_snapshot ? NULL : image_files(image).refused;
+    char id[BUILD_ID_TEXT_SIZE];
+    buffer_printf(out, "in %s", image->identity.path);
+    if (image->identity.build_id.size)
+        buffer_printf(out, " (build ID %s)", build_id_format(&image->identity.build_id, id));
+    const char *refused = is_folder ? NULL : image_files(image).refused;
     if (gap->cause != GAP_NO_CODE)
         buffer_printf(out, ", whose code at 0x%" PRIx64 " is not what ran", gap->lowest.address);
     else if (refused)
         buffer_printf(out, ", as %s is another build", refused);
     else
         buffer_printf(out, ", whose code is missing");
-    buffer_printf(out, "; %s", is_snapshot ? "supply the right dump under that name" : remedy_for(image));
+    buffer_printf(out, "; %s", is_folder ? "supply the right dump under that name" : remedy_for(image));
 }
 
-static void tell_gaps(const struct etm_recording *recording, const struct etm_totals *totals,
-                      bool is_snapshot, const struct notifier *notifier)
+static void tell_gaps(const struct etm_recording *recording, const struct etm_totals *totals, bool is_folder,
+                      const struct notifier *notifier)
 {
     struct buffer text = {0};
     for (const struct etm_gap *gap = totals->gaps; gap < totals->gaps + totals->gap_count; gap++) {
         text.size = 0;
         describe_gap(&text, gap, image_set_get(recording->history.catalog->images, gap->lowest.image),
-                     is_snapshot);
+                     is_folder);
         notify(notifier, "%" PRIu64 " %s%s %s", gap->count,
-               gap->cause == GAP_OVERLOOKED ? "doubtful range" : "gap", plural(gap->count),
+               gap->cause == GAP_ACCEPTED_MISMATCH ? "doubtful range" : "gap", plural(gap->count),
                buffer_string(&text));
     }
     buffer_free(&text);
@@ -97,14 +91,14 @@ static void tell_gaps(const struct etm_recording *recording, const struct etm_to
                totals->skipped_atoms == 1 ? "" : "es");
 }
 
-void etm_summarise(const struct etm_recording *recording, const struct etm_totals *totals, bool is_snapshot,
+void etm_summarise(const struct etm_recording *recording, const struct etm_totals *totals, bool is_folder,
                    const struct notifier *notifier)
 {
     VEC_EACH (unit, &recording->units.all)
         if (unit->was_met)
             notify(notifier, "%s gives %s trace, which is unsupported; eprof decodes ETMv4 and ETE",
                    unit->name, unit->other_protocol);
-    tell_gaps(recording, totals, is_snapshot, notifier);
+    tell_gaps(recording, totals, is_folder, notifier);
     if (totals->pathless_instructions)
         notify(notifier, "Q elements count %" PRIu64 " more instructions without giving their path",
                totals->pathless_instructions);

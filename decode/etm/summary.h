@@ -3,5 +3,5 @@
 
 #include "decode/etm/recording.h"
 
-void etm_summarise(const struct etm_recording *recording, const struct etm_totals *totals, bool is_snapshot,
+void etm_summarise(const struct etm_recording *recording, const struct etm_totals *totals, bool is_folder,
                    const struct notifier *notifier);

@@ -24,8 +24,8 @@ void etm_totals_add(struct etm_totals *totals, const struct etm_totals *more)
     totals->skipped_atoms += more->skipped_atoms;
     totals->overflows += more->overflows;
     totals->other_gaps += more->other_gaps;
-    for (size_t fate = 0; fate < FATE_COUNT; fate++)
-        totals->bytes[fate] += more->bytes[fate];
+    for (size_t class = 0; class < BYTE_CLASS_COUNT; class ++)
+        totals->bytes[class] += more->bytes[class];
     for (size_t i = 0; i < more->gap_count; i++)
         etm_totals_add_gap(totals, &more->gaps[i]);
 }

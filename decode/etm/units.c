@@ -53,7 +53,7 @@ static bool parse_unit(struct etm_units *units, struct cursor *info, uint64_t ve
     cursor_skip(&parameters, sizeof magic); /* TRCAUTHSTATUS */
     if (magic == ETM_MAGIC_ETE)
         registers.devarch = cursor_u64(&parameters);
-    unit->counts_system_time = cursor_u64(&parameters) == 1;
+    units->count_system_time &= cursor_u64(&parameters) == 1;
     unit->config = etm_config_of(&registers);
     return is_magic(magic) && !info->failed;
 }
@@ -63,12 +63,13 @@ enum status etm_units_parse(struct etm_units *units, struct bytes info, struct e
     struct cursor cursor = cursor_over(info);
     const uint64_t version = cursor_u64(&cursor);
     const uint32_t count = cursor_u32(&cursor);
-    cursor_skip(&cursor, sizeof(uint32_t) + sizeof(uint64_t)); /* the PMU's type, and the snapshot flag */
+    cursor_skip(&cursor, sizeof(uint32_t) + sizeof(uint64_t)); /* the PMU's type, and the trace folder flag */
     units->all.count = units->info.size = 0;
     buffer_put(&units->info, info.data, info.size);
     if (units->info.failed)
         return FAIL_NO_MEMORY(error);
     units->ids_are_dynamic = version >= 2;
+    units->count_system_time = true;
     if (version > NEWEST_VERSION)
         return FAIL(error, STATUS_UNSUPPORTED,
                     "the CoreSight header has version %" PRIu64 ", and this eprof reads 0 to %d; update it",

@@ -1,6 +1,6 @@
 #include "decode/input/input.h"
 
-#include "decode/etm/snapshot.h"
+#include "decode/etm/folder.h"
 #include "decode/etm/stage.h"
 #include "decode/perf_data/file.h"
 #include "decode/trace/chunk.h"
@@ -39,10 +39,10 @@ static enum status read_standard_input(struct source *source, const struct event
 
 static enum status read_path(struct source *source, const struct pipeline *pipeline, struct error *error)
 {
-    if (etm_is_snapshot(source->path)) {
+    if (etm_is_folder(source->path)) {
         source->summary = (struct source_summary){.format = "snapshot", .finished = true};
         if (pipeline->first && pipeline->first->stage == &etm_stage)
-            return etm_stage_read_snapshot(pipeline->first, error);
+            return etm_stage_read_folder(pipeline->first, error);
         return FAIL(error, STATUS_UNSUPPORTED,
                     "%s is an Arm snapshot; read it with `eprof etm` or `eprof report`", source->path);
     }

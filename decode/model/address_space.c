@@ -19,8 +19,8 @@ const struct mapping *address_space_find(const struct address_space *space, uint
     return found ? &space->mappings.items[index] : NULL;
 }
 
-/* Fills `to` with `from`, which may be the same, in new memory. */
-static bool move_to_middle(struct address_space *to, const struct address_space *from)
+/* The copy lies in the middle of new memory. `to` and `from` may be the same. */
+bool address_space_copy(struct address_space *to, const struct address_space *from)
 {
     const size_t count = from->mappings.count;
     const size_t room = count / 2 + 4 * MOST_GROWTH;
@@ -44,7 +44,7 @@ bool address_space_map(struct address_space *space, const struct mapping *mappin
 {
     if (mapping->end <= mapping->start)
         return true;
-    if (!has_room(space) && !move_to_middle(space, space))
+    if (!has_room(space) && !address_space_copy(space, space))
         return false;
     struct mapping *items = space->mappings.items;
     const size_t count = space->mappings.count;
@@ -74,11 +74,6 @@ bool address_space_map(struct address_space *space, const struct mapping *mappin
     memcpy(space->mappings.items + first, pieces, piece_count * sizeof *items);
     space->mappings.count = count - (after - first) + piece_count;
     return true;
-}
-
-bool address_space_copy(struct address_space *to, const struct address_space *from)
-{
-    return move_to_middle(to, from);
 }
 
 void address_space_free(struct address_space *space)

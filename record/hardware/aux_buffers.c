@@ -33,7 +33,7 @@ enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const str
                     "the driver cannot set up a trace buffer of %u KB: %s; choose another size with -m "
                     ",SIZE, or another sink",
                     kilobytes, strerror(errno));
-    if (!VEC_PUSH(&buffers->queues, (struct aux_queue){key, ring->control, data, 0})) {
+    if (!VEC_PUSH(&buffers->queues, (struct aux_queue){ring->control, data, 0})) {
         munmap(data, buffers->size);
         return FAIL_NO_MEMORY(error);
     }

@@ -5,7 +5,6 @@
 #include "record/sampler/ring.h"
 
 struct aux_queue {
-    uint32_t key; /* the CPU or the thread */
     struct perf_control_page *control;
     uint8_t *data;
     uint64_t tail;
@@ -13,7 +12,7 @@ struct aux_queue {
 
 /* Fill in the first two members, and zero the rest. */
 struct aux_buffers {
-    uint64_t size;   /* of each: a power of two */
+    uint64_t size;   /* of each buffer: a power of two */
     bool overwrites; /* the hardware never waits for us, and only the latest trace is there */
     VEC(struct aux_queue) queues;
     struct map by_key; /* to an index, plus 1 */
@@ -27,7 +26,7 @@ enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const str
 /* Call it before the rings are unmapped. */
 void aux_buffers_close(struct aux_buffers *buffers);
 
-/* Or NULL. */
+/* `key` is a CPU or a thread. Gives NULL if it has no buffer. */
 struct aux_queue *aux_buffers_find(const struct aux_buffers *buffers, uint32_t key);
 /* How many of the `size` bytes before position `end` are still there. */
 uint64_t aux_buffers_left(const struct aux_buffers *buffers, const struct aux_queue *queue, uint64_t end,

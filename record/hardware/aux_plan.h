@@ -3,10 +3,11 @@
 
 #include "record/sampler/event_plan.h"
 
-/* Before the user's events: checks the device, and adds the event that an option implies. */
+/* Runs before the user's events are parsed. Checks the device, and adds the event that an option implies. */
 enum status aux_plan_begin(struct event_plan *events, const struct record_plan *plan, struct error *error);
-/* After them: forms the group that pausing or sampling a trace needs, and fills in the defaults. */
+/* Runs after they are parsed. Forms the group that pausing or sampling a trace needs, and fills in the
+ * defaults. */
 enum status aux_plan_configure(struct event_plan *events, const struct record_plan *plan,
                                const struct notifier *notifier, struct error *error);
-/* Once the list is complete and fitted: chooses the sink, and sets `traced`. */
+/* Runs once the list is complete and fitted. Chooses the sink, and sets `traced`. */
 enum status aux_plan_finish(struct event_plan *events, struct error *error);

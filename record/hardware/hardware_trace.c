@@ -4,9 +4,9 @@
 #include "decode/etm/stage.h"
 #include "decode/spe/stage.h"
 #include "record/hardware/address_filter.h"
-#include "record/hardware/code_keeper.h"
+#include "record/hardware/aux_index.h"
+#include "record/hardware/code_collector.h"
 #include "record/hardware/coresight.h"
-#include "record/hardware/flight_log.h"
 #include "record/hardware/preamble.h"
 #include "record/hardware/snapshots.h"
 
@@ -21,13 +21,13 @@ struct hardware_trace {
     struct record_feeder feeder;
     struct event_sink decoder;
     struct event_sink output;
-    struct code_keeper *keeper;
+    struct code_collector *collector;
     struct source source;
     struct pipeline spe; /* empty for CoreSight */
     struct snapshots *snapshots;
     struct address_filter filter;
     struct aux_buffers buffers;
-    struct flight_log log;
+    struct aux_index index;
 
     uint32_t segment;
     uint64_t flush_interval; /* 0 for never */
@@ -38,11 +38,6 @@ struct hardware_trace {
     bool was_truncated;
     bool lost_records;
 };
-
-static struct catalog *catalog_of(const struct hardware_trace *trace)
-{
-    return machine_config(trace->context.machine)->catalog;
-}
 
 /* Where the device has decoded the trace for good, what told it how is of no use to a reader. */
 static enum status accept_decoded(void *context, const struct event *event, struct error *error)
@@ -74,7 +69,7 @@ static enum status give_run(struct hardware_trace *trace, struct aux_queue *queu
     trace->was_truncated |= run->aux.flags & AUX_TRUNCATED;
     trace->last_run_time = run->time;
     if (trace->spe.first)
-        preamble_store_clock(catalog_of(trace));
+        preamble_store_clock(trace->source.catalog);
     TRY(sink_accept(&trace->decoder, run, error));
     aux_queue_release(queue, end);
     return STATUS_OK;
@@ -82,7 +77,7 @@ static enum status give_run(struct hardware_trace *trace, struct aux_queue *queu
 
 static enum status take_run(struct hardware_trace *trace, const struct event *event, struct error *error)
 {
-    const uint32_t tid = catalog_of(trace)->threads.items[event->thread].tid;
+    const uint32_t tid = trace->source.catalog->threads.items[event->thread].tid;
     struct aux_queue *queue =
         aux_buffers_find(&trace->buffers, trace->events->plan->traced->is_per_thread ? tid : event->cpu);
     if (!queue || trace->context.plan->etm == ETM_IN_SAMPLES)
@@ -90,7 +85,7 @@ static enum status take_run(struct hardware_trace *trace, const struct event *ev
     struct event run = *event;
     run.aux.queue = queue - trace->buffers.queues.items;
     if (trace->buffers.overwrites)
-        return flight_log_hold(&trace->log, &run) ? STATUS_OK : FAIL_NO_MEMORY(error);
+        return aux_index_hold(&trace->index, &run) ? STATUS_OK : FAIL_NO_MEMORY(error);
     return give_run(trace, queue, &run, error);
 }
 
@@ -98,12 +93,12 @@ static enum status take_run(struct hardware_trace *trace, const struct event *ev
 static enum status follow_segment(struct hardware_trace *trace, struct error *error)
 {
     const struct task_table *tasks = machine_tasks(trace->context.machine);
-    if (trace->segment == catalog_of(trace)->segment)
+    if (trace->segment == trace->source.catalog->segment)
         return STATUS_OK;
-    trace->segment = catalog_of(trace)->segment;
+    trace->segment = trace->source.catalog->segment;
     VEC_EACH (task, &tasks->tasks)
-        task_thread(*task, catalog_of(trace));
-    return trace->keeper ? code_keeper_repeat(trace->keeper, tasks, error) : STATUS_OK;
+        task_thread(*task, trace->source.catalog);
+    return trace->collector ? code_collector_repeat(trace->collector, tasks, error) : STATUS_OK;
 }
 
 static enum status accept_event(void *context, const struct event *event, struct error *error)
@@ -116,12 +111,12 @@ static enum status accept_event(void *context, const struct event *event, struct
     if (event->kind == EVENT_AUX)
         return take_run(trace, event, error);
     if (event->kind == EVENT_SWITCH && plan->etm == ETM_SNAPSHOTS && !record_plan_keeps_switches(plan))
-        return flight_log_hold(&trace->log, event) ? STATUS_OK : FAIL_NO_MEMORY(error);
+        return aux_index_hold(&trace->index, event) ? STATUS_OK : FAIL_NO_MEMORY(error);
     /* The kernel says this at every switch, and it dates no trace that has been overwritten. */
     if (event->kind == EVENT_AUX_START && trace->buffers.overwrites)
         return STATUS_OK;
     if (event->kind == EVENT_LOST)
-        trace->lost_records = trace->log.misses_run = true;
+        trace->lost_records = trace->index.misses_run = true;
     return sink_accept(&trace->decoder, event, error);
 }
 
@@ -168,7 +163,7 @@ static enum status check_flow(struct hardware_trace *trace, uint64_t now, struct
     }
     trace->was_truncated = false;
     open_events_set_tracing(trace->events, true);
-    return trace->keeper ? code_keeper_tick(trace->keeper, now, error) : STATUS_OK;
+    return trace->collector ? code_collector_tick(trace->collector, now, error) : STATUS_OK;
 }
 
 enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline, struct error *error)
@@ -191,21 +186,13 @@ enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline
     return STATUS_OK;
 }
 
-static enum status catch_up_for_snapshot(void *context, bool stops_tracing, struct error *error)
-{
-    const struct hardware_trace *trace = context;
-    if (stops_tracing)
-        open_events_set_tracing(trace->events, false);
-    return trace->feeder.catch_up(trace->feeder.context, error);
-}
-
 static enum status save_snapshot(void *context, const char *cause, struct error *error)
 {
     struct hardware_trace *trace = context;
     TRY(follow_segment(trace, error));
-    if (trace->log.runs.count) {
-        preamble_store_clock(catalog_of(trace));
-        TRY(flight_log_save(&trace->log, &trace->decoder, error));
+    if (trace->index.runs.count) {
+        preamble_store_clock(trace->source.catalog);
+        TRY(aux_index_save(&trace->index, &trace->decoder, error));
         const struct event marker = marker_event(MARKER_SNAPSHOT, NO_CPU, clock_now());
         TRY(sink_accept(&trace->decoder, &marker, error));
         notify(trace->context.notifier, "saved a snapshot at %s", cause);
@@ -230,7 +217,8 @@ enum status hardware_trace_finish(struct hardware_trace *trace, struct error *er
         return STATUS_OK;
     TRY(follow_segment(trace, error));
     pipeline_finish(&trace->spe, NULL);
-    return trace->keeper ? code_keeper_finish(trace->keeper, trace->context.notifier, error) : STATUS_OK;
+    return trace->collector ? code_collector_finish(trace->collector, trace->context.notifier, error)
+                            : STATUS_OK;
 }
 
 /* The decoded instructions are a report's first event, as the trace is the first that the user asked for. */
@@ -247,13 +235,13 @@ static enum status prepare_coresight(struct hardware_trace *trace, const struct 
                                      struct error *error)
 {
     static const char *const mode_names[] = {[ETM_OFF] = "stream",
-                                             [ETM_STREAM] = "stream",
+                                             [ETM_CONTINUOUS] = "stream",
                                              [ETM_COUNTS] = "counts",
                                              [ETM_SNAPSHOTS] = "snapshots",
                                              [ETM_IN_SAMPLES] = "samples"};
     const struct record_plan *plan = trace->context.plan;
     const struct etm_record_settings *etm = &plan->settings->etm;
-    struct catalog *catalog = catalog_of(trace);
+    struct catalog *catalog = trace->source.catalog;
     char space[32];
     VEC_EACH (text, &etm->filters)
         TRY(address_filter_add(&trace->filter, *text, record_plan_program(plan, space), catalog->images,
@@ -264,8 +252,8 @@ static enum status prepare_coresight(struct hardware_trace *trace, const struct 
             NS_PER_MS * (etm->flush_ms.given ? etm->flush_ms.value : needs_flush * FLUSH_MS);
     catalog_set_fact(catalog, FACT_INSTRUCTION_TRACE, mode_names[plan->etm]);
     reserve_event_type(trace->events->plan, catalog);
-    TRY(code_keeper_create(&trace->keeper, catalog, plan->etm == ETM_COUNTS, next, error));
-    trace->decoder = code_keeper_sink(trace->keeper);
+    TRY(code_collector_create(&trace->collector, catalog, plan->etm == ETM_COUNTS, next, error));
+    trace->decoder = (struct event_sink){code_collector_accept, trace->collector};
     return STATUS_OK;
 }
 
@@ -278,13 +266,14 @@ enum status hardware_trace_create(struct hardware_trace **made, const struct sam
     if (!trace)
         return FAIL_NO_MEMORY(error);
     const bool overwrites = context->plan->etm == ETM_SNAPSHOTS || context->plan->etm == ETM_IN_SAMPLES;
-    *trace = (struct hardware_trace){*context,
-                                     events,
-                                     *feeder,
-                                     .output = config->sink,
-                                     .source = {.catalog = config->catalog, .notifier = context->notifier},
-                                     .buffers = {.size = events->plan->aux_size, .overwrites = overwrites},
-                                     .log = {.buffers = &trace->buffers, .machine = context->machine}};
+    *trace = (struct hardware_trace){
+        *context,
+        events,
+        *feeder,
+        .output = config->sink,
+        .source = {.catalog = config->catalog, .notifier = context->notifier},
+        .buffers = {.size = events->plan->aux_size, .overwrites = overwrites},
+        .index = {&trace->buffers, config->catalog, .tasks = machine_tasks(context->machine)}};
     const struct event_sink decoded = {accept_decoded, trace};
     if (event_aux_pmu(events->plan->traced) == AUX_PMU_CORESIGHT) {
         TRY(prepare_coresight(trace, &decoded, error));
@@ -303,7 +292,7 @@ enum status hardware_trace_attach(struct hardware_trace *trace, struct error *er
 {
     if (!trace || trace->context.plan->etm != ETM_SNAPSHOTS)
         return STATUS_OK;
-    const struct snapshot_source source = {catch_up_for_snapshot, save_snapshot, trace};
+    const struct snapshot_source source = {trace->events, trace->feeder, save_snapshot, trace};
     return snapshots_create(&trace->snapshots, &trace->context, &source, error);
 }
 
@@ -313,9 +302,9 @@ void hardware_trace_destroy(struct hardware_trace *trace)
         return;
     machine_config(trace->context.machine)->sink = trace->output;
     snapshots_destroy(trace->snapshots);
-    code_keeper_destroy(trace->keeper);
+    code_collector_destroy(trace->collector);
     pipeline_close(&trace->spe);
-    flight_log_free(&trace->log);
+    aux_index_free(&trace->index);
     aux_buffers_close(&trace->buffers);
     address_filter_free(&trace->filter);
     free(trace);

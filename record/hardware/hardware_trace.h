@@ -1,7 +1,7 @@
 /* Records CoreSight or SPE trace beside a sampler's other events. It steps in between the machine and its
  * sink, and fills each EVENT_AUX from the buffers:
  *
- *     machine -> buffers, or the flight log -> the code keeper, or the SPE decoder -> the machine's sink
+ *     machine -> buffers, or the AUX index -> the code collector, or the SPE decoder -> the machine's sink
  *
  * Every function but the first takes NULL, for a recording without such trace. */
 #pragma once
@@ -31,6 +31,6 @@ enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline
 /* The trace was switched off at some time since `start`, so the runs that ended then have no sequel. */
 void hardware_trace_note_break(struct hardware_trace *trace, uint64_t start);
 enum status hardware_trace_save_snapshot(struct hardware_trace *trace, struct error *error);
-/* Before the events are disabled, and after the machine has had the last record. */
+/* Call the first before the events are disabled, and the second after the machine has had the last record. */
 enum status hardware_trace_stop(struct hardware_trace *trace, struct error *error);
 enum status hardware_trace_finish(struct hardware_trace *trace, struct error *error);

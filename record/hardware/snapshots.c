@@ -58,7 +58,8 @@ enum status snapshots_take(struct snapshots *snapshots, const char *cause, struc
     const uint64_t deadline = clock_now() + STOP_MS * NS_PER_MS;
     VEC_EACH (tracee, &snapshots->tracer.tracees)
         tracer_await_stop(*tracee, deadline);
-    TRY(source->catch_up(source->context, true, error));
+    open_events_set_tracing(source->events, false);
+    TRY(source->feeder.catch_up(source->feeder.context, error));
     VEC_EACH (tracee, &snapshots->tracer.tracees)
         TRY(tracee_sample(*tracee, snapshots->context.machine, snapshots->event_type, 1, error));
     return source->save(source->context, cause, error);
@@ -105,7 +106,7 @@ static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_
         return snapshots_take(snapshots, "a crash", error);
     }
     /* Its trace may still be there at the next snapshot, but its stack will not. */
-    TRY(snapshots->source.catch_up(snapshots->source.context, false, error));
+    TRY(snapshots->source.feeder.catch_up(snapshots->source.feeder.context, error));
     return tracee_sample(tracee, snapshots->context.machine, snapshots->event_type, 1, error);
 }
 

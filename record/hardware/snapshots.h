@@ -5,12 +5,12 @@
  * snapshots without stacks. */
 #pragma once
 
-#include "record/sampler/sampler.h"
+#include "record/hardware/hardware_trace.h"
 
 /* The recording that is saved. */
 struct snapshot_source {
-    /* Gives the machine every record so far; with `stops_tracing`, after the trace has stopped. */
-    enum status (*catch_up)(void *context, bool stops_tracing, struct error *error);
+    struct open_events *events;
+    struct record_feeder feeder;
     /* Writes the trace out, and starts it again. */
     enum status (*save)(void *context, const char *cause, struct error *error);
     void *context;
@@ -18,7 +18,7 @@ struct snapshot_source {
 
 struct snapshots;
 
-/* `stream` is the number that the machine's next stream gets. Sets `*made` even when it fails. */
+/* Sets `*made` even when it fails. */
 enum status snapshots_create(struct snapshots **made, const struct sampler_context *context,
                              const struct snapshot_source *source, struct error *error);
 /* Takes NULL. */
@@ -27,5 +27,5 @@ void snapshots_destroy(struct snapshots *snapshots);
 /* Handles crashes and triggers. Call it on SIGCHLD. */
 enum status snapshots_serve(struct snapshots *snapshots, struct error *error);
 enum status snapshots_take(struct snapshots *snapshots, const char *cause, struct error *error);
-/* Takes the last one, unless a trigger has given the user what they asked for. */
+/* Takes a last snapshot, unless a trigger has given the user what they asked for. */
 enum status snapshots_finish(struct snapshots *snapshots, struct error *error);

@@ -246,7 +246,7 @@ static enum status choose_etm_mode(struct record_plan *plan, struct error *error
     else if (in_samples)
         plan->etm = ETM_IN_SAMPLES;
     else if (etm->mode || record_plan_mentions(plan, "cs_etm"))
-        plan->etm = ETM_STREAM;
+        plan->etm = ETM_CONTINUOUS;
     return STATUS_OK;
 }
 

@@ -68,7 +68,7 @@ extern const struct option_spec etm_record_options[];
 /* What becomes of instruction trace. */
 enum etm_mode {
     ETM_OFF,
-    ETM_STREAM,
+    ETM_CONTINUOUS,
     ETM_COUNTS,
     ETM_SNAPSHOTS,
     ETM_IN_SAMPLES

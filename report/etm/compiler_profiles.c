@@ -118,13 +118,9 @@ static int compare_binaries(const void *first, const void *second)
     return strcmp(a->image->identity.path, b->image->identity.path);
 }
 
-struct binaries {
-    struct binary *items;
-    size_t count;
-    size_t capacity;
-};
+typedef VEC(struct binary) binary_list;
 
-static enum status choose_binaries(struct binaries *binaries, const struct counts *counts,
+static enum status choose_binaries(binary_list *binaries, const struct counts *counts,
                                    const struct catalog *catalog, const struct text_list *patterns,
                                    struct error *error)
 {
@@ -145,7 +141,7 @@ static enum status choose_binaries(struct binaries *binaries, const struct count
     return STATUS_OK;
 }
 
-static enum status write_binaries(FILE *out, const struct binaries *binaries, const struct dialect *dialect,
+static enum status write_binaries(FILE *out, const binary_list *binaries, const struct dialect *dialect,
                                   struct error *error)
 {
     if (binaries->count > 1 && !dialect->reader)
@@ -183,7 +179,7 @@ static enum status convert(const struct output *output, const struct export_sett
     TRY(check_filters(&settings->profile.filter, error));
     struct inputs inputs;
     struct counts counts = {0};
-    struct binaries binaries = {0};
+    binary_list binaries = {0};
     struct etm_reading reading = {.inputs = &inputs,
                                   .observer = counts_observer(&counts),
                                   .counts = &counts,

@@ -1,14 +1,14 @@
 #include "report/etm/etm.h"
 
 #include "decode/elf/symbols.h"
-#include "decode/etm/snapshot.h"
+#include "decode/etm/folder.h"
 #include "report/profile/labels.h"
 
 #include <inttypes.h>
 
 struct relay {
     struct etm_reading *reading;
-    struct event_sink session;
+    struct etm_session *session;
     bool has_stored_counts;
     bool has_branch_stacks;
 };
@@ -22,14 +22,14 @@ static enum status relay_event(void *context, const struct event *event, struct 
     relay->has_branch_stacks |= is_stack && reading->takes_branch_stacks;
     if (reading->counts && (!is_stack || reading->takes_branch_stacks))
         TRY(counts_add_event(reading->counts, &reading->inputs->catalog, event, error));
-    return sink_accept(&relay->session, event, error);
+    return etm_session_accept(relay->session, event, error);
 }
 
 static enum status read_recording(struct etm_reading *reading, struct etm_session *session,
                                   struct input *file, struct error *error)
 {
     struct source source = {file->path, &reading->inputs->catalog, .notifier = &say_notifier};
-    struct relay relay = {.reading = reading, .session = etm_session_sink(session)};
+    struct relay relay = {.reading = reading, .session = session};
     TRY(source_read(&source, NULL, 0, &(struct event_sink){relay_event, &relay}, error));
     file->summary = source.summary;
     if (relay.has_stored_counts && !reading->counts)
@@ -50,9 +50,9 @@ static enum status read_recording(struct etm_reading *reading, struct etm_sessio
 static enum status read_input(struct etm_reading *reading, struct etm_session *session, struct input *file,
                               struct error *error)
 {
-    if (!etm_is_snapshot(file->path))
+    if (!etm_is_folder(file->path))
         return read_recording(reading, session, file, error);
-    TRY(etm_session_read_snapshot(session, file->path, error));
+    TRY(etm_session_read_folder(session, file->path, error));
     return etm_session_finish(session, error);
 }
 
@@ -64,9 +64,12 @@ enum status etm_read(struct etm_reading *reading, struct error *error)
         reading->options.notifier = &say_notifier;
         reading->options.path = file->path;
         reading->options.kcore = reading->inputs->kcore;
-        TRY(etm_session_create(&session, catalog, &reading->options, &reading->observer, error));
-        const enum status status = read_input(reading, session, file, error);
-        etm_totals_add(&reading->totals, etm_session_totals(session));
+        enum status status =
+            etm_session_create(&session, catalog, &reading->options, &reading->observer, error);
+        if (status == STATUS_OK) {
+            status = read_input(reading, session, file, error);
+            etm_totals_add(&reading->totals, etm_session_totals(session));
+        }
         etm_session_destroy(session);
         if (status == STATUS_END)
             break;

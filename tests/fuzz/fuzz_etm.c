@@ -163,6 +163,11 @@ static enum status check_packet(void *context, const struct etm_origin *origin, 
     return STATUS_OK;
 }
 
+static enum status give_to_session(void *session, const struct event *event, struct error *error)
+{
+    return etm_session_accept(session, event, error);
+}
+
 static void decode(struct player *player, struct cursor input, enum consumer consumer)
 {
     struct counts counts = {0};
@@ -173,12 +178,12 @@ static void decode(struct player *player, struct cursor input, enum consumer con
     struct error error;
     if (etm_session_create(&session, &player->catalog, &options, &observers[consumer], &error) != STATUS_OK)
         abort();
-    player->sink = etm_session_sink(session);
+    player->sink = (struct event_sink){give_to_session, session};
     if (play(player, session, input) && etm_session_finish(session, &error) == STATUS_OK) {
         uint64_t accounted = 0;
         player->totals = *etm_session_totals(session);
-        for (size_t fate = 0; fate < FATE_COUNT; fate++)
-            accounted += player->totals.bytes[fate];
+        for (size_t class = 0; class < BYTE_CLASS_COUNT; class ++)
+            accounted += player->totals.bytes[class];
         assert(player->has_sample_trace || accounted == player->trace_bytes);
     }
     etm_session_destroy(session);

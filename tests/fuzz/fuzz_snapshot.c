@@ -1,4 +1,4 @@
-/* A snapshot folder's files, in the order of the names below, with SEPARATOR between them. */
+/* A trace folder's files, in the order of the names below, with SEPARATOR between them. */
 #include "base/file.h"
 #include "decode/etm/stage.h"
 #include "support/checked_sink.h"
@@ -71,7 +71,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     if (pipeline_open(&pipeline, &source, &(struct stage_use){&etm_stage, NULL}, 1, &sink, NULL) != STATUS_OK)
         abort();
     struct error error = {0};
-    enum status status = etm_stage_read_snapshot(pipeline.first, &error);
+    enum status status = etm_stage_read_folder(pipeline.first, &error);
     if (status == STATUS_OK)
         status = pipeline_finish(&pipeline, &error);
     assert(status == STATUS_OK || error.message[0]);

@@ -4,14 +4,14 @@
  * after each buffer. Writes the whole to whole.eprof, and the last segment alone to last.eprof. */
 #include "decode/input/input.h"
 #include "decode/trace/writer.h"
-#include "record/hardware/code_keeper.h"
+#include "record/hardware/code_collector.h"
 
 #include <fcntl.h>
 #include <stdio.h>
 
 static struct catalog catalog;
 static struct task_table tasks;
-static struct code_keeper *keeper;
+static struct code_collector *collector;
 static struct trace_writer *whole, *last;
 static bool ends_segment;
 
@@ -36,7 +36,7 @@ static enum status next_segment(struct error *error)
     TRY(start_file(&last, "last.eprof", error));
     VEC_EACH (task, &tasks.tasks)
         task_thread(*task, &catalog);
-    return code_keeper_repeat(keeper, &tasks, error);
+    return code_collector_repeat(collector, &tasks, error);
 }
 
 static enum status take_event(void *context, const struct event *original, struct error *error)
@@ -51,8 +51,7 @@ static enum status take_event(void *context, const struct event *original, struc
     struct event event = *original;
     event.thread = task ? task_thread(task, &catalog) : 0;
     ends_segment = event.kind == EVENT_AUX;
-    const struct event_sink sink = code_keeper_sink(keeper);
-    return sink_accept(&sink, &event, error);
+    return code_collector_accept(collector, &event, error);
 }
 
 static enum status run(const char *path, struct error *error)
@@ -63,7 +62,7 @@ static enum status run(const char *path, struct error *error)
     catalog_set_fact(&catalog, FACT_INSTRUCTION_TRACE, "stream");
     TRY(start_file(&whole, "whole.eprof", error));
     TRY(start_file(&last, "last.eprof", error));
-    TRY(code_keeper_create(&keeper, &catalog, false, &(struct event_sink){write_event, NULL}, error));
+    TRY(code_collector_create(&collector, &catalog, false, &(struct event_sink){write_event, NULL}, error));
     TRY(source_read(&source, NULL, 0, &(struct event_sink){take_event, NULL}, error));
     TRY(trace_writer_finish(whole, error));
     return trace_writer_finish(last, error);

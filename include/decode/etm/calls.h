@@ -1,4 +1,4 @@
-/* The last layer: executed ranges in, each thread's calls and returns out.
+/* Rebuilds each thread's calls and returns from the ranges that ran.
  *
  * A tail call, a PLT stub's jump among them, ends its caller and is a call of its own, so that stacks look as
  * an unwinder would see them. A signal handler and a kernel entry are calls of the code that they interrupt.
@@ -65,12 +65,6 @@ enum etm_transfer {
     TRANSFER_UNSEEN /* code ran that could not be followed */
 };
 
-struct etm_frames_list {
-    frame_id *items;
-    size_t count;
-    size_t capacity;
-};
-
 struct etm_thread {
     uint32_t number; /* from 0 */
     thread_id thread;
@@ -79,21 +73,21 @@ struct etm_thread {
     VEC(struct etm_call) stack;
 
     uint32_t program;
-    enum etm_transfer transfer; /* that leads to the next place */
-    struct etm_site last;       /* where it came from */
-    struct etm_place after;     /* the instruction after it, or the one that it interrupted */
+    enum etm_transfer transfer; /* how the flow goes on to the next place */
+    struct etm_site last;       /* where that transfer starts */
+    struct etm_place after;     /* the instruction after the transfer, or the interrupted one */
     struct etm_place target;    /* of a direct call; image 0 otherwise */
-    bool was_off;               /* the trace stopped since then */
+    bool was_off;               /* the trace has stopped since the transfer */
     bool is_in_system_call;
 
-    /* For the two decodings of trace that led up to a sample. */
-    struct etm_cost before_rehearsal;
-    stack_id sampled;                  /* 0 without a sample */
-    uint32_t restarts;                 /* of the stack, in this decoding */
-    struct etm_frames_list discovered; /* the callers that the latest stack has returned to */
-    struct etm_frames_list seed;       /* the callers at its start, the outermost first */
-    stack_id seed_root;
-    uint32_t seed_restart; /* 0 without a seed */
+    /* Trace that led up to a sample is decoded twice: a dry run finds the stack that it began with. */
+    struct etm_cost before_dry_run;
+    stack_id sampled;         /* 0 without a sample */
+    uint32_t restarts;        /* of the stack, in this decoding */
+    VEC(frame_id) discovered; /* the callers that the latest stack has returned to */
+    VEC(frame_id) initial;    /* the callers when the trace began, the outermost first */
+    stack_id initial_root;
+    uint32_t initial_restart; /* which restart gets the initial stack; 0 for none */
 };
 
 /* Any function may be NULL. The call is the top of the thread's stack. */
@@ -118,7 +112,7 @@ struct etm_calls {
     VEC(struct etm_thread) threads;
     struct map thread_index;
     VEC(struct etm_site) sites; /* by a block's note, less 1 */
-    bool is_rehearsal;
+    bool is_dry_run;
     enum status status;
 };
 

@@ -1,4 +1,4 @@
-/* The bytes of the traced programs. The sources, best first: what the recording or the snapshot holds, a
+/* The bytes of the traced programs. The sources, best first: what the recording or the trace folder holds, a
  * copy of /proc/kcore, and the images' files. A zeroed store is empty. */
 #pragma once
 

@@ -10,8 +10,8 @@ struct etm_decoder {
     struct etm_speculation speculation;
     struct etm_follower follower;
     struct etm_packet unfinished; /* an exception or Q packet whose address is still to come */
-    enum etm_fate fate;           /* of the bytes that come now; FATE_DECODED from a trace info packet on */
-    uint32_t sync_size;           /* of the sync packet, and what followed it, while the fate is open */
+    enum etm_byte_class class;    /* of the bytes that come now; BYTES_DECODED from a trace info packet on */
+    uint32_t sync_size;           /* of the sync packet, and what followed it, until its class is known */
 };
 
 /* Everything must outlive the decoder. Decoders that share an engine must share one consumer of steps. */
@@ -23,9 +23,9 @@ enum status etm_decoder_feed(struct etm_decoder *decoder, struct bytes bytes);
 /* Ends the stream and frees the decoder's memory. */
 enum status etm_decoder_finish(struct etm_decoder *decoder, bool is_truncated);
 
-/* Whether the decoder knows all that one could which had read the stream from an earlier point. */
-bool etm_decoder_is_settled(const struct etm_decoder *decoder);
-/* Whether both will make the same of any further bytes. */
+/* Whether the decoder has seen enough to be in the state that reading from an earlier point would give. */
+bool etm_decoder_is_warmed_up(const struct etm_decoder *decoder);
+/* Whether both decoders will decode any further bytes alike. */
 bool etm_decoders_agree(const struct etm_decoder *a, const struct etm_decoder *b);
 /* Goes on from where `other`, which read later bytes of the same stream, has stopped; and empties it. */
 void etm_decoder_take_over(struct etm_decoder *decoder, struct etm_decoder *other);

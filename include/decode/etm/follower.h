@@ -1,4 +1,4 @@
-/* The fourth layer: committed packets and the program's code in, executed ranges out.
+/* Follows committed packets through the program's code, and gives the ranges that ran.
  *
  * Ranges leave in batches of steps, and the rarer things between them as elements, in their true order. */
 #pragma once
@@ -43,11 +43,11 @@ struct etm_output {
 
 enum {
     ETM_BATCH_SIZE = 512,
-    ETM_MAX_ATOMS = 64, /* that are followed at once */
+    ETM_MAX_ATOMS = 64, /* the most that are followed at once */
     ETM_RETURN_STACK_SIZE = 16
 };
 
-/* What the decoders on one thread share. A zeroed one is ready. */
+/* What the decoders on one thread share. A zeroed engine is ready. */
 struct etm_engine {
     struct etm_blocks blocks;
     size_t step_count;
@@ -59,14 +59,14 @@ struct etm_engine {
 struct etm_position {
     uint64_t address;                        /* with bit 0 set for Thumb */
     uint64_t fall_through;                   /* after an indirect branch whose target has not come; or 0 */
-    uint64_t returns[ETM_RETURN_STACK_SIZE]; /* the same, the newest last */
+    uint64_t returns[ETM_RETURN_STACK_SIZE]; /* tagged like `address`, the newest last */
     struct etm_context context;
     uint32_t space;
     uint8_t return_count;
     bool is_known;
-    bool is_settled;     /* the space is chosen, and no ELEMENT_RESUME is due */
+    bool has_resumed;    /* the space is chosen, and no ELEMENT_RESUME is due */
     bool was_broken;     /* an ELEMENT_RESUME is due */
-    bool was_lost;       /* and it must tell of a loss */
+    bool was_lost;       /* that ELEMENT_RESUME must tell of a loss */
     bool may_return;     /* the return stack has the address, unless a packet gives one */
     bool awaits_address; /* since a trace info packet: the return stack is not in use yet */
 };
@@ -85,7 +85,8 @@ struct etm_follower {
 
 void etm_follow_packet(struct etm_follower *follower, const struct etm_packet *packet);
 /* Follows atom and address packets straight from their bytes, and stops before any other. */
-void etm_follow_bytes(struct etm_follower *follower, struct etm_history *history, struct cursor *input);
+void etm_follow_bytes(struct etm_follower *follower, struct etm_compression *compression,
+                      struct cursor *input);
 /* Forgets the position, because trace is missing. */
 void etm_follow_loss(struct etm_follower *follower);
 void etm_follow_end(struct etm_follower *follower);

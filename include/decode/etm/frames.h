@@ -1,4 +1,4 @@
-/* The first layer: a sink's bytes in, each source's bytes out.
+/* Splits a sink's bytes into those of each trace source.
  *
  * A CoreSight formatter interleaves its sources in frames of 16 bytes. Sync frames, padding and reserved
  * IDs are dropped here. Raw trace passes through as the source ETM_RAW_ID. */
@@ -10,7 +10,7 @@ enum etm_framing {
     ETM_RAW,            /* TRBE */
     ETM_MEMORY_FRAMES,  /* ETR, ETF and ETB: aligned frames, and a barrier where trace was lost */
     ETM_PORT_FRAMES,    /* TPIU: the first sync frame gives the alignment */
-    ETM_DSTREAM_FRAMES, /* the same, in a probe's blocks of 512 bytes */
+    ETM_DSTREAM_FRAMES, /* a port's frames, in a probe's blocks of 512 bytes */
 };
 
 enum {

@@ -32,14 +32,14 @@ struct etm_observer {
     enum status (*steps)(void *context, struct etm_origin *origin, const struct etm_step *steps,
                          size_t count);
     enum status (*element)(void *context, struct etm_origin *origin, const struct etm_element *element);
-    /* With this, packets are only read and not followed. `offset` is in the source's own bytes. */
+    /* If this is given, packets are only read and not followed. `offset` is in the source's own bytes. */
     enum status (*packet)(void *context, const struct etm_origin *origin, uint64_t offset,
                           const struct etm_packet *packet);
     /* Hears of every sample, before any trace that led up to it. */
     enum status (*sample)(void *context, const struct event *event);
     /* Trace that led up to samples is decoded twice if this is given. It is called with true before the
      * first time, and with false before the second. */
-    enum status (*rehearse)(void *context, bool is_rehearsal);
+    enum status (*set_dry_run)(void *context, bool is_dry_run);
     enum status (*finish)(void *context);
     /* Whether streams must be merged by time, and given their threads. */
     bool is_ordered;

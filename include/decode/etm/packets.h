@@ -1,4 +1,4 @@
-/* The second layer: one source's bytes in, ETMv4 and ETE instruction-trace packets out.
+/* Reads one trace source's bytes as ETMv4 and ETE instruction-trace packets.
  *
  * The bytes may come in pieces of any size. Addresses, contexts and timestamps are compressed against
  * earlier ones, and come out whole. A zeroed reader looks for its first sync packet. */
@@ -88,7 +88,7 @@ enum {
 };
 
 /* What later packets are compressed against. */
-struct etm_history {
+struct etm_compression {
     uint64_t addresses[3]; /* the newest first, with bit 0 set for Thumb */
     uint64_t timestamp;
     uint32_t cycle_threshold;
@@ -96,10 +96,10 @@ struct etm_history {
 };
 
 struct etm_reader {
-    struct etm_history history;
+    struct etm_compression compression;
     bool is_synced;
     bool is_past_padding; /* the search for a sync packet has passed more than zeros */
-    uint8_t zeros;        /* that ended the bytes so far, while not synced */
+    uint8_t zeros;        /* how many ended the bytes so far, while not synced */
     uint8_t carry_size;   /* the start of a packet that the last piece cut */
     uint8_t carry[ETM_MAX_PACKET_SIZE];
 };
@@ -122,7 +122,7 @@ static inline unsigned etm_atom_count(uint32_t atoms)
 
 /* The rest is inline because the decoder reads nearly all packets without building a struct etm_packet. */
 
-/* By header, from ETM_FIRST_ATOM_HEADER. */
+/* The atoms of each packet header, from ETM_FIRST_ATOM_HEADER. */
 extern const uint32_t etm_atom_patterns[64];
 
 /* Address packets of every kind tell their format in the low four bits of the header. */
@@ -159,10 +159,11 @@ static inline uint64_t etm_long_address(uint64_t bytes, bool is_thumb)
     return (bytes & ~UINT64_C(0xffff)) | (bytes & 0x7f00) << 1 | (bytes & 0x7f) << 2;
 }
 
-/* Reads the payload and pushes the address on the history. Gives it with bit 0 set for Thumb. */
-static inline uint64_t etm_read_address(struct etm_history *history, unsigned format, struct cursor *input)
+/* Reads the payload and pushes the address on the known ones. Gives it with bit 0 set for Thumb. */
+static inline uint64_t etm_read_address(struct etm_compression *compression, unsigned format,
+                                        struct cursor *input)
 {
-    uint64_t *known = history->addresses;
+    uint64_t *known = compression->addresses;
     uint64_t address;
     if (format == ADDRESS_SHORT)
         address = etm_read_short_address(known[0], false, input);
@@ -174,7 +175,7 @@ static inline uint64_t etm_read_address(struct etm_history *history, unsigned fo
         address = etm_long_address(cursor_u64(input), format == ADDRESS_64_THUMB);
     else
         address = etm_long_address(cursor_u32(input), format == ADDRESS_32_THUMB) |
-                  (history->context.is_32_bit ? 0 : known[0] >> 32 << 32);
+                  (compression->context.is_32_bit ? 0 : known[0] >> 32 << 32);
     known[2] = known[1];
     known[1] = known[0];
     known[0] = address;

@@ -14,8 +14,8 @@ enum {
 
 struct etm_parallel;
 
-/* The workplace's observer must have no functions. NULL when memory runs out. */
-struct etm_parallel *etm_parallel_create(const struct etm_workplace *place, unsigned threads);
+/* The observer must have no functions. NULL when memory runs out. */
+struct etm_parallel *etm_parallel_create(const struct etm_shared *shared, unsigned threads);
 void etm_parallel_destroy(struct etm_parallel *parallel);
 /* Copies the data unless it is mapped. The work may wait until etm_parallel_drain. */
 enum status etm_parallel_add(struct etm_parallel *parallel, const struct etm_buffer *buffer);

@@ -10,7 +10,7 @@
 
 #include <pthread.h>
 
-/* The contents of one AUX record or one snapshot buffer. Every stream in it starts afresh. */
+/* The contents of one AUX record, or one buffer of a trace folder. Every stream in it starts afresh. */
 struct etm_buffer {
     struct bytes data;
     enum etm_framing framing;
@@ -20,8 +20,9 @@ struct etm_buffer {
     uint32_t tid; /* that was running at its end, or 0 */
     bool follows_loss;
     bool is_truncated;
-    bool has_wrapped; /* it holds only the last of the trace before `end` */
-    bool is_mapped;   /* the data is a mapped file, which lasts as long as the recording */
+    bool has_wrapped;    /* it holds only the last of the trace before `end` */
+    bool has_timestamps; /* in a trace folder: one of its units gives them */
+    bool is_mapped;      /* the data is a mapped file, which lasts as long as the recording */
 };
 
 /* Set the history's catalog and the lock, and zero the rest. */
@@ -49,7 +50,7 @@ struct etm_moment {
     bool is_exact;
 };
 
-struct etm_question {
+struct etm_query {
     const struct etm_buffer *buffer;
     const struct etm_unit *unit;
     const struct etm_context *context;
@@ -59,6 +60,6 @@ struct etm_question {
 };
 
 /* Gives the epoch that runs the address, and fills in the origin's thread and program. */
-uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_question *question,
+uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_query *query,
                               struct etm_origin *origin);
 struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t epoch, uint64_t address);

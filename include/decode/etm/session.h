@@ -1,4 +1,4 @@
-/* Decodes one recording's instruction trace, from the event stream or from a snapshot folder, for an
+/* Decodes one recording's instruction trace, from the event stream or from a trace folder, for an
  * observer. This is the module to use from outside; the other headers here are its layers. */
 #pragma once
 
@@ -10,21 +10,22 @@ struct etm_options {
     const char *kcore; /* a copy of /proc/kcore, or NULL */
     struct etm_code_source code_source; /* only with one thread */
     unsigned threads;                   /* used only if the observer has no functions */
-    bool has_buffer;                    /* decode only one AUX queue, or one of a snapshot's buffers */
+    bool has_buffer;                    /* decode only one AUX queue, or one of a trace folder's buffers */
     uint64_t buffer;
 };
 
 struct etm_session;
 
-/* Copies the options and the observer; what they point to, and the catalog, must outlive the session. */
+/* Copies the options and the observer; what they point to, and the catalog, must outlive the session.
+ * Call etm_session_destroy even when this fails. */
 enum status etm_session_create(struct etm_session **created, struct catalog *catalog,
                                const struct etm_options *options, const struct etm_observer *observer,
                                struct error *error);
 void etm_session_destroy(struct etm_session *session);
 
 /* Takes every event of the recording. Trace may be held back, in bounded memory, until the finish. */
-struct event_sink etm_session_sink(struct etm_session *session);
-enum status etm_session_read_snapshot(struct etm_session *session, const char *path, struct error *error);
+enum status etm_session_accept(struct etm_session *session, const struct event *event, struct error *error);
+enum status etm_session_read_folder(struct etm_session *session, const char *path, struct error *error);
 /* Decodes what is held back. More events may follow. */
 enum status etm_session_drain(struct etm_session *session, struct error *error);
 /* Drains, and tells the notifier what became of the trace, if there was any. */

@@ -1,4 +1,4 @@
-/* The third layer: a core that speculates traces instructions before it knows that they count. This holds
+/* A core that speculates traces instructions before it knows that they count. This holds
  * such packets until they are committed, and corrects or drops them when the trace says so.
  *
  * An exception or a Q packet must already carry the address that follows it. A zeroed queue is empty. */

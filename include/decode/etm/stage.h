@@ -11,6 +11,6 @@
 #define ETM_EVENT_NAME "instructions"
 
 extern const struct stage etm_stage;
-/* Feeds the stage from its source's path, which etm_is_snapshot (etm/snapshot.h) accepts, in place of events.
+/* Feeds the stage from its source's path, which etm_is_folder (etm/folder.h) accepts, in place of events.
  */
-enum status etm_stage_read_snapshot(struct stage_link *link, struct error *error);
+enum status etm_stage_read_folder(struct stage_link *link, struct error *error);

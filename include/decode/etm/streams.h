@@ -17,8 +17,8 @@ struct etm_progress {
 
 void etm_progress_add(struct etm_progress *progress, uint64_t bytes);
 
-/* What streams on one thread work with. */
-struct etm_workplace {
+/* What the streams that one thread decodes have in common. */
+struct etm_shared {
     struct etm_recording *recording;
     const struct etm_observer *observer;
     struct etm_engine *engine;
@@ -26,9 +26,9 @@ struct etm_workplace {
     struct etm_progress *progress;
 };
 
-/* Must not move while it is open. */
+/* A stream must not move while it is open. etm_decoder_finish on its decoder closes it. */
 struct etm_stream {
-    struct etm_workplace place;
+    struct etm_shared shared;
     const struct etm_buffer *buffer;
     const struct etm_unit *unit;
     struct etm_origin origin;
@@ -37,12 +37,11 @@ struct etm_stream {
     struct etm_decoder decoder;
 };
 
-void etm_stream_open(struct etm_stream *stream, const struct etm_workplace *place,
+void etm_stream_open(struct etm_stream *stream, const struct etm_shared *shared,
                      const struct etm_buffer *buffer, uint8_t id, bool follows_loss);
 /* From now on, steps move the origin's time on at its pace. */
 void etm_stream_set_timing(struct etm_stream *stream, enum etm_timing timing, bool is_exact);
 enum status etm_stream_feed(struct etm_stream *stream, struct bytes bytes);
-enum status etm_stream_close(struct etm_stream *stream, bool is_truncated);
 
 /* The open streams of one buffer, by trace ID. A zeroed set is empty. */
 struct etm_stream_set {
@@ -51,15 +50,15 @@ struct etm_stream_set {
 };
 
 /* Opens the stream if need be. NULL when memory runs out. */
-struct etm_stream *etm_streams_get(struct etm_stream_set *set, const struct etm_workplace *place,
+struct etm_stream *etm_streams_get(struct etm_stream_set *set, const struct etm_shared *shared,
                                    const struct etm_buffer *buffer, uint8_t id);
-/* At a barrier, and at the end of the buffer. */
+/* Closes every stream. Call it at a barrier, and at the end of the buffer. */
 enum status etm_streams_close(struct etm_stream_set *set, bool is_truncated);
 
 /* Decodes a whole buffer in the order of its bytes, in constant memory. */
-enum status etm_decode_buffer(const struct etm_workplace *place, const struct etm_buffer *buffer);
+enum status etm_decode_buffer(const struct etm_shared *shared, const struct etm_buffer *buffer);
 
-/* A stream's bytes, gathered; or, without any, a barrier. */
+/* One stream's bytes, gathered from the frames. A lane without bytes is a barrier. */
 struct etm_lane {
     uint8_t id;
     struct buffer bytes;
@@ -67,16 +66,12 @@ struct etm_lane {
     size_t end;
 };
 
-struct etm_lanes {
-    struct etm_lane *items;
-    size_t count;
-    size_t capacity;
-};
+typedef VEC(struct etm_lane) etm_lane_list;
 
 /* Appends the lanes of the buffer's data between two frame boundaries. They take over the memory of those in
  * `spare`, which may be NULL. False when memory runs out. */
-bool etm_split_lanes(const struct etm_workplace *place, const struct etm_buffer *buffer, size_t start,
-                     size_t end, struct etm_lanes *lanes, struct etm_lanes *spare);
-void etm_lanes_free(struct etm_lanes *lanes);
+bool etm_split_lanes(const struct etm_shared *shared, const struct etm_buffer *buffer, size_t start,
+                     size_t end, etm_lane_list *lanes, etm_lane_list *spare);
+void etm_lanes_free(etm_lane_list *lanes);
 /* Lets the system take back the pages of a mapped buffer that lie before `end`. */
 void etm_release_pages(const struct etm_buffer *buffer, size_t start, size_t end);

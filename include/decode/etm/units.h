@@ -23,19 +23,19 @@ struct etm_unit {
     char other_protocol[16]; /* "" for ETMv4 and ETE */
     uint32_t cpu;
     uint8_t trace_id;
-    bool counts_system_time; /* its timestamps come from the architected timer */
-    bool was_met;            /* in the trace */
+    bool was_met; /* the trace holds bytes of this unit, in that other protocol */
     uint32_t sink;
     uint64_t announcement;       /* the order of its latest HW_ID record, from 1; 0 without one */
     uint64_t hardware_id;        /* that record's word */
-    uint32_t spaces[ETM_WORLDS]; /* in a snapshot: its core's memory, by etm_world */
+    uint32_t spaces[ETM_WORLDS]; /* in a trace folder: its core's memory, by etm_world */
 };
 
 /* A zeroed table is empty. */
 struct etm_units {
     VEC(struct etm_unit) all;
-    struct buffer info;   /* the AUXTRACE_INFO record that they came from */
-    bool ids_are_dynamic; /* the kernel chooses trace IDs, and the header's are only a guess */
+    struct buffer info;     /* the AUXTRACE_INFO record that they came from */
+    bool count_system_time; /* every unit's timestamps come from the architected timer */
+    bool ids_are_dynamic;   /* the kernel chooses trace IDs, and the header's are only a guess */
     uint64_t announcements;
 };
 
@@ -48,7 +48,7 @@ struct etm_routes {
 enum status etm_units_parse(struct etm_units *units, struct bytes info, struct error *error);
 /* Takes the word of an AUX_OUTPUT_HW_ID record. */
 void etm_units_announce(struct etm_units *units, uint32_t cpu, uint64_t word);
-/* For a buffer that `cpu`, which may be unknown, has closed. A raw one always gets a unit, if there is any.
+/* Routes a buffer that `cpu` closed, which may be NO_CPU. A raw buffer always gets a unit, if there is any.
  */
 struct etm_routes etm_units_route(const struct etm_units *units, uint32_t cpu, bool is_raw);
 

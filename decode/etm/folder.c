@@ -1,4 +1,4 @@
-#include "decode/etm/snapshot.h"
+#include "decode/etm/folder.h"
 
 #include "base/file.h"
 #include "base/parse.h"
@@ -45,7 +45,7 @@ struct loader {
     uint32_t space_count;
 };
 
-/* A snapshot from Windows may spell a file's name in another case. */
+/* A trace folder from Windows may spell a file's name in another case. */
 static void match_case(char *path)
 {
     char *slash = strrchr(path, '/');
@@ -89,7 +89,7 @@ static struct bytes folder_of(const char *path)
     return name == path ? bytes_of_string(".") : (struct bytes){bytes_of_string(path).data, name - path};
 }
 
-bool etm_is_snapshot(const char *path)
+bool etm_is_folder(const char *path)
 {
     struct buffer index = {0};
     const bool exists =
@@ -381,18 +381,19 @@ static bool route_sources(const struct loader *loader, struct bytes buffer_name,
         VEC_EACH (device, &loader->devices) {
             if (!device->unit || !ini_equal(device->sink, sinks[i]))
                 continue;
-            const unsigned id =
-                is_raw ? ETM_RAW_ID : loader->recording->units.all.items[device->unit - 1].trace_id;
+            const struct etm_unit *unit = &loader->recording->units.all.items[device->unit - 1];
+            const unsigned id = is_raw ? ETM_RAW_ID : unit->trace_id;
             if (id >= ETM_FIRST_RESERVED_ID || (!id && !is_raw) || buffer->routes.units[id])
                 continue;
             buffer->routes.units[id] = device->unit;
+            buffer->has_timestamps |= unit->config.has_timestamps;
             has_source = true;
         }
     }
     return has_source;
 }
 
-static enum status read_buffer(struct loader *loader, struct bytes section, struct etm_buffers *buffers)
+static enum status read_buffer(struct loader *loader, struct bytes section, etm_buffer_list *buffers)
 {
     const struct bytes file = ini_value(&loader->trace, section, "file");
     const struct bytes name = ini_value(&loader->trace, section, "name");
@@ -419,7 +420,7 @@ static bool is_in_list(struct bytes list, struct bytes name)
     return false;
 }
 
-static enum status read_buffers(struct loader *loader, struct etm_buffers *buffers)
+static enum status read_buffers(struct loader *loader, etm_buffer_list *buffers)
 {
     const struct bytes listed = value_in(&loader->trace, "trace_buffers", "buffers");
     size_t count = 0;
@@ -435,7 +436,7 @@ static enum status read_buffers(struct loader *loader, struct etm_buffers *buffe
     return STATUS_OK;
 }
 
-static enum status load(struct loader *loader, struct etm_buffers *buffers)
+static enum status load(struct loader *loader, etm_buffer_list *buffers)
 {
     TRY(read_ini(loader, &loader->index, bytes_of_string(INDEX_NAME)));
     const struct bytes metadata = value_in(&loader->index, "trace", "metadata");
@@ -458,8 +459,8 @@ static enum status load(struct loader *loader, struct etm_buffers *buffers)
     return STATUS_OK;
 }
 
-enum status etm_snapshot_load(const char *path, struct etm_recording *recording, struct etm_buffers *buffers,
-                              const struct notifier *notifier, struct error *error)
+enum status etm_folder_load(const char *path, struct etm_recording *recording, etm_buffer_list *buffers,
+                            const struct notifier *notifier, struct error *error)
 {
     struct loader loader = {
         .recording = recording, .notifier = notifier, .error = error, .folder = folder_of(path)};

@@ -10,7 +10,7 @@ const struct arch unknown_arch = {.name = "unknown",
                                   .compat = &unknown_arch,
                                   .code_breakpoint_length = 4};
 
-#define ARCH_ADDRESS(id, table) &table,
+#define ARCH_ADDRESS(id, table) &(table),
 static const struct arch *const arches[] = {&unknown_arch, EACH_ARCH(ARCH_ADDRESS)};
 
 const struct arch *arch_by_id(uint64_t id)

@@ -186,7 +186,10 @@ static enum status run_operation(struct evaluation *evaluation, uint8_t opcode)
     if (opcode >= DW_OP_lit0 && opcode <= DW_OP_lit31) {
         push(evaluation, opcode - DW_OP_lit0);
     } else if (opcode >= DW_OP_const1u && opcode <= DW_OP_const8s) { /* unsigned and signed, by size */
-        const unsigned size = 1U << (opcode - DW_OP_const1u) / 2;
+        const unsigned size = opcode <= DW_OP_const1s   ? 1
+                              : opcode <= DW_OP_const2s ? 2
+                              : opcode <= DW_OP_const4s ? 4
+                                                        : 8;
         const uint64_t value = cursor_uint(&evaluation->code, size);
         push(evaluation, (opcode - DW_OP_const1u) % 2 ? (uint64_t)sign_extend(value, 8 * size) : value);
     } else {

@@ -122,7 +122,7 @@ int main(int argc, char **argv)
             stages[0].stage = &etm_stage, stages[1].stage = &spe_stage;
     }
     struct catalog catalog;
-    struct source source = {argv[argc - 1], &catalog, .notifier = &notifier, .runtimes = all_runtimes};
+    struct source source = {argv[argc - 1], &catalog, .notifier = &notifier};
     struct error error;
     enum status status = catalog_init(&catalog, &search, &error);
     if (status == STATUS_OK)

@@ -1,17 +1,13 @@
 #include "record/live_system.h"
 
 #include "base/file.h"
-#include "base/macros.h"
-#include "decode/kernel/symbol_lookup.h"
 #include "record/proc.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <unistd.h>
@@ -47,9 +43,8 @@ static int find_in_root(int root, const char *path)
     return openat(root, path + strspn(path, "/"), O_PATH | O_CLOEXEC);
 }
 
-static int open_path(void *context, uint32_t pid, const char *path)
+static int open_path(uint32_t pid, const char *path)
 {
-    (void)context;
     int fd = -1;
     if (pid == 0)
         return file_open(path, &fd, NULL) == STATUS_OK ? fd : -1;
@@ -88,9 +83,8 @@ static int search_links(const struct mapped_file *mapped, const char *folder_nam
 
 /* Only a privileged user may follow map_files, and its names change when a mapping is split. The program's
  * own link and its descriptors are open to its owner. */
-static int open_mapped(void *context, const struct mapped_file *mapped)
+static int open_mapped(const struct mapped_file *mapped)
 {
-    (void)context;
     char path[PROC_PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
              mapped->start, mapped->end);
@@ -105,9 +99,8 @@ static int open_mapped(void *context, const struct mapped_file *mapped)
     return fd < 0 && may_follow ? search_links(mapped, "map_files") : fd;
 }
 
-static size_t read_memory(void *context, uint32_t pid, uint64_t address, void *out, size_t size)
+static size_t read_memory(uint32_t pid, uint64_t address, void *out, size_t size)
 {
-    (void)context;
     const struct iovec local = {out, size};
     const struct iovec remote = {(void *)(uintptr_t)address, size};
     ssize_t count = address <= UINTPTR_MAX ? process_vm_readv(pid, &local, 1, &remote, 1, 0) : -1;
@@ -124,9 +117,8 @@ static size_t read_memory(void *context, uint32_t pid, uint64_t address, void *o
     return count < 0 ? 0 : count;
 }
 
-static uint32_t own_pid(void *context, uint32_t pid)
+static uint32_t own_pid(uint32_t pid)
 {
-    (void)context;
     const uint32_t innermost = proc_status_number(pid, "NStgid:");
     return innermost ? innermost : pid;
 }
@@ -136,5 +128,4 @@ const struct live_system live_system_proc = {
     .open_mapped = open_mapped,
     .read_memory = read_memory,
     .own_pid = own_pid,
-    .describe_kernel_address = kernel_lookup,
 };

@@ -69,5 +69,4 @@ void added_names_free(struct added_names *table)
     VEC_FREE(&table->names);
     map_free(&table->newest_in_bucket);
     arena_free(&table->text);
-    table->levels = 0;
 }

@@ -88,5 +88,4 @@ void dwarf_file_close(struct dwarf_file *opened)
     dwarf_end(opened->dwarf);
     elf_end(opened->elf);
     buffer_free(&opened->copy);
-    *opened = (struct dwarf_file){0};
 }

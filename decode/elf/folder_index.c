@@ -1,18 +1,13 @@
 #include "decode/elf/folder_index.h"
 
-#include "base/arena.h"
 #include "base/buffer.h"
-#include "base/map.h"
 #include "base/parse.h"
-#include "base/vec.h"
 
 #include <dirent.h>
 
-struct folder_index {
-    VEC(const char *) paths;
-    struct map by_stem;
-    struct arena memory;
-    size_t entries_seen;
+enum {
+    MAX_FOLDER_DEPTH = 32,
+    MAX_FOLDER_ENTRIES = 2000000
 };
 
 /* The kernel calls demo-net.ko demo_net. */
@@ -64,30 +59,19 @@ static bool add_folder(struct folder_index *index, struct buffer *path, unsigned
     return has_memory && !path->failed;
 }
 
-struct folder_index *folder_index_create(const char *const *folders, size_t count)
+void folder_index_add(struct folder_index *index, const char *folder)
 {
-    struct folder_index *index = calloc(1, sizeof *index);
     struct buffer path = {0};
-    for (size_t i = 0; index && i < count; i++) {
-        path.size = 0;
-        buffer_printf(&path, "%s", folders[i]);
-        if (!add_folder(index, &path, 0)) {
-            folder_index_free(index);
-            index = NULL;
-        }
-    }
+    buffer_printf(&path, "%s", folder);
+    add_folder(index, &path, 0);
     buffer_free(&path);
-    return index;
 }
 
 void folder_index_free(struct folder_index *index)
 {
-    if (!index)
-        return;
     VEC_FREE(&index->paths);
     map_free(&index->by_stem);
     arena_free(&index->memory);
-    free(index);
 }
 
 bool folder_index_visit(const struct folder_index *index, const char *name,

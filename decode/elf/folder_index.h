@@ -2,16 +2,20 @@
  * is. Listed once, when a search has failed in the usual places. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/arena.h"
+#include "base/map.h"
+#include "base/vec.h"
 
-enum {
-    MAX_FOLDER_DEPTH = 32,
-    MAX_FOLDER_ENTRIES = 2000000
+/* A zeroed index is empty. */
+struct folder_index {
+    VEC(const char *) paths;
+    struct map by_stem;
+    struct arena memory;
+    size_t entries_seen;
 };
 
-/* NULL when memory runs out. Follows no link to a folder. */
-struct folder_index *folder_index_create(const char *const *folders, size_t count);
+/* Follows no link to a folder, and stops when memory runs out. */
+void folder_index_add(struct folder_index *index, const char *folder);
 void folder_index_free(struct folder_index *index);
 
 /* Visits each file whose name agrees with `name` up to the first dot, until `visit` gives true: libx.so.1

@@ -1,17 +1,7 @@
 /* An image's code, addresses and unwind tables. Nothing here reads a symbol. */
-#include "base/file.h"
 #include "base/macros.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/symbol_table.h"
-
-static void free_mini_debug_info(struct mini_debug_info *mini)
-{
-    if (!mini)
-        return;
-    elf_file_free(&mini->elf);
-    buffer_free(&mini->content);
-    free(mini);
-}
 
 void image_release(struct image *image)
 {
@@ -25,10 +15,11 @@ void image_release(struct image *image)
     symbol_table_free(state->symbols);
     buffer_free(&state->debug_frame);
     buffer_free(&state->mini_debug_frame);
-    free_mini_debug_info(state->mini);
+    found_file_free(state->mini);
+    buffer_free(&state->mini_content);
     found_file_free(state->file);
     found_file_free(state->debug_file);
-    file_unmap(state->archive);
+    found_file_free(state->archive);
     buffer_free(&state->supplied);
 }
 
@@ -42,19 +33,14 @@ bool image_supply_content(struct image *image, struct bytes elf_file)
         return false;
     image->content = buffer_bytes(&state->supplied);
     state->file_searched = false;
-    search_file(image);
+    image_find_file(image);
     return true;
-}
-
-bool image_find_file(struct image *image)
-{
-    return search_file(image) != NULL;
 }
 
 /* The file whose headers describe the image. */
 static const struct elf_file *layout_of(struct image *image)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     return file ? file : search_debug_file(image);
 }
 
@@ -104,7 +90,7 @@ bool image_offset_of(struct image *image, uint64_t address, uint64_t *offset)
 
 struct bytes image_code(struct image *image, uint64_t offset)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     uint64_t address;
     if (file)
         return image_address_of(image, offset, &address) ? elf_file_bytes_at(file, address)
@@ -116,7 +102,7 @@ struct bytes image_code(struct image *image, uint64_t offset)
 
 struct image_section image_segment(struct image *image, uint64_t offset)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     if (!file)
         return (struct image_section){.bytes = image->content};
     VEC_EACH (segment, &file->segments)
@@ -134,15 +120,11 @@ uint64_t image_entry(struct image *image)
 const struct elf_file *image_mini_debug_info(struct image *image)
 {
     struct image_state *state = image->state;
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     if (!state->mini_loaded && has_section(file, SECTION_DEBUGDATA)) {
         state->mini_loaded = true;
-        struct mini_debug_info *mini = calloc(1, sizeof *mini);
-        if (mini && xz_expand(file->sections[SECTION_DEBUGDATA].bytes, &mini->content) &&
-            elf_file_parse(&mini->elf, buffer_bytes(&mini->content)))
-            state->mini = mini;
-        else
-            free_mini_debug_info(mini);
+        if (xz_expand(file->sections[SECTION_DEBUGDATA].bytes, &state->mini_content))
+            state->mini = found_file_parse(image, buffer_bytes(&state->mini_content));
     }
     return state->mini ? &state->mini->elf : NULL;
 }
@@ -166,7 +148,7 @@ static struct image_section debug_frame_of(const struct elf_file *file, struct b
 
 struct image_section image_table(struct image *image, enum image_table table)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     switch (table) {
     case TABLE_EH_FRAME:
         return plain_section(file, SECTION_EH_FRAME);
@@ -174,8 +156,6 @@ struct image_section image_table(struct image *image, enum image_table table)
         return plain_section(file, SECTION_EH_FRAME_HDR);
     case TABLE_ARM_EXIDX:
         return plain_section(file, SECTION_ARM_EXIDX);
-    case TABLE_PLT:
-        return plain_section(file, SECTION_PLT);
     case TABLE_DEBUG_FRAME:
         if (!has_section(file, SECTION_DEBUG_FRAME))
             file = search_debug_file(image);
@@ -192,7 +172,7 @@ struct image_section image_table(struct image *image, enum image_table table)
 struct image_files image_files(struct image *image)
 {
     const struct image_state *state = image->state;
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     const struct elf_file *debug = search_debug_file(image);
     return (struct image_files){
         .file = state->file ? state->file->path : NULL,

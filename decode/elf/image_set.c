@@ -2,7 +2,6 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
-#include "decode/elf/folder_index.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/kernel_names.h"
 #include "decode/elf/zip.h"
@@ -22,30 +21,27 @@ enum {
 
 struct image_set *image_set_create(const struct image_search *search)
 {
-    static const struct runtime *const no_runtimes[] = {NULL};
     struct image_set *set = calloc(1, sizeof *set);
-    if (set && search)
+    if (!set || !(set->kernel = kernel_names_create())) {
+        free(set);
+        return NULL;
+    }
+    if (search)
         set->search = *search;
-    if (set && !set->search.runtimes)
-        set->search.runtimes = no_runtimes;
     return set;
-}
-
-void image_free(struct image *image)
-{
-    if (image)
-        image_release(image);
-    free(image);
 }
 
 void image_set_destroy(struct image_set *set)
 {
     if (!set)
         return;
-    VEC_EACH (image, &set->images)
-        image_free(*image);
+    VEC_EACH (image, &set->images) {
+        if (*image)
+            image_release(*image);
+        free(*image);
+    }
     kernel_names_free(set->kernel);
-    folder_index_free(set->folders);
+    folder_index_free(&set->folders);
     VEC_FREE(&set->modules);
     VEC_FREE(&set->images);
     map_free(&set->index);
@@ -73,13 +69,13 @@ int image_set_open(const struct image_set *set, uint32_t pid, const char *path)
     const struct live_system *live = set->search.live;
     int fd = -1;
     if (live)
-        return live->open_path(live->context, pid, path);
+        return live->open_path(pid, path);
     return file_open(path, &fd, NULL) == STATUS_OK ? fd : -1;
 }
 
-void image_set_read_live(const struct image_set *set, const char *path, struct buffer *content)
+void image_set_read(const struct image_set *set, const char *path, struct buffer *content)
 {
-    const int fd = set->search.live ? image_set_open(set, 0, path) : -1;
+    const int fd = image_set_open(set, 0, path);
     if (fd < 0)
         return;
     file_read_fd(fd, path, MIB, content, NULL);
@@ -212,7 +208,7 @@ struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch
     return intern_mapped(set, identity, &(struct mapped_file){.pid = pid});
 }
 
-static struct image *find_jit_image(const struct image_set *set, uint32_t pid)
+struct image *image_set_find_jit(const struct image_set *set, uint32_t pid)
 {
     const struct image_identity identity = {.kind = IMAGE_JIT, .path = JIT_PATH, .pid = pid};
     struct map_probe probe = map_probe(&set->index, image_key(&identity));
@@ -222,14 +218,9 @@ static struct image *find_jit_image(const struct image_set *set, uint32_t pid)
     return NULL;
 }
 
-void image_set_mark_process(struct image_set *set, uint32_t pid)
-{
-    image_mark_used(find_jit_image(set, pid));
-}
-
 void image_set_forget_process(struct image_set *set, uint32_t pid)
 {
-    struct image *image = find_jit_image(set, pid);
+    struct image *image = image_set_find_jit(set, pid);
     if (image)
         image->state->is_retired = true;
 }
@@ -282,16 +273,11 @@ static bool is_anonymous(const char *path)
     return !*path || starts_with_any(path, names);
 }
 
-static bool is_archive(const char *path)
-{
-    return text_ends_with(path, ".apk") || text_ends_with(path, ".zip") || text_ends_with(path, ".jar");
-}
-
 static void copy_from_process(struct image *image, uint32_t pid, uint64_t start, uint64_t size)
 {
     const struct live_system *live = image->set->search.live;
     uint8_t *copy = live && !image->content.size && size <= MAX_SPECIAL_MAPPING ? malloc(size) : NULL;
-    if (copy && live->read_memory(live->context, pid, start, copy, size) == size)
+    if (copy && live->read_memory(pid, start, copy, size) == size)
         image_supply_content(image, (struct bytes){copy, size});
     free(copy);
 }
@@ -336,7 +322,7 @@ static struct image *map_file(struct image_set *set, const struct mapped_file *m
     struct image *image = intern_mapped(set, identity, mapped);
     if (!image)
         return NULL;
-    if (is_archive(path))
+    if (text_ends_with(path, ".apk") || text_ends_with(path, ".zip") || text_ends_with(path, ".jar"))
         return map_archive_member(image, mapped, offset);
     /* A file without a name can be reached only while its process lives. */
     if (is_deleted && set->search.live) {

@@ -4,6 +4,7 @@
 #include "base/arena.h"
 #include "base/map.h"
 #include "decode/elf/elf_file.h"
+#include "decode/elf/folder_index.h"
 #include "decode/elf/runtime.h"
 
 struct found_file {
@@ -12,13 +13,8 @@ struct found_file {
     char path[];
 };
 
-struct mini_debug_info {
-    struct buffer content;
-    struct elf_file elf;
-};
-
 struct image_state {
-    struct image_identity given;                    /* before the search completed it */
+    struct image_identity given;                    /* the identity before the search completed it */
     struct mapped_file first_mapping, last_mapping; /* either's process may lead to the file */
     uint32_t predecessors; /* images of the same name that were in use when this one was made */
     uint64_t used_at;
@@ -29,9 +25,9 @@ struct image_state {
     struct found_file *file;
     struct found_file *debug_file;
     const char *refused;
-    struct bytes archive; /* when the image is an archive whose members are mapped */
-    struct mini_debug_info *mini;
-    struct buffer supplied;
+    struct found_file *archive; /* when the image is an archive whose members are mapped */
+    struct found_file *mini;    /* the ELF file inside .gnu_debugdata */
+    struct buffer supplied, mini_content;
     struct buffer debug_frame, mini_debug_frame; /* when they had to be expanded */
     struct symbol_table *symbols;
     struct added_names added;
@@ -54,7 +50,7 @@ struct image_set {
     struct image *latest_kernel;
     struct image *live_kernel;
     VEC(struct loaded_module) modules;
-    struct folder_index *folders;
+    struct folder_index folders;
     /* The processes that last mapped a file or led to one, the latest first. When one in a container is gone,
      * its parent is usually among them. */
     uint32_t recent_pids[16];
@@ -64,7 +60,7 @@ struct image_set {
 };
 
 #define EACH_RUNTIME(runtime, set) \
-    for (const struct runtime *const *runtime = (set)->search.runtimes; *runtime; runtime++)
+    for (const struct runtime *const *runtime = (set)->search.runtimes; runtime && *runtime; runtime++)
 
 /* Runs at most once. Gives the image's own file when there is no better one, or NULL. */
 const struct elf_file *search_debug_file(struct image *image);
@@ -72,6 +68,8 @@ const struct elf_file *search_debug_file(struct image *image);
 struct bytes search_archive(struct image *image);
 /* The file that dwz moved shared debug information to. The caller frees it. */
 struct found_file *search_supplement(struct image *image, const char *path, const struct build_id *id);
+/* Borrows the content. Gives NULL unless it is an ELF file. */
+struct found_file *found_file_parse(const struct image *image, struct bytes content);
 void found_file_free(struct found_file *found);
 
 /* The ELF file inside .gnu_debugdata, or NULL. */
@@ -79,7 +77,6 @@ const struct elf_file *image_mini_debug_info(struct image *image);
 void image_set_remember_pid(struct image_set *set, uint32_t pid);
 void line_index_free(struct line_index *index);
 void image_release(struct image *image);
-void image_free(struct image *image);
 uint64_t image_key(const struct image_identity *identity);
 
 static inline bool has_section(const struct elf_file *file, enum section_name name)

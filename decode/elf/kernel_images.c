@@ -7,14 +7,13 @@
 #include <limits.h>
 #include <stdio.h>
 
-static struct image *intern_with_notes(struct image_set *set, struct image_identity identity,
-                                       const char *path)
+struct build_id kernel_build_id(const struct image_set *set, const char *notes_path)
 {
     struct buffer notes = {0};
-    image_set_read_live(set, path, &notes);
-    identity.build_id = build_id_of(elf_notes_build_id(buffer_bytes(&notes)));
+    image_set_read(set, notes_path, &notes);
+    const struct build_id id = build_id_of(elf_notes_build_id(buffer_bytes(&notes)));
     buffer_free(&notes);
-    return image_set_intern(set, &identity);
+    return id;
 }
 
 /* "NAME SIZE USERS DEPENDENTS STATE ADDRESS" */
@@ -37,7 +36,7 @@ static bool read_modules(struct image_set *set)
 {
     struct buffer text = {0};
     bool has_memory = true;
-    image_set_read_live(set, "/proc/modules", &text);
+    image_set_read(set, "/proc/modules", &text);
     for (struct cursor cursor = cursor_over(buffer_bytes(&text)); has_memory && cursor_left(&cursor);)
         has_memory = add_module(set, cursor_until(&cursor, '\n'));
     buffer_free(&text);
@@ -50,9 +49,11 @@ static struct image *image_of_module(struct image_set *set, struct loaded_module
         char path[PATH_MAX];
         snprintf(path, sizeof path, "/sys/module/%.*s/notes/.note.gnu.build-id",
                  (int)strlen(module->name) - 2, module->name + 1);
-        const struct image_identity identity = {
-            .kind = IMAGE_MODULE, .path = module->name, .load_address = module->start};
-        module->image = intern_with_notes(set, identity, path);
+        const struct image_identity identity = {.kind = IMAGE_MODULE,
+                                                .path = module->name,
+                                                .build_id = kernel_build_id(set, path),
+                                                .load_address = module->start};
+        module->image = image_set_intern(set, &identity);
     }
     return module->image;
 }
@@ -62,8 +63,9 @@ struct image *image_set_kernel_image(struct image_set *set, uint64_t address)
     if (!set->live_kernel && read_modules(set)) {
         const struct image_identity identity = {.kind = IMAGE_KERNEL,
                                                 .path = "[kernel.kallsyms]",
+                                                .build_id = kernel_build_id(set, "/sys/kernel/notes"),
                                                 .load_address = kernel_names_text_address(set)};
-        set->live_kernel = intern_with_notes(set, identity, "/sys/kernel/notes");
+        set->live_kernel = image_set_intern(set, &identity);
     }
     /* A module's size counts its data too, which newer kernels put elsewhere, so its range may reach
      * over the next module or the kernel. */

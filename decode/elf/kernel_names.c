@@ -1,6 +1,5 @@
 #include "decode/elf/kernel_names.h" /* HOT FILE: the build compiles it for speed. */
 
-#include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
 #include "decode/elf/image_state.h"
@@ -39,13 +38,14 @@ struct kernel_names {
     struct added_names described; /* what the kernel told us one by one */
 };
 
-static struct kernel_names *names_of(struct image_set *set)
+struct kernel_names *kernel_names_create(void)
 {
-    if (!set->kernel && (set->kernel = calloc(1, sizeof *set->kernel))) {
-        set->kernel->fd = -1;
-        buffer_u8(&set->kernel->text, '\0');
+    struct kernel_names *names = calloc(1, sizeof *names);
+    if (names) {
+        names->fd = -1;
+        buffer_u8(&names->text, '\0');
     }
-    return set->kernel;
+    return names;
 }
 
 static void stop_reading(struct kernel_names *names)
@@ -58,8 +58,6 @@ static void stop_reading(struct kernel_names *names)
 
 void kernel_names_free(struct kernel_names *names)
 {
-    if (!names)
-        return;
     stop_reading(names);
     VEC_FREE(&names->symbols);
     buffer_free(&names->text);
@@ -151,9 +149,7 @@ static void finish(struct image_set *set)
 
 bool image_set_add_kallsyms(struct image_set *set, struct bytes text)
 {
-    struct kernel_names *names = names_of(set);
-    if (!names)
-        return false;
+    struct kernel_names *names = set->kernel;
     names->was_opened = true;
     names->is_hidden = false;
     add_lines(names, text);
@@ -232,15 +228,6 @@ static bool find_in_sorted(const struct kernel_names *names, uint64_t address, s
     return address - symbol->start < symbol->size;
 }
 
-static bool is_running_kernel(const struct image *kernel)
-{
-    struct buffer notes = {0};
-    file_read("/sys/kernel/notes", MIB, &notes, NULL);
-    const struct build_id running = build_id_of(elf_notes_build_id(buffer_bytes(&notes)));
-    buffer_free(&notes);
-    return build_id_equal(&running, &kernel->identity.build_id);
-}
-
 /* A perf.data has no kernel names. The machine that recorded it has, live or in perf's cache. */
 static void open_host_file(struct image_set *set, const struct image *kernel)
 {
@@ -248,7 +235,8 @@ static void open_host_file(struct image_set *set, const struct image *kernel)
     char path[PATH_MAX] = "/proc/kallsyms";
     const char *home = getenv("HOME");
     build_id_format(&kernel->identity.build_id, id);
-    set->kernel->is_of_running_host = is_running_kernel(kernel);
+    const struct build_id running = kernel_build_id(set, "/sys/kernel/notes");
+    set->kernel->is_of_running_host = build_id_equal(&running, &kernel->identity.build_id);
     if (!set->kernel->is_of_running_host)
         snprintf(path, sizeof path, "%s/.debug/.build-id/%.2s/%s/kallsyms", home ? home : "", id, id + 2);
     set->kernel->was_opened = true;
@@ -260,11 +248,11 @@ static void open_host_file(struct image_set *set, const struct image *kernel)
 static bool fits(struct image *image)
 {
     struct image_set *set = image->set;
-    const struct kernel_names *names = names_of(set);
+    const struct kernel_names *names = set->kernel;
     const struct image *kernel = image->identity.kind == IMAGE_KERNEL ? image : set->latest_kernel;
     const uint64_t loaded = kernel ? kernel->identity.load_address : 0;
-    if (!names || !loaded)
-        return names && !names->is_from_host;
+    if (!loaded)
+        return !names->is_from_host;
     if (!names->was_opened && !set->search.live && kernel->identity.build_id.size)
         open_host_file(set, kernel);
     const uint64_t text = kernel_names_text_address(set);
@@ -285,12 +273,10 @@ static void add_description(struct kernel_names *names, uint64_t address, const 
 /* False when the kernel cannot be asked. One that hides its addresses is not asked behind kallsyms' back. */
 static bool ask_the_kernel(struct image_set *set, uint64_t address)
 {
-    const struct live_system *live = set->search.live;
-    kernel_describer *describe = live ? live->describe_kernel_address : NULL;
-    if (set->kernel->is_of_running_host)
-        describe = set->search.describe_host_kernel;
+    kernel_describer *describe =
+        set->search.live || set->kernel->is_of_running_host ? set->search.describe_kernel : NULL;
     char text[KERNEL_DESCRIPTION_SIZE];
-    if (!describe || !kernel_names_text_address(set) || !describe(live ? live->context : NULL, address, text))
+    if (!describe || !kernel_names_text_address(set) || !describe(address, text))
         return false;
     add_description(set->kernel, address, text);
     return true;
@@ -326,10 +312,8 @@ bool kernel_names_find_named(struct image *image, const char *name, struct symbo
 
 uint64_t kernel_names_text_address(struct image_set *set)
 {
-    const struct kernel_names *names = names_of(set);
-    while (names && !names->symbols.count && read_more(set))
+    const struct kernel_names *names = set->kernel;
+    while (!names->symbols.count && read_more(set))
         continue;
-    if (!names)
-        return 0;
     return names->text_address ? names->text_address : names->stext_address;
 }

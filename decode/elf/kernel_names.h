@@ -5,10 +5,11 @@
 
 #include "decode/elf/symbols.h"
 
-struct kernel_names;
-
+/* NULL when memory runs out. */
+struct kernel_names *kernel_names_create(void);
 bool kernel_names_find(struct image *image, uint64_t address, struct symbol *symbol);
 bool kernel_names_find_named(struct image *image, const char *name, struct symbol *symbol);
 /* The address of _text, or 0 when it is hidden. */
 uint64_t kernel_names_text_address(struct image_set *set);
+struct build_id kernel_build_id(const struct image_set *set, const char *notes_path);
 void kernel_names_free(struct kernel_names *names);

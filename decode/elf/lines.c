@@ -127,7 +127,7 @@ static struct line_index *index_of(struct image *image)
 {
     struct image_state *state = image->state;
     const struct elf_file *file = search_debug_file(image);
-    if (!state->lines && file && file->sections[SECTION_DEBUG_LINE].bytes.size && !file->is_relocatable &&
+    if (!state->lines && has_section(file, SECTION_DEBUG_LINE) && !file->is_relocatable &&
         (state->lines = calloc(1, sizeof *state->lines))) {
         state->lines->failed = !dwarf_file_open(&state->lines->file, file);
         if (state->lines->failed)
@@ -214,7 +214,7 @@ static void describe(struct line_index *index, struct unit *unit, struct scope *
     scope->is_described = true;
     if (!dwarf_offdie(index->file.dwarf, scope->entry, &entry))
         return;
-    for (size_t i = 0; i < sizeof names / sizeof *names && !scope->function; i++)
+    for (size_t i = 0; i < COUNT_OF(names) && !scope->function; i++)
         scope->function = text_attribute(&entry, names[i]);
     scope->function_line = number_attribute(&entry, DW_AT_decl_line);
     if (!scope->caller)
@@ -295,17 +295,13 @@ static void tell_of_failure(const struct image *image)
            image->identity.path);
 }
 
-static size_t try_to_find_frames(struct image *image, uint64_t offset, struct source_frame *frames)
-{
-    if (setjmp(out_of_memory) == 0)
-        return find_frames(image, offset, frames);
-    image->state->lines->failed = true;
-    return 0;
-}
-
 size_t image_source_frames(struct image *image, uint64_t offset, struct source_frame frames[MAX_INLINE_DEPTH])
 {
-    const size_t count = try_to_find_frames(image, offset, frames);
+    volatile size_t count = 0;
+    if (setjmp(out_of_memory) == 0)
+        count = find_frames(image, offset, frames);
+    else
+        image->state->lines->failed = true;
     tell_of_failure(image);
     return count;
 }
@@ -325,7 +321,6 @@ static bool read_row(struct image *image, struct unit *unit, Dwarf_Lines *rows, 
         return false;
     const struct source_frame place = frame_of_row(index, unit, row);
     *out = (struct line_row){.size = end - start, .file = place.file, .line = place.line};
-    dwarf_linebeginstatement(row, &out->is_statement);
     return place.file && place.line && image_offset_of(image, start, &out->offset);
 }
 
@@ -348,19 +343,14 @@ static bool visit_rows(struct image *image, bool (*visit)(void *context, const s
     return index->units.count != 0;
 }
 
-static bool try_to_visit_rows(struct image *image, bool (*visit)(void *context, const struct line_row *row),
-                              void *context)
-{
-    if (setjmp(out_of_memory) == 0)
-        return visit_rows(image, visit, context);
-    image->state->lines->failed = true;
-    return false;
-}
-
 bool image_each_line(struct image *image, bool (*visit)(void *context, const struct line_row *row),
                      void *context)
 {
-    const bool has_lines = try_to_visit_rows(image, visit, context);
+    volatile bool has_lines = false;
+    if (setjmp(out_of_memory) == 0)
+        has_lines = visit_rows(image, visit, context);
+    else
+        image->state->lines->failed = true;
     tell_of_failure(image);
     return has_lines;
 }

@@ -22,7 +22,7 @@ struct loaded {
 
 static bool read_exactly(const struct loaded *loaded, uint64_t address, void *out, size_t size)
 {
-    return loaded->live->read_memory(loaded->live->context, loaded->mapped->pid, address, out, size) == size;
+    return loaded->live->read_memory(loaded->mapped->pid, address, out, size) == size;
 }
 
 /* Section headers are not loaded. */

@@ -224,7 +224,7 @@ static struct found_file *run_search(struct image *image, enum search_goal goal)
     return search.found;
 }
 
-static struct found_file *parse_in_memory(const struct image *image, struct bytes content)
+struct found_file *found_file_parse(const struct image *image, struct bytes content)
 {
     struct found_file *found = found_file_create(image->identity.path);
     if (found && elf_file_parse(&found->elf, content))
@@ -240,7 +240,7 @@ static struct found_file *parse_own_vdso(struct image *image)
     if (!header || header->e_ident[EI_CLASS] != ELFCLASS64 || !image->identity.build_id.size)
         return NULL;
     const size_t size = header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr);
-    struct found_file *found = parse_in_memory(image, (struct bytes){header->e_ident, size});
+    struct found_file *found = found_file_parse(image, (struct bytes){header->e_ident, size});
     if (found && build_id_equal(&found->elf.build_id, &image->identity.build_id))
         return found;
     found_file_free(found);
@@ -250,7 +250,7 @@ static struct found_file *parse_own_vdso(struct image *image)
 static struct found_file *find_file(struct image *image)
 {
     if (image->content.size)
-        return parse_in_memory(image, image->content);
+        return found_file_parse(image, image->content);
     struct found_file *own = image->identity.kind == IMAGE_VDSO ? parse_own_vdso(image) : NULL;
     return own ? own : run_search(image, GOAL_FILE);
 }
@@ -267,7 +267,7 @@ static void complete_identity(struct image_identity *identity, const struct elf_
         }
 }
 
-const struct elf_file *search_file(struct image *image)
+const struct elf_file *image_find_file(struct image *image)
 {
     struct image_state *state = image->state;
     if (!state->file_searched) {
@@ -282,7 +282,7 @@ const struct elf_file *search_file(struct image *image)
 const struct elf_file *search_debug_file(struct image *image)
 {
     struct image_state *state = image->state;
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     if (!state->debug_file_searched && richness_of(state->file) != RICHNESS_LINES) {
         state->debug_file_searched = true;
         state->debug_file = run_search(image, GOAL_DEBUG_FILE);
@@ -295,12 +295,9 @@ const struct elf_file *search_debug_file(struct image *image)
 struct bytes search_archive(struct image *image)
 {
     struct image_state *state = image->state;
-    struct found_file *found = state->archive.size ? NULL : run_search(image, GOAL_ARCHIVE);
-    if (found) {
-        state->archive = found->mapping;
-        free(found);
-    }
-    return state->archive;
+    if (!state->archive)
+        state->archive = run_search(image, GOAL_ARCHIVE);
+    return state->archive ? state->archive->mapping : (struct bytes){0};
 }
 
 struct found_file *search_supplement(struct image *image, const char *path, const struct build_id *id)

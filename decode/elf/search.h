@@ -11,7 +11,7 @@ enum search_goal {
     GOAL_SUPPLEMENT,
 };
 
-/* What speaks for a candidate when there is no build ID to compare. */
+/* What shows that a candidate is the right file, when there is no build ID to compare. */
 enum evidence {
     EVIDENCE_NONE,
     EVIDENCE_NAME,  /* it has the image's name, in a place that the user or the trace gave */

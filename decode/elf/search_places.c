@@ -2,7 +2,6 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
-#include "decode/elf/folder_index.h"
 #include "decode/elf/search.h"
 
 #include <limits.h>
@@ -56,8 +55,7 @@ static bool try_the_mapped_file(struct search *search, const struct live_system 
     if (can_check && try_path(search, OWN_ROOT, EVIDENCE_INODE, "%s", search->path))
         return true;
     for (size_t i = 0; i < count; i++)
-        if (search_offer(search, live->open_mapped(live->context, mappings[i]), search->path,
-                         EVIDENCE_PROVEN))
+        if (search_offer(search, live->open_mapped(mappings[i]), search->path, EVIDENCE_PROVEN))
             return true;
     if (can_check)
         return try_other_processes(search);
@@ -184,9 +182,10 @@ static bool try_below_given_folders(struct search *search)
 {
     struct image_set *set = search->image->set;
     char name[NAME_MAX + 1];
-    if (!set->folders && set->search.debug_dir_count)
-        set->folders = folder_index_create(set->search.debug_dirs, set->search.debug_dir_count);
-    return set->folders && folder_index_visit(set->folders, file_name(search, name), try_indexed, search);
+    if (!set->folders.entries_seen)
+        for (size_t i = 0; i < set->search.debug_dir_count; i++)
+            folder_index_add(&set->folders, set->search.debug_dirs[i]);
+    return folder_index_visit(&set->folders, file_name(search, name), try_indexed, search);
 }
 
 static bool try_elsewhere(struct search *search, uint32_t pid)

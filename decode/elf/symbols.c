@@ -8,7 +8,7 @@
 
 static bool add_file_symbols(struct symbol_table *table, struct image *image)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     const struct elf_file *full = has_section(file, SECTION_SYMTAB) ? file : search_debug_file(image);
     if (!has_section(full, SECTION_SYMTAB))
         full = image_mini_debug_info(image);
@@ -62,7 +62,7 @@ static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
 
 static bool describe(struct image *image, const struct table_symbol *found, struct symbol *symbol)
 {
-    const struct elf_file *file = search_file(image);
+    const struct elf_file *file = image_find_file(image);
     symbol->name = symbol_table_name(image->state->symbols, found);
     symbol->size = found->size;
     /* In a stripped file, nameless functions may lie between a symbol without a size and the next. */

@@ -64,7 +64,7 @@ void image_set_free_unloaded(struct image_set *set)
         struct image *image = *slot;
         if (image && image->is_unloaded && !image->state->is_used) {
             set->first_variant = MAX_OF(set->first_variant, image->identity.variant + 1);
-            image_free(image);
+            free(image);
             *slot = NULL;
         } else if (image) {
             image->state->is_used &= !image->is_unloaded;

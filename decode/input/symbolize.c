@@ -65,7 +65,7 @@ static void release(void *state)
 {
     struct symbolizer *stage = state;
     unwinder_destroy(stage->unwinder);
-    stack_builder_free(&stage->builder);
+    VEC_FREE(&stage->builder.path);
     VEC_FREE(&stage->kernel_frames);
 }
 

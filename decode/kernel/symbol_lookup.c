@@ -113,9 +113,8 @@ static bool run_program(void)
     return bpf(BPF_PROG_TEST_RUN, &attr) == 0;
 }
 
-bool kernel_lookup(void *context, uint64_t address, char text[KERNEL_DESCRIPTION_SIZE])
+bool kernel_lookup(uint64_t address, char text[KERNEL_DESCRIPTION_SIZE])
 {
-    (void)context;
     if (!loaded.was_tried)
         load();
     loaded.was_tried = true;

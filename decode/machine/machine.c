@@ -4,14 +4,12 @@
 struct machine *machine_create(const struct machine_config *config)
 {
     struct machine *machine = calloc(1, sizeof *machine);
-    if (!machine)
+    if (!machine || !(machine->unwinder = unwinder_create())) {
+        free(machine);
         return NULL;
+    }
     machine->config = *config;
-    machine->unwinder = unwinder_create();
-    if (machine->unwinder)
-        return machine;
-    free(machine);
-    return NULL;
+    return machine;
 }
 
 void machine_destroy(struct machine *machine)
@@ -28,7 +26,7 @@ void machine_destroy(struct machine *machine)
     map_free(&machine->stream_by_id);
     tasks_free(&machine->tasks);
     address_space_free(&machine->kernel_space);
-    stack_builder_free(&machine->builder);
+    VEC_FREE(&machine->builder.path);
     unwinder_destroy(machine->unwinder);
     free(machine);
 }
@@ -107,8 +105,7 @@ enum status machine_emit(struct machine *machine, const struct event *event, str
     return sink_accept(&machine->config.sink, event, error);
 }
 
-/* A thread born while we attach may inherit an event and also be given its own. The first that speaks wins.
- */
+/* A thread born while we attach may inherit an event and also get its own. The first with a record wins. */
 static bool is_duplicate(struct machine *machine, const struct perf_record *record,
                          const struct record_origin *origin)
 {

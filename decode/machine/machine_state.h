@@ -67,7 +67,6 @@ enum status machine_emit_in(struct machine *machine, struct task *task, const st
                             struct event event, struct error *error);
 
 /* mappings.c */
-const struct mapping *machine_kernel_mapping(struct machine *machine, uint64_t address);
 /* Guesses the privilege level of an address that comes without one. */
 bool machine_is_kernel_address(const struct machine *machine, uint64_t address);
 

@@ -88,11 +88,6 @@ const struct mapping *machine_kernel_mapping(struct machine *machine, uint64_t a
     return found;
 }
 
-struct image *machine_kernel_image(struct machine *machine, uint64_t address)
-{
-    return machine_kernel_mapping(machine, address)->image;
-}
-
 bool machine_is_kernel_address(const struct machine *machine, uint64_t address)
 {
     const uint64_t start = machine->whole_kernel.start;
@@ -110,7 +105,7 @@ size_t machine_unload_images(struct machine *machine, uint64_t now)
         struct process *process = (*task)->process;
         if (!(*task)->is_exit_old && process->marked_at != now) {
             process->marked_at = now;
-            image_set_mark_process(images, process->pid);
+            image_mark_used(image_set_find_jit(images, process->pid));
             VEC_EACH (mapping, &process->space.mappings)
                 image_mark_used(mapping->image);
         }

@@ -127,8 +127,8 @@ static void keep_if_repairable(struct delivery *delivery, const struct unwind_in
 static bool read_code(void *context, uint64_t address, void *out, size_t size)
 {
     const struct delivery *delivery = context;
-    const struct machine_hooks *hooks = &delivery->machine->config.hooks;
-    return hooks->read_memory(hooks->context, delivery->task->process->pid, address, out, size) == size;
+    const struct live_system *live = image_set_search(delivery->machine->config.catalog->images)->live;
+    return live->read_memory(delivery->task->process->pid, address, out, size) == size;
 }
 
 /* The kernel reports an exec once the old program's memory is gone, and then loads the new one with the old
@@ -164,7 +164,6 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
 {
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
-    const struct machine_hooks *hooks = &machine->config.hooks;
     const struct memory_reader code = {read_code, delivery};
     const struct unwind_input input = {
         .kernel = machine->config.kernel,
@@ -174,7 +173,7 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
         .stack_requested = delivery->stream->config.attr.sample_type & SAMPLE_STACK_USER,
         .chain = delivery->chain->user,
         .chain_is_full = chain_is_full(delivery),
-        .code = hooks->read_memory ? &code : NULL,
+        .code = image_set_search(machine->config.catalog->images)->live ? &code : NULL,
         .pac_mask = machine->config.pac_mask,
     };
     struct unwind_result result = unwind(machine->unwinder, &input);

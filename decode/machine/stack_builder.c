@@ -78,8 +78,3 @@ stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catal
     }
     return stack;
 }
-
-void stack_builder_free(struct stack_builder *builder)
-{
-    VEC_FREE(&builder->path);
-}

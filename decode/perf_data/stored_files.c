@@ -100,7 +100,8 @@ static enum status map_kernel(struct reader *reader, const struct mapped_file *m
 {
     TRY(machine_map_kernel(reader->machine, mapped, error));
     const bool is_core = text_starts_with(mapped->path, KERNEL_PATH);
-    struct image *image = machine_kernel_image(reader->machine, is_core ? UINT64_MAX : mapped->start);
+    struct image *image =
+        machine_kernel_mapping(reader->machine, is_core ? UINT64_MAX : mapped->start)->image;
     struct stored_file *core = find_mapped(reader, KERNEL_PATH);
     struct stored_file *module = is_core ? NULL : find_mapped(reader, mapped->path);
     if (image && core && is_core)

@@ -38,13 +38,12 @@ typedef VEC(struct entry) entry_list;
 static size_t read_remote(const struct process *process, uint64_t address, void *out, size_t size)
 {
     /* Android's allocator tags the top byte of its pointers. */
-    return process->live->read_memory(process->live->context, process->pid, bit_field(address, 0, 56), out,
-                                      size);
+    return process->live->read_memory(process->pid, bit_field(address, 0, 56), out, size);
 }
 
 static uint64_t locate_descriptor(struct image *library, uint64_t base)
 {
-    const struct elf_file *file = search_file(library);
+    const struct elf_file *file = image_find_file(library);
     if (!file)
         return 0;
     struct cursor symbols = cursor_over(file->sections[SECTION_DYNSYM].bytes);
@@ -127,21 +126,18 @@ static void add_functions(const struct elf_file *file, struct added_names *names
 }
 
 /* From time to time ART packs many entries into one, with the symbols in .gnu_debugdata. */
-static void add_symbol_file(struct bytes bytes, struct added_names *names)
+static void add_symbol_file(struct bytes bytes, bool may_be_packed, struct added_names *names)
 {
-    struct elf_file outer;
-    struct elf_file inner;
+    struct elf_file file;
     struct buffer expanded = {0};
-    if (!elf_file_parse(&outer, bytes))
+    if (!elf_file_parse(&file, bytes))
         return;
-    add_functions(&outer, names);
-    const struct bytes packed = outer.sections[SECTION_DEBUGDATA].bytes;
-    if (packed.size && xz_expand(packed, &expanded) && elf_file_parse(&inner, buffer_bytes(&expanded))) {
-        add_functions(&inner, names);
-        elf_file_free(&inner);
-    }
+    add_functions(&file, names);
+    const struct bytes packed = file.sections[SECTION_DEBUGDATA].bytes;
+    if (may_be_packed && packed.size && xz_expand(packed, &expanded))
+        add_symbol_file(buffer_bytes(&expanded), false, names);
     buffer_free(&expanded);
-    elf_file_free(&outer);
+    elf_file_free(&file);
 }
 
 /* An entry that was freed meanwhile is passed over: its methods are gone, or are in a newer one. */
@@ -154,7 +150,7 @@ static void add_entry(const struct process *process, const struct descriptor *de
     if (copy && read_remote(process, entry->file, copy, entry->file_size) == entry->file_size &&
         read_entry(process, descriptor, entry->address, &again) && again.time == entry->time &&
         again.sequence == entry->sequence)
-        add_symbol_file((struct bytes){copy, entry->file_size}, names);
+        add_symbol_file((struct bytes){copy, entry->file_size}, true, names);
     free(copy);
 }
 

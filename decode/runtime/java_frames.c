@@ -5,7 +5,7 @@
 
 struct java_filter {
     struct stage_link link;
-    VEC(bool) is_runtime; /* by image id */
+    uint32_t images_seen;
     bool has_seen_runtime;
     struct map results; /* by stack id */
     VEC(frame_id) frames;
@@ -19,15 +19,10 @@ enum role {
     ROLE_COMPILED,
 };
 
-static void learn_images(struct java_filter *filter, struct catalog *catalog)
+static bool is_runtime(const struct catalog *catalog, uint32_t id)
 {
-    for (uint32_t id = filter->is_runtime.count; id <= image_set_count(catalog->images) && !catalog->failed;
-         id++) {
-        const struct image *image = image_set_get(catalog->images, id);
-        const bool is_runtime = image && art_is_library(image->identity.path);
-        filter->has_seen_runtime |= is_runtime;
-        catalog->failed |= !VEC_PUSH(&filter->is_runtime, is_runtime);
-    }
+    const struct image *image = image_set_get(catalog->images, id);
+    return image && art_is_library(image->identity.path);
 }
 
 static string_id name_of(const struct catalog *catalog, frame_id frame)
@@ -46,7 +41,7 @@ static enum role role_at(const struct java_filter *filter, const struct catalog 
         return frame->kind == FRAME_JIT ? ROLE_COMPILED : ROLE_INTERPRETED;
     if (text_ends_with(name, "jni_trampoline"))
         return ROLE_TRAMPOLINE;
-    return filter->is_runtime.items[frame->image] ? ROLE_RUNTIME : ROLE_NATIVE;
+    return is_runtime(catalog, frame->image) ? ROLE_RUNTIME : ROLE_NATIVE;
 }
 
 static bool is_plumbing(enum role role)
@@ -105,7 +100,8 @@ static enum status accept_event(void *state, const struct event *event, struct e
 {
     struct java_filter *filter = state;
     struct catalog *catalog = filter->link.source->catalog;
-    learn_images(filter, catalog);
+    while (!filter->has_seen_runtime && filter->images_seen < image_set_count(catalog->images))
+        filter->has_seen_runtime = is_runtime(catalog, ++filter->images_seen);
     if (!filter->has_seen_runtime || event->kind != EVENT_SAMPLE || event->sample.stack < CUT_LIMIT ||
         catalog->failed)
         return sink_accept(&filter->link.next, event, error);
@@ -117,7 +113,6 @@ static enum status accept_event(void *state, const struct event *event, struct e
 static void release(void *state)
 {
     struct java_filter *filter = state;
-    VEC_FREE(&filter->is_runtime);
     VEC_FREE(&filter->frames);
     map_free(&filter->results);
 }

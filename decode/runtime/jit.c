@@ -52,7 +52,8 @@ static void read_process_file(const struct image *image, const char *name, struc
 {
     char path[64];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/%s", image->identity.pid, name);
-    image_set_read_live(image->set, path, content);
+    if (image_set_search(image->set)->live)
+        image_set_read(image->set, path, content);
 }
 
 /* Nothing deletes these maps, so one may be left from an earlier process with the same pid. */
@@ -76,16 +77,15 @@ static bool is_older_than_process(const struct image *image, int fd)
 static bool try_map(struct image *image, uint32_t root_pid, const char *root, const char *folder,
                     uint32_t pid)
 {
-    struct image_set *set = image->set;
     struct jit_names *jit = image->runtime_data.data;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s/perf-%" PRIu32 ".map", root, folder, pid);
-    const int fd = image_set_open(set, root_pid, path);
+    const int fd = image_set_open(image->set, root_pid, path);
     if (fd < 0)
         return false;
     if (is_older_than_process(image, fd)) {
         if (!jit->told_of_stale_map)
-            notify(image_set_search(set)->notifier,
+            notify(image_set_search(image->set)->notifier,
                    "not using %s: it is older than its process; have the program write it again", path);
         jit->told_of_stale_map = true;
         close(fd);
@@ -119,7 +119,7 @@ static void find_live_map(struct image *image, const struct live_system *live)
     struct jit_names *jit = image->runtime_data.data;
     const uint32_t pid = image->identity.pid;
     if (!jit->own_pid)
-        jit->own_pid = live->own_pid(live->context, pid);
+        jit->own_pid = live->own_pid(pid);
     if (!try_map_folders(image, pid, "", jit->own_pid) && !try_map_folders(image, 0, "", pid))
         try_app_folder(image);
 }
@@ -218,8 +218,7 @@ static int open_live_dump(const struct image_set *set, const struct mapped_file 
         if (fd >= 0)
             close(fd);
     }
-    const struct live_system *live = image_set_search(set)->live;
-    return live->open_mapped(live->context, mapped);
+    return image_set_search(set)->live->open_mapped(mapped);
 }
 
 /* The names of the mapping's process, which the next look-up reads anew. NULL when memory runs out. */

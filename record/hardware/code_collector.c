@@ -78,8 +78,7 @@ static struct bytes read_piece(struct code_collector *collector, struct image *i
         return (struct bytes){space, read_kernel(collector, offset, space)};
     if (image->identity.kind == IMAGE_JIT)
         return (struct bytes){space,
-                              live_system_proc.read_memory(live_system_proc.context, image->identity.pid,
-                                                           offset, space, PIECE_SIZE)};
+                              live_system_proc.read_memory(image->identity.pid, offset, space, PIECE_SIZE)};
     struct bytes code = image_code(image, offset);
     code.size = MIN_OF(code.size, PIECE_SIZE - offset % PIECE_SIZE);
     return code;

@@ -32,7 +32,7 @@ static uint64_t read_register(const struct frame_abi *abi, struct bytes status, 
 static bool read_memory(void *context, uint64_t address, void *out, size_t size)
 {
     const struct tracee_view *view = context;
-    return live_system_proc.read_memory(live_system_proc.context, view->tid, address, out, size) == size;
+    return live_system_proc.read_memory(view->tid, address, out, size) == size;
 }
 
 static bool open_view(struct tracee_view *view, const struct arch *kernel, uint32_t tid)

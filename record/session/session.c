@@ -2,6 +2,7 @@
 #include "record/session/session.h"
 
 #include "base/clock.h"
+#include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 #include "record/proc.h"
@@ -11,7 +12,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/utsname.h>
-#include <unistd.h>
 
 enum {
     COMMAND_GRACE_MS = 2000,
@@ -75,8 +75,10 @@ enum status session_prepare(struct session *session, const struct record_setting
     if (session->signal_fd < 0)
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
-    const struct image_search search = {
-        .live = &live_system_proc, .notifier = &session->notifier, .runtimes = all_runtimes};
+    const struct image_search search = {.live = &live_system_proc,
+                                        .describe_kernel = kernel_lookup,
+                                        .notifier = &session->notifier,
+                                        .runtimes = all_runtimes};
     TRY(catalog_init(&session->catalog, &search, error));
     describe_system(&session->catalog);
     return STATUS_OK;
@@ -115,9 +117,7 @@ enum status session_attach(struct session *session, const struct live_consumer *
     const struct machine_config config = {
         .catalog = &session->catalog,
         .sink = {accept_event, session},
-        .hooks = {.refresh_process = refresh_process,
-                  .read_memory = live_system_proc.read_memory,
-                  .context = session},
+        .hooks = {.refresh_process = refresh_process, .context = session},
         .kernel = kernel_arch(),
         .pac_mask = arch_host_pac_mask(),
         .chain_limit = sysfs_number(DEFAULT_CHAIN_LIMIT, SYSCTL_FOLDER "/perf_event_max_stack"),
@@ -128,7 +128,7 @@ enum status session_attach(struct session *session, const struct live_consumer *
         return FAIL_NO_MEMORY(error);
     TRY(gauges_find(&session->gauges, error));
     TRY(open_sampler(session, error));
-    catalog_set_fact(&session->catalog, FACT_CALL_GRAPH, unwind_mode_name(session->plan.mode));
+    catalog_set_fact(&session->catalog, FACT_CALL_GRAPH, unwind_mode_names[session->plan.mode]);
     return STATUS_OK;
 }
 
@@ -174,7 +174,7 @@ void session_free(struct session *session)
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
     totals_free(&session->totals);
-    record_plan_free(&session->plan);
+    VEC_FREE(&session->plan.targets);
     buffer_free(&session->notes);
     VEC_FREE(&session->gauges);
 }

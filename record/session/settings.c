@@ -99,15 +99,10 @@ const struct option_spec etm_record_options[] = {
     {0},
 };
 
-static const char *const mode_names[] = {
+const char *const unwind_mode_names[] = {
     [UNWIND_AUTO] = "auto", [UNWIND_FP] = "fp",     [UNWIND_DWARF] = "dwarf",
     [UNWIND_FULL] = "full", [UNWIND_NONE] = "none",
 };
-
-const char *unwind_mode_name(enum unwind_mode mode)
-{
-    return mode_names[mode];
-}
 
 static enum status parse_call_graph(struct record_plan *plan, const char *text, struct error *error)
 {
@@ -115,11 +110,11 @@ static enum status parse_call_graph(struct record_plan *plan, const char *text, 
     const struct bytes name = cursor_until(&cursor, ',');
     const struct bytes extra = cursor_bytes(&cursor, cursor_left(&cursor));
     size_t mode = 0;
-    while (mode < COUNT_OF(mode_names) && !text_is(name, mode_names[mode]))
+    while (mode < COUNT_OF(unwind_mode_names) && !text_is(name, unwind_mode_names[mode]))
         mode++;
-    plan->mode = mode < COUNT_OF(mode_names) ? mode : UNWIND_NONE;
+    plan->mode = mode < COUNT_OF(unwind_mode_names) ? mode : UNWIND_NONE;
     plan->defers_chains = mode == UNWIND_FP && text_is(extra, "defer");
-    if (mode < COUNT_OF(mode_names) && (!extra.size || plan->defers_chains))
+    if (mode < COUNT_OF(unwind_mode_names) && (!extra.size || plan->defers_chains))
         return STATUS_OK;
     if (mode != UNWIND_AUTO && mode != UNWIND_DWARF)
         return FAIL(
@@ -294,9 +289,4 @@ enum status record_plan_make(struct record_plan *plan, const struct record_setti
     TRY(plan_sampling(plan, error));
     TRY(plan_targets(plan, error));
     return plan_etm(plan, error);
-}
-
-void record_plan_free(struct record_plan *plan)
-{
-    VEC_FREE(&plan->targets);
 }

@@ -90,7 +90,7 @@ struct record_plan {
     bool defers_chains;
     uint32_t stack_size; /* 0 to follow the ring's size */
     uint64_t frequency;  /* 0 when there is a period */
-    uint64_t ring_size;  /* these two in bytes; 0 to choose */
+    uint64_t ring_size;  /* this and aux_size are in bytes, or 0 to let the sampler choose */
     uint64_t aux_size;
     bool starts_paused;
     bool inherits;
@@ -98,7 +98,7 @@ struct record_plan {
     uint32_t aux_sample_size; /* from --aux-sample */
 };
 
-/* Checks the options against each other and finds the targets. Free the plan even when it fails. */
+/* Checks the options against each other and finds the targets. Free `targets` even when it fails. */
 enum status record_plan_make(struct record_plan *plan, const struct record_settings *settings,
                              char *const *command, struct error *error);
 /* Whether the text of some -e holds `part`. */
@@ -107,5 +107,4 @@ bool record_plan_mentions(const struct record_plan *plan, const char *part);
 bool record_plan_keeps_switches(const struct record_plan *plan);
 /* The program that is recorded, or NULL for whole CPUs. `space` may hold the result. */
 const char *record_plan_program(const struct record_plan *plan, char space[static 32]);
-void record_plan_free(struct record_plan *plan);
-const char *unwind_mode_name(enum unwind_mode mode);
+extern const char *const unwind_mode_names[];

@@ -56,7 +56,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
     *inputs = (struct inputs){.search = {.symfs = settings->symfs,
                                          .debug_dirs = settings->debug_dirs.items,
                                          .debug_dir_count = settings->debug_dirs.count,
-                                         .describe_host_kernel = kernel_lookup,
+                                         .describe_kernel = kernel_lookup,
                                          .notifier = &say_notifier,
                                          .runtimes = all_runtimes},
                               .kcore = settings->kcore};

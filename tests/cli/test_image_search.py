@@ -101,7 +101,7 @@ def test_the_unwinder_cannot_reach_the_code_that_reads_symbols(eprof):
         return {name.partition(".")[0] for name in symbols("part.o")}
 
     readers = {"symbol_table_add_section", "demangle_append", "kernel_names_find", "perf_map_read"}
-    assert readers <= reachable_from("image_find_symbol", "image_find_symbol_named")
+    assert readers <= reachable_from("image_find_symbol", "image_find_symbol_named", "all_runtimes")
     unwinding = reachable_from("unwinder_create", "unwind", "unwind_function_bounds")
     assert "search_debug_file" in unwinding and not readers & unwinding
 

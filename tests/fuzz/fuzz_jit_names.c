@@ -31,10 +31,12 @@ static void read_growing(size_t (*read)(struct added_names *, struct bytes, size
     added_names_free(&names);
 }
 
-static size_t read_input(void *context, uint32_t pid, uint64_t address, void *out, size_t size)
+static struct bytes process_memory;
+
+static size_t read_input(uint32_t pid, uint64_t address, void *out, size_t size)
 {
     (void)pid;
-    struct cursor cursor = cursor_at(*(const struct bytes *)context, address);
+    struct cursor cursor = cursor_at(process_memory, address);
     const size_t count = MIN_OF(size, cursor_left(&cursor));
     cursor_copy(&cursor, out, count);
     return count;
@@ -42,7 +44,8 @@ static size_t read_input(void *context, uint32_t pid, uint64_t address, void *ou
 
 static void read_as_art(struct bytes memory, uint8_t arch)
 {
-    const struct live_system live = {.read_memory = read_input, .context = &memory};
+    const struct live_system live = {.read_memory = read_input};
+    process_memory = memory;
     struct image_set *set = image_set_create(&(struct image_search){.live = &live});
     struct image *image = image_set_jit_image(set, 1, arch);
     art_read(

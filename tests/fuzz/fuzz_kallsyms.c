@@ -8,9 +8,9 @@
 
 static const char *input_path;
 
-static int open_input(void *context, uint32_t pid, const char *path)
+static int open_input(uint32_t pid, const char *path)
 {
-    (void)context, (void)pid, (void)path;
+    (void)pid, (void)path;
     int fd = -1;
     file_open(input_path, &fd, NULL);
     return fd;

@@ -20,6 +20,7 @@
 #include "base/parse.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/lines.h"
+#include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 
@@ -166,7 +167,7 @@ static void run_forget(struct cursor *line)
 static void run_unload(struct cursor *line)
 {
     const uint64_t now = number(line) * NS_PER_SECOND;
-    image_set_mark_process(set, number(line));
+    image_mark_used(image_set_find_jit(set, number(line)));
     image_set_unload_unused(set, now);
 }
 
@@ -256,6 +257,7 @@ int main(int argc, char **argv)
         else if (search.debug_dir_count < COUNT_OF(folders))
             folders[search.debug_dir_count++] = argv[++i];
     }
+    search.describe_kernel = search.live ? kernel_lookup : NULL;
     set = image_set_create(&search);
     char *line = NULL;
     size_t capacity = 0;

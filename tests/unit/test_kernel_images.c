@@ -11,9 +11,9 @@
 
 static int last_opened;
 
-static int open_stand_in(void *context, uint32_t pid, const char *path)
+static int open_stand_in(uint32_t pid, const char *path)
 {
-    (void)context, (void)pid;
+    (void)pid;
     return last_opened = open(file_base_name(path), O_RDONLY);
 }
 

@@ -28,6 +28,6 @@ struct added_names {
 
 /* Ignores an empty range. False when memory runs out or the table is full. */
 bool added_names_add(struct added_names *table, uint64_t start, uint64_t size, struct bytes name);
-/* Looks only at the first `count` that were added. */
+/* Looks only at the first `count` ranges that were added. */
 bool added_names_find(const struct added_names *table, size_t count, uint64_t address, struct symbol *symbol);
 void added_names_free(struct added_names *table);

@@ -79,21 +79,19 @@ enum {
 };
 
 /* Gives the address as the running kernel's %pS prints it, or false where it takes kallsyms to know. */
-typedef bool kernel_describer(void *context, uint64_t address, char text[KERNEL_DESCRIPTION_SIZE]);
+typedef bool kernel_describer(uint64_t address, char text[KERNEL_DESCRIPTION_SIZE]);
 
 /* The device's side of the search, which only a recorder has. */
 struct live_system {
     /* Opens `path` as process `pid` sees it, in its mount namespace; pid 0 is this process. Gives a
      * descriptor of a regular file, or -1. */
-    int (*open_path)(void *context, uint32_t pid, const char *path);
+    int (*open_path)(uint32_t pid, const char *path);
     /* Opens the very file that is mapped, even if it was deleted or replaced. Gives a descriptor or -1. */
-    int (*open_mapped)(void *context, const struct mapped_file *mapped);
+    int (*open_mapped)(const struct mapped_file *mapped);
     /* Gives the number of bytes read. */
-    size_t (*read_memory)(void *context, uint32_t pid, uint64_t address, void *out, size_t size);
+    size_t (*read_memory)(uint32_t pid, uint64_t address, void *out, size_t size);
     /* The number that process `pid` has in its own pid namespace. */
-    uint32_t (*own_pid)(void *context, uint32_t pid);
-    kernel_describer *describe_kernel_address; /* may be NULL */
-    void *context;
+    uint32_t (*own_pid)(uint32_t pid);
 };
 
 /* Everything here must outlive the set. */
@@ -101,14 +99,15 @@ struct image_search {
     const char *symfs;
     const char *const *debug_dirs;
     size_t debug_dir_count;
-    const struct live_system *live;         /* NULL on a host; with it, /proc/kallsyms names the kernel */
-    kernel_describer *describe_host_kernel; /* for a perf.data from this machine; may be NULL */
+    const struct live_system *live;    /* NULL on a host; with it, /proc/kallsyms names the kernel */
+    kernel_describer *describe_kernel; /* used only for the kernel that is running; may be NULL */
     const struct notifier *notifier;
     const struct runtime *const *runtimes; /* ended by NULL; may be NULL */
 };
 
 struct image_set *image_set_create(const struct image_search *search);
 void image_set_destroy(struct image_set *set);
+const struct image_search *image_set_search(const struct image_set *set);
 uint32_t image_set_count(const struct image_set *set);
 /* Gives NULL for 0, for an id past the count, and for a freed image. */
 struct image *image_set_get(const struct image_set *set, uint32_t id);
@@ -120,7 +119,10 @@ struct image *image_set_map(struct image_set *set, const struct mapped_file *map
 /* What a forked child maps in place of its parent's `image`: the same, except that JIT code becomes the
  * child's own, with the parent's names behind it. NULL when memory runs out. */
 struct image *image_set_inherit(struct image_set *set, struct image *image, uint32_t child_pid);
-/* After an exec, or before a pid is used again: JIT code that `pid` maps from now on is another image. */
+/* The JIT image of the program that `pid` runs, or NULL. */
+struct image *image_set_find_jit(const struct image_set *set, uint32_t pid);
+/* Call this after an exec, or before a pid is used again: JIT code that `pid` maps from now on is another
+ * image. */
 void image_set_forget_process(struct image_set *set, uint32_t pid);
 /* On a device: the module that holds a kernel address, or else the kernel, with build ID and load address.
  * NULL when memory runs out. */
@@ -133,12 +135,11 @@ bool image_set_next_module(struct image_set *set, uint64_t *start, uint64_t *end
  * keep only their identity. The result is how many were unloaded since image_set_free_unloaded, which frees
  * those that were not marked after their unloading. */
 void image_mark_used(struct image *image);
-void image_set_mark_process(struct image_set *set, uint32_t pid);
 size_t image_set_unload_unused(struct image_set *set, uint64_t now);
 void image_set_free_unloaded(struct image_set *set);
 
-/* Finds the image's file now, which completes its identity. False when there is none. */
-bool image_find_file(struct image *image);
+/* Finds the file with the image's code, which completes its identity. Gives NULL when there is none. */
+const struct elf_file *image_find_file(struct image *image);
 
 /* What the search finds. The paths are NULL for nothing, and last as long as the image. */
 struct image_files {
@@ -183,7 +184,6 @@ enum image_table {
     TABLE_MINI_EH_FRAME, /* the MINI tables are in the ELF file inside .gnu_debugdata */
     TABLE_MINI_DEBUG_FRAME,
     TABLE_ARM_EXIDX,
-    TABLE_PLT,
     TABLE_COUNT
 };
 

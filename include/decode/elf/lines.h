@@ -30,7 +30,6 @@ struct line_row {
     uint64_t size;
     const char *file;
     uint32_t line;
-    bool is_statement;
 };
 
 /* Visits each row that has code and a line, unit by unit, until `visit` gives false. Gives false when the

@@ -15,13 +15,10 @@ struct runtime {
     bool (*notice_fork)(struct image *child);
 };
 
-const struct image_search *image_set_search(const struct image_set *set);
 /* Opens a path as `pid` sees it, or, for pid 0, as we do. Gives a descriptor or -1. */
 int image_set_open(const struct image_set *set, uint32_t pid, const char *path);
-/* Appends a small file of /proc or /sys; nothing on a host. */
-void image_set_read_live(const struct image_set *set, const char *path, struct buffer *content);
+/* Appends a small file of /proc or /sys. */
+void image_set_read(const struct image_set *set, const char *path, struct buffer *content);
 /* The JIT image of a process, made if need be; NULL when memory runs out. */
 struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch_id arch);
-/* Searches at most once for the file with the image's code. Gives NULL when there is none. */
-const struct elf_file *search_file(struct image *image);
 struct added_names *image_added_names(struct image *image);

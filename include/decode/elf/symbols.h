@@ -12,7 +12,7 @@ struct symbol {
 
 /* False when no symbol covers `offset`. */
 bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symbol);
-/* Takes the mangled or the demangled name. */
+/* `name` may be mangled or demangled. */
 bool image_find_symbol_named(struct image *image, const char *name, struct symbol *symbol);
 
 /* Look-ups reread a running program's JIT names at most every few milliseconds. After this call the next

@@ -6,5 +6,5 @@
 
 #include "decode/elf/image.h"
 
-/* As struct live_system's describe_kernel_address. The program is loaded at the first call, and stays. */
-bool kernel_lookup(void *context, uint64_t address, char text[KERNEL_DESCRIPTION_SIZE]);
+/* This is a kernel_describer. The program is loaded at the first call, and stays. */
+bool kernel_lookup(uint64_t address, char text[KERNEL_DESCRIPTION_SIZE]);

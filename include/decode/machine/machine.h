@@ -17,8 +17,6 @@ struct machine_hooks {
     void (*complete_mapping)(void *context, struct mapped_file *mapped);
     /* Records were lost and a sample fell outside the mappings: a chance to call machine_map. */
     enum status (*refresh_process)(void *context, uint32_t pid, struct error *error);
-    /* Reads a running process's code, for that which has no file. Gives the number of bytes read. */
-    size_t (*read_memory)(void *context, uint32_t pid, uint64_t address, void *out, size_t size);
     /* Takes over an AUX record, whose data only the feeder has: it adds the data and the queue.
      * Without this hook and with `emit_mappings`, the sink gets the event with all of its data absent. */
     enum status (*aux_record)(void *context, const struct record_origin *origin, struct event *event,
@@ -110,8 +108,8 @@ enum status machine_map_image(struct machine *machine, uint32_t pid, const struc
 /* The mapping's path is a module's path or "[name]", or starts with "[kernel"; then its offset is _text. */
 enum status machine_map_kernel(struct machine *machine, const struct mapped_file *mapped,
                                struct error *error);
-/* The module that holds `address`, or else the kernel. NULL when memory runs out. */
-struct image *machine_kernel_image(struct machine *machine, uint64_t address);
+/* The module that holds `address`, or else the kernel. Its image is NULL when memory runs out. */
+const struct mapping *machine_kernel_mapping(struct machine *machine, uint64_t address);
 /* Gives the sink any event, once the catalog is known to be sound. */
 enum status machine_emit(struct machine *machine, const struct event *event, struct error *error);
 

@@ -1,6 +1,5 @@
 /* Gives the catalog's frames their functions. This is the only step that reads symbols, and unwinding never
- * waits for it. A frame that no symbol covers gets the nameless function of its unwind entry, if it has one.
- */
+ * waits for it. A frame that no symbol covers gets its unwind entry, if any, as a nameless function. */
 #pragma once
 
 #include "decode/model/catalog.h"

@@ -11,18 +11,17 @@ struct stack_step {
 
 /* Remembers the last stack, because the next one usually shares most of it. */
 struct stack_builder {
-    VEC(struct stack_step) path;
+    VEC(struct stack_step) path; /* the builder's owner frees this */
     uint32_t segment;
     stack_id root;
     size_t depth; /* of the stack being built */
 };
 
-/* The frame for an address; `mapping` may be NULL. JIT code is named at once, before its address is reused.
- */
+/* `mapping` may be NULL. A frame in JIT code is named at once, before its address is reused. */
 struct frame frame_at(struct catalog *catalog, const struct mapping *mapping, uint64_t address,
                       bool is_return, bool is_kernel);
 
-/* Start, then push the frames from the outermost to the leaf. Each gives the stack so far. */
+/* Start a stack, then push its frames from the outermost to the leaf. Each call gives the stack so far. */
 stack_id stack_builder_start(struct stack_builder *builder, const struct catalog *catalog,
                              enum cut_reason cut);
 stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catalog,
@@ -30,4 +29,3 @@ stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catal
 /* Starts a stack and pushes the user frames of an unwind. */
 stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catalog *catalog,
                                      const struct unwind_result *unwound);
-void stack_builder_free(struct stack_builder *builder);

@@ -21,7 +21,7 @@ struct process {
     uint64_t refreshed_at; /* when its mappings were last read from the live system */
 };
 
-/* The one event that speaks for a stream and CPU in a thread that was attached twice. */
+/* The one event whose records count for a stream and CPU, in a thread that was attached twice. */
 struct event_claim {
     uint64_t stream_and_cpu;
     uint64_t event_id;
@@ -46,7 +46,7 @@ struct task {
     bool is_exit_old; /* images have been unloaded once since its exit */
     bool is_overdue;  /* a main thread that lingers only because its process has other threads */
 
-    bool has_left_cpu; /* by its last switch record */
+    bool has_left_cpu; /* its last switch record was a switch out */
     uint64_t on_cpu_since;
     uint64_t off_cpu_since; /* 0 while it runs */
     pin_id off_cpu_pin;

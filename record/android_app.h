@@ -13,7 +13,7 @@
 enum status app_wait_for_processes(const char *package, int stop_fd, const struct notifier *notifier,
                                    struct buffer *pids, struct error *error);
 
-/* A zeroed one has not started. */
+/* A zeroed recorder has not started. */
 struct app_recorder {
     pid_t pid;
     int stop_fd;
@@ -26,5 +26,5 @@ struct app_recorder {
 enum status app_recorder_start(struct app_recorder *recorder, const char *package, char *const *arguments,
                                int trace_fd, bool is_silent, struct error *error);
 bool app_recorder_has_ended(const struct app_recorder *recorder);
-/* Stops it, removes the copy, and gives its exit status. */
+/* Stops the recorder, removes the copy, and gives its exit status. */
 int app_recorder_finish(struct app_recorder *recorder);

@@ -89,12 +89,6 @@ static enum status run_annotate(struct invocation *invocation)
     return status;
 }
 
-static const struct option_group groups[] = {
-    {"Output", annotate_options, 0},
-    PROFILE_OPTION_GROUPS(struct annotate_settings),
-    {0},
-};
-
 const struct verb annotate_verb = {
     .name = "annotate",
     .operands = "[FUNCTION] [FILE...]",
@@ -102,7 +96,6 @@ const struct verb annotate_verb = {
     .details =
         "Without FUNCTION, takes the hottest. Lines need the binary's debug information on this machine.\n\n"
         "  eprof annotate 'Parser::*' --debug-dir build/ --source-map /ci/src=$HOME/src\n",
-    .groups = groups,
-    .settings_size = sizeof(struct annotate_settings),
+    PROFILE_VERB_OPTIONS(struct annotate_settings, "Output", annotate_options),
     .run = run_annotate,
 };

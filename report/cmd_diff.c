@@ -177,12 +177,6 @@ static enum status run_diff(struct invocation *invocation)
     return status;
 }
 
-static const struct option_group groups[] = {
-    {"Comparison", diff_options, 0},
-    PROFILE_OPTION_GROUPS(struct diff_settings),
-    {0},
-};
-
 const struct verb diff_verb = {
     .name = "diff",
     .operands = "OLD NEW",
@@ -191,7 +185,6 @@ const struct verb diff_verb = {
         "Both should cover the same work. Functions are matched by name, so the binaries may be rebuilt.\n\n"
         "  eprof diff --svg change.svg before.eprof after.eprof\n"
         "  eprof diff --fail-above 5 --old=old{1,2,3}.eprof --new=new{1,2,3}.eprof\n",
-    .groups = groups,
-    .settings_size = sizeof(struct diff_settings),
+    PROFILE_VERB_OPTIONS(struct diff_settings, "Comparison", diff_options),
     .run = run_diff,
 };

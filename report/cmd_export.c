@@ -15,6 +15,10 @@ static const struct option_spec export_options[] = {
     {0},
 };
 
+static const struct export_format *const export_formats[] = {
+    &folded_format,   &html_format,    &svg_format,  &pprof_format,   &firefox_format, &speedscope_format,
+    &perfetto_format, &autofdo_format, &bolt_format, &profgen_format, &eprof_format,   NULL};
+
 static enum status choose_format(const struct export_settings *settings, const struct export_format **chosen,
                                  struct error *error)
 {
@@ -42,8 +46,8 @@ static enum status write_profile(const struct export_format *format, FILE *out, 
     enum status status = profile_load(&profile, &settings->profile, &format->needs, invocation);
     if (status == STATUS_OK && profile_require_samples(&profile, &emptiness) != STATUS_OK)
         say("%s", emptiness.message);
-    if (status == STATUS_OK)
-        status = format->write(out, &profile, settings, &invocation->error);
+    if (status == STATUS_OK && !format->write(out, &profile, settings))
+        status = FAIL_NO_MEMORY(&invocation->error);
     profile_free(&profile);
     return status;
 }
@@ -61,12 +65,6 @@ static enum status run_export(struct invocation *invocation)
     return output_close(&output, status, &invocation->error);
 }
 
-static const struct option_group groups[] = {
-    {"Output", export_options, 0},
-    PROFILE_OPTION_GROUPS(struct export_settings),
-    {0},
-};
-
 const struct verb export_verb = {
     .name = "export",
     .operands = "[FILE...]",
@@ -75,7 +73,6 @@ const struct verb export_verb = {
                "  eprof export -o profile.html\n"
                "  eprof export --format folded --event cache-misses > misses.folded\n"
                "  eprof export --format eprof -o trace.eprof perf.data\n",
-    .groups = groups,
-    .settings_size = sizeof(struct export_settings),
+    PROFILE_VERB_OPTIONS(struct export_settings, "Output", export_options),
     .run = run_export,
 };

@@ -263,12 +263,6 @@ static enum status run_report(struct invocation *invocation)
     return status;
 }
 
-static const struct option_group groups[] = {
-    {"Views", view_options, 0},
-    PROFILE_OPTION_GROUPS(struct report_settings),
-    {0},
-};
-
 const struct verb report_verb = {
     .name = "report",
     .operands = "[FILE...]",
@@ -278,7 +272,6 @@ const struct verb report_verb = {
                "  eprof report --callers memcpy\n"
                "  eprof report --sort comm,dso --time +2,+3\n"
                "  eprof report --lines --inline --debug-dir build/\n",
-    .groups = groups,
-    .settings_size = sizeof(struct report_settings),
+    PROFILE_VERB_OPTIONS(struct report_settings, "Views", view_options),
     .run = run_report,
 };

@@ -71,12 +71,6 @@ static enum status run_script(struct invocation *invocation)
     return status == STATUS_END ? STATUS_OK : status;
 }
 
-static const struct option_group groups[] = {
-    {"Output", script_options, 0},
-    PROFILE_OPTION_GROUPS(struct script_settings),
-    {0},
-};
-
 const struct verb script_verb = {
     .name = "script",
     .operands = "[FILE...]",
@@ -87,7 +81,6 @@ const struct verb script_verb = {
         "data_page_size code_page_size; and records, for the events that are not samples.\n\n"
         "  eprof script -G -F time,sym\n"
         "  eprof script -F -records,+srcline\n",
-    .groups = groups,
-    .settings_size = sizeof(struct script_settings),
+    PROFILE_VERB_OPTIONS(struct script_settings, "Output", script_options),
     .run = run_script,
 };

@@ -9,7 +9,7 @@ struct arena {
     size_t used; /* of the newest block */
 };
 
-/* Zeroed, and aligned for any type. */
+/* The memory is zeroed, and aligned for any type. */
 void *arena_alloc(struct arena *arena, size_t size);
 /* A copy with a NUL after it. */
 char *arena_copy(struct arena *arena, struct bytes bytes);

@@ -22,12 +22,12 @@ struct file_meter {
     struct bytes content;
     size_t passed; /* since the last release */
 };
-/* Takes NULL too. */
+/* Counts bytes as read. `meter` may be NULL. */
 void file_meter_pass(struct file_meter *meter, size_t bytes);
 
 /* Appends up to `limit` bytes to `content`. For /proc and /sys, whose files cannot be mapped. */
 enum status file_read(const char *path, size_t limit, struct buffer *content, struct error *error);
-/* The same from any descriptor, until its end. */
+/* Like file_read, from any descriptor, until its end. */
 enum status file_read_fd(int fd, const char *path, size_t limit, struct buffer *content, struct error *error);
 
 /* Writes everything, or gives false with errno set. */

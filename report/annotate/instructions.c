@@ -71,10 +71,8 @@ static enum status print_code(const struct terminal *terminal, const struct anno
     struct image *image = image_set_get(catalog->images, catalog->functions.items[function].image);
     uint64_t *periods = periods_of_instructions(annotation, function, code);
     struct table table = {.failed = !periods};
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "Address", COLUMN_NUMBER);
-    table_column(&table, "Line", COLUMN_TEXT);
-    table_column(&table, "Instruction", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "Address");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Line", "Instruction");
     if (periods)
         add_instructions(&table, annotation, image, code, periods, context);
     free(periods);
@@ -88,9 +86,7 @@ static enum status print_offsets(const struct terminal *terminal, struct annotat
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
     struct table table = {0};
     keyed_sums_sort(&annotation->frames, 0);
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "In file", COLUMN_NUMBER);
-    table_column(&table, "In function", COLUMN_NUMBER);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "In file", "In function");
     for (size_t i = 0; i < MIN_OF(annotation->frames.count, OFFSET_ROWS); i++) {
         const struct frame *frame = &catalog->frames.items[annotation->frames.items[i].key[0]];
         table_percent(&table, annotation->frames.items[i].sums[0], annotation->total);

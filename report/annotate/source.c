@@ -90,10 +90,8 @@ static enum status print_file(const struct terminal *terminal, const struct anno
     struct bytes content = {0};
     const bool found = *path && map_source(annotation, path, &content);
     struct table table = {0};
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "Total", COLUMN_NUMBER);
-    table_column(&table, "Line", COLUMN_NUMBER);
-    table_column(&table, "", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "Total", "Line");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "");
     rows = add_source(&table, annotation, content, rows, end, context);
     const bool is_short = rows < end;
     for (; rows < end; rows++)
@@ -113,8 +111,8 @@ static enum status print_inlined(const struct terminal *terminal, struct annotat
 {
     struct table table = {0};
     keyed_sums_sort(&annotation->inlined, 0);
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "Function", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Function");
     for (size_t i = 0; i < MIN_OF(annotation->inlined.count, INLINED_ROWS); i++) {
         table_percent(&table, annotation->inlined.items[i].sums[0], annotation->total);
         table_text(&table, annotation->profile->labels.items[annotation->inlined.items[i].key[0]].text);

@@ -10,13 +10,13 @@ enum side {
     SIDE_COUNT
 };
 
-/* Of one number over the runs of one side. */
+/* The sums of one number over the runs of one side. */
 struct moments {
     double sum;
     double squares;
 };
 
-/* A function or a call path. */
+/* What a function or a call path cost. */
 struct cost {
     double periods[SIDE_COUNT];        /* summed over the runs */
     struct moments shares[SIDE_COUNT]; /* of each run's total */

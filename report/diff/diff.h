@@ -25,7 +25,7 @@ enum status compare_runs(struct comparison *comparison, const struct profile *pr
                          const struct experiment *plan, struct error *error);
 void comparison_free(struct comparison *comparison);
 
-/* In percent of the old cost; infinite for something new. */
+/* The change in percent of the old cost; infinite for something new. */
 double change_percent(struct change change);
 
 /* `rows` is 0 for all. */

@@ -31,12 +31,8 @@ static enum tint tint_of(struct change change)
 
 static void add_columns(struct table *table, const char *subject)
 {
-    table_column(table, "Verdict", COLUMN_NUMBER);
-    table_column(table, "Change", COLUMN_NUMBER);
-    table_column(table, "Of whole", COLUMN_NUMBER);
-    table_column(table, "Old", COLUMN_NUMBER);
-    table_column(table, "New", COLUMN_NUMBER);
-    table_column(table, subject, COLUMN_TEXT);
+    TABLE_COLUMNS(table, COLUMN_NUMBER, "Verdict", "Change", "Of whole", "Old", "New");
+    TABLE_COLUMNS(table, COLUMN_TEXT, subject);
 }
 
 static void add_change(struct table *table, const struct comparison *comparison, struct change change)
@@ -206,11 +202,9 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
     struct keyed_sums ranking = {0};
     rank_functions(comparison, &ranking);
     struct table table = {.is_csv = true, .failed = ranking.failed};
-    table_column(&table, "Verdict", COLUMN_TEXT);
-    table_column(&table, "Old", COLUMN_NUMBER);
-    table_column(&table, "New", COLUMN_NUMBER);
-    table_column(&table, "Library", COLUMN_TEXT);
-    table_column(&table, "Function", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Verdict");
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Old", "New");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Library", "Function");
     VEC_EACH (row, &ranking) {
         const struct change change = comparison->of_labels.items[row->key[0]];
         table_text(&table, verdict_of(change));
@@ -248,7 +242,7 @@ enum status comparison_write_svg(FILE *out, const struct comparison *comparison,
                                       totals,
                                       old_totals,
                                       significant};
-    const enum status status = ok ? flame_svg_write(out, &graph, error) : FAIL_NO_MEMORY(error);
+    const enum status status = ok && flame_svg_write(out, &graph) ? STATUS_OK : FAIL_NO_MEMORY(error);
     free(totals);
     free(old_totals);
     free(significant);

@@ -31,22 +31,24 @@ void gzip_append(struct buffer *out, struct bytes content)
     deflateEnd(&stream);
 }
 
-void proto_number(struct buffer *out, unsigned field, uint64_t value)
+void proto_number(struct proto *out, unsigned field, uint64_t value)
 {
-    buffer_uleb(out, field << 3 | WIRE_NUMBER);
-    buffer_uleb(out, value);
+    buffer_uleb(&out->encoded, field << 3 | WIRE_NUMBER);
+    buffer_uleb(&out->encoded, value);
 }
 
-size_t proto_begin(struct buffer *out, unsigned field)
+void proto_begin(struct proto *out, unsigned field)
 {
-    buffer_uleb(out, field << 3 | WIRE_BYTES);
-    buffer_u8(out, 0);
-    return out->size;
+    buffer_uleb(&out->encoded, field << 3 | WIRE_BYTES);
+    buffer_u8(&out->encoded, 0);
+    out->starts[out->depth++] = out->encoded.size;
 }
 
 /* One byte was kept for the length, so the content moves up when that takes more. */
-void proto_end(struct buffer *out, size_t start)
+void proto_end(struct proto *proto)
 {
+    struct buffer *out = &proto->encoded;
+    const size_t start = proto->starts[--proto->depth];
     const size_t length = out->size - start;
     size_t extra = 0;
     for (size_t rest = length >> 7; rest; rest >>= 7)
@@ -60,16 +62,16 @@ void proto_end(struct buffer *out, size_t start)
     out->size += length;
 }
 
-void proto_bytes(struct buffer *out, unsigned field, struct bytes value)
+void proto_bytes(struct proto *out, unsigned field, struct bytes value)
 {
-    const size_t start = proto_begin(out, field);
-    buffer_put(out, value.data, value.size);
-    proto_end(out, start);
+    proto_begin(out, field);
+    buffer_put(&out->encoded, value.data, value.size);
+    proto_end(out);
 }
 
-void proto_text(struct buffer *out, unsigned field, const char *text)
+void proto_text(struct proto *out, unsigned field, const char *text)
 {
-    const size_t start = proto_begin(out, field);
-    escape_append(out, text, ESCAPE_TERMINAL);
-    proto_end(out, start);
+    proto_begin(out, field);
+    escape_append(&out->encoded, text, ESCAPE_TERMINAL);
+    proto_end(out);
 }

@@ -1,4 +1,5 @@
-/* What the exporters' formats are made of. Each function appends to a buffer, and sets its `failed`. */
+/* What the exporters' formats are made of. Each function appends to a buffer, whose `failed` tells of any
+ * failure. */
 #pragma once
 
 #include "base/buffer.h"
@@ -8,14 +9,20 @@ enum {
 };
 void gzip_append(struct buffer *out, struct bytes content);
 
-/* Protocol buffer fields. */
-void proto_number(struct buffer *out, unsigned field, uint64_t value);
-void proto_bytes(struct buffer *out, unsigned field, struct bytes value);
-/* Escaped as for a terminal: a string field must be valid UTF-8, and other tools print it as it is. */
-void proto_text(struct buffer *out, unsigned field, const char *text);
+/* A protocol buffer message that is being built. A zeroed one is empty. */
+struct proto {
+    struct buffer encoded;
+    size_t starts[8]; /* of the open fields' content */
+    unsigned depth;
+};
+
+void proto_number(struct proto *out, unsigned field, uint64_t value);
+void proto_bytes(struct proto *out, unsigned field, struct bytes value);
+/* The text is escaped as for a terminal: it must be valid UTF-8, and other tools print it as it is. */
+void proto_text(struct proto *out, unsigned field, const char *text);
 /* What is appended between these two is the field's content: a message, or packed numbers. */
-size_t proto_begin(struct buffer *out, unsigned field);
-void proto_end(struct buffer *out, size_t start);
+void proto_begin(struct proto *out, unsigned field);
+void proto_end(struct proto *out);
 
 /* Defines `name` as a file's bytes, and name_size as their number. */
 #define EMBED_FILE(name, path)                                                                        \

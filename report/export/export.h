@@ -1,4 +1,4 @@
-/* The formats of `eprof export`. Each is one constant, listed in report/export/formats.c. */
+/* The formats of `eprof export`. Each is one constant, listed in report/cmd_export.c. */
 #pragma once
 
 #include "base/output.h"
@@ -11,22 +11,18 @@ struct export_settings {
     struct profile_settings profile;
 };
 
-/* Has either `write` or `convert`. Neither needs to check its writes to the file. */
+/* A format has either `write` or `convert`. Neither needs to check its writes to the file. */
 struct export_format {
     const char *name;
     const char *suffix; /* of the output names that imply this format; may be NULL */
     enum output_kind kind;
     struct profile_needs needs;
-    /* The profile may be empty. */
-    enum status (*write)(FILE *out, const struct profile *profile, const struct export_settings *settings,
-                         struct error *error);
+    /* The profile may be empty. Gives false when memory runs out. */
+    bool (*write)(FILE *out, const struct profile *profile, const struct export_settings *settings);
     /* For a format that needs the events themselves, and so reads the inputs by itself. */
     enum status (*convert)(const struct output *output, const struct export_settings *settings,
                            struct invocation *invocation);
 };
-
-/* Ends with NULL. */
-extern const struct export_format *const export_formats[];
 
 extern const struct export_format folded_format;
 extern const struct export_format html_format;

@@ -308,8 +308,7 @@ static void print_file(struct firefox *writer, const struct tracks *tracks, cons
     fputs("]}}\n", out);
 }
 
-static enum status write_firefox(FILE *out, const struct profile *profile,
-                                 const struct export_settings *settings, struct error *error)
+static bool write_firefox(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     struct firefox writer = {
         .out = out, .profile = profile, .catalog = &profile->inputs.catalog, .by_period = settings->period};
@@ -324,7 +323,7 @@ static enum status write_firefox(FILE *out, const struct profile *profile,
     string_table_free(&writer.sources);
     buffer_free(&writer.scratch);
     free(files);
-    return ok ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return ok;
 }
 
 const struct export_format firefox_format = {

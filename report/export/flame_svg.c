@@ -52,8 +52,7 @@ static void print_amount(FILE *out, const struct flame_graph *graph, uint64_t am
 
 static bool is_significant(const struct flame_graph *graph, node_id node)
 {
-    return graph->totals[node] != graph->old_totals[node] &&
-           (!graph->significant || graph->significant[node]);
+    return graph->totals[node] != graph->old_totals[node] && graph->significant[node];
 }
 
 static void print_change(FILE *out, const struct flame_graph *graph, node_id node)
@@ -169,7 +168,7 @@ static void print_frames(FILE *out, const struct flame_graph *graph, struct box 
     fputs("]]></script>\n</svg>\n", out);
 }
 
-enum status flame_svg_write(FILE *out, const struct flame_graph *graph, struct error *error)
+bool flame_svg_write(FILE *out, const struct flame_graph *graph)
 {
     struct box *boxes = calloc(graph->tree->count, sizeof *boxes);
     uint64_t *filled = calloc(graph->tree->count, sizeof *filled);
@@ -178,16 +177,15 @@ enum status flame_svg_write(FILE *out, const struct flame_graph *graph, struct e
         print_frames(out, graph, boxes, filled);
     free(boxes);
     free(filled);
-    return ok ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return ok;
 }
 
-static enum status write_svg(FILE *out, const struct profile *profile, const struct export_settings *settings,
-                             struct error *error)
+static bool write_svg(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     (void)settings;
     uint64_t *totals = calloc(profile->tree.count, sizeof *totals);
     if (!totals)
-        return FAIL_NO_MEMORY(error);
+        return false;
     VEC_EACH (weight, &profile->weights)
         if (weight->event_type == profile->main_event)
             totals[weight->node] += weight->amount.period;
@@ -203,10 +201,10 @@ static enum status write_svg(FILE *out, const struct profile *profile, const str
                       profile->totals.items[profile->main_event].samples, event->name);
     }
     graph.title = buffer_string(&title);
-    const enum status status = title.failed ? FAIL_NO_MEMORY(error) : flame_svg_write(out, &graph, error);
+    const bool ok = !title.failed && flame_svg_write(out, &graph);
     buffer_free(&title);
     free(totals);
-    return status;
+    return ok;
 }
 
 const struct export_format svg_format = {.name = "svg", .suffix = ".svg", .write = write_svg};

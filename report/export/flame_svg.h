@@ -14,10 +14,10 @@ struct flame_graph {
     const uint64_t *totals; /* the widths */
 
     /* With these the graph is differential: red for what grew, blue for what shrank, and grey for a change
-     * that is not significant. Without `significant`, every change is. */
+     * that is not significant. */
     const uint64_t *old_totals;
     const bool *significant;
 };
 
-/* Fails only when memory runs out; the caller checks the file. */
-enum status flame_svg_write(FILE *out, const struct flame_graph *graph, struct error *error);
+/* False when memory runs out; the caller checks the file. */
+bool flame_svg_write(FILE *out, const struct flame_graph *graph);

@@ -89,8 +89,7 @@ static bool print_lines(FILE *out, struct folding *folding)
     return ok;
 }
 
-static enum status write_folded(FILE *out, const struct profile *profile,
-                                const struct export_settings *settings, struct error *error)
+static bool write_folded(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     struct folding folding = {.tree = &profile->tree,
                               .word_of_label = calloc(profile->labels.count, sizeof *folding.word_of_label),
@@ -106,7 +105,7 @@ static enum status write_folded(FILE *out, const struct profile *profile,
     string_table_free(&folding.words);
     keyed_sums_free(&folding.lines);
     map_free(&folding.moved_nodes);
-    return ok ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return ok;
 }
 
 const struct export_format folded_format = {.name = "folded", .suffix = ".folded", .write = write_folded};

@@ -202,8 +202,7 @@ static void print_data(FILE *out, const struct profile *profile, const char *tit
     fputs("</script>\n", out);
 }
 
-static enum status write_html(FILE *out, const struct profile *profile,
-                              const struct export_settings *settings, struct error *error)
+static bool write_html(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     (void)settings;
     struct entries entries = {0};
@@ -223,7 +222,7 @@ static enum status write_html(FILE *out, const struct profile *profile,
     buffer_free(&columns);
     buffer_free(&packed);
     buffer_free(&title);
-    return ok ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return ok;
 }
 
 /* Text, but megabytes of it that no terminal's user wants. */

@@ -65,8 +65,7 @@ struct perfetto {
     VEC(struct moment) moments;
     struct string_table texts;
 
-    struct buffer out;
-    size_t packet;
+    struct proto out;
     struct map defined; /* tracks by uuid, and interned entries by sequence, field and id */
     VEC(struct calls) calls;
     VEC(uint64_t) counts; /* the periods so far, by CPU */
@@ -105,17 +104,19 @@ static enum status keep_event(void *context, const struct event *event, struct e
 
 static void begin_packet(struct perfetto *writer, uint32_t sequence, unsigned flags)
 {
-    writer->packet = proto_begin(&writer->out, TRACE_PACKET);
+    proto_begin(&writer->out, TRACE_PACKET);
     proto_number(&writer->out, PACKET_SEQUENCE, sequence);
     proto_number(&writer->out, PACKET_FLAGS, flags);
 }
 
+/* Ends every field that is open in the packet too. */
 static void end_packet(struct perfetto *writer)
 {
-    proto_end(&writer->out, writer->packet);
-    if (writer->out.size)
-        fwrite(writer->out.data, 1, writer->out.size, writer->file);
-    writer->out.size = 0;
+    while (writer->out.depth)
+        proto_end(&writer->out);
+    if (writer->out.encoded.size)
+        fwrite(writer->out.encoded.data, 1, writer->out.encoded.size, writer->file);
+    writer->out.encoded.size = 0;
 }
 
 /* True only the first time. */
@@ -137,18 +138,11 @@ static uint64_t uuid_of(enum track_kind kind, uint64_t id)
     return (uint64_t)kind << 56 | bit_field(id, 0, 56);
 }
 
-static size_t begin_track(struct perfetto *writer, uint64_t uuid)
+static void begin_track(struct perfetto *writer, uint64_t uuid)
 {
     begin_packet(writer, TRACK_SEQUENCE, 0);
-    const size_t start = proto_begin(&writer->out, PACKET_TRACK);
+    proto_begin(&writer->out, PACKET_TRACK);
     proto_number(&writer->out, TRACK_UUID, uuid);
-    return start;
-}
-
-static void end_part_and_packet(struct perfetto *writer, size_t start)
-{
-    proto_end(&writer->out, start);
-    end_packet(writer);
 }
 
 /* Gives the uuid of the thread's track. Only the first call for a task names it. */
@@ -159,8 +153,8 @@ static uint64_t define_task(struct perfetto *writer, thread_id id, enum track_ki
     const uint64_t uuid = uuid_of(kind, (uint64_t)thread->pid << 28 ^ (is_thread ? thread->tid : 0));
     if (!is_new(writer, uuid))
         return uuid;
-    const size_t track = begin_track(writer, uuid);
-    const size_t task = proto_begin(&writer->out, is_thread ? TRACK_THREAD : TRACK_PROCESS);
+    begin_track(writer, uuid);
+    proto_begin(&writer->out, is_thread ? TRACK_THREAD : TRACK_PROCESS);
     proto_number(&writer->out, TASK_PID, (int32_t)thread->pid);
     if (is_thread) {
         proto_number(&writer->out, TASK_TID, (int32_t)thread->tid);
@@ -168,8 +162,7 @@ static uint64_t define_task(struct perfetto *writer, thread_id id, enum track_ki
     } else {
         proto_text(&writer->out, TASK_PROCESS_NAME, process_name(writer->catalog, id));
     }
-    proto_end(&writer->out, task);
-    end_part_and_packet(writer, track);
+    end_packet(writer);
     return uuid;
 }
 
@@ -185,18 +178,17 @@ static void define_tasks(struct perfetto *writer)
     }
 }
 
-static size_t begin_entry(struct buffer *out, unsigned field, uint32_t id)
+static void begin_entry(struct proto *out, unsigned field, uint32_t id)
 {
-    const size_t start = proto_begin(out, field);
+    proto_begin(out, field);
     proto_number(out, ENTRY_ID, id);
-    return start;
 }
 
-static void put_text_entry(struct buffer *out, unsigned field, uint32_t id, const char *text)
+static void put_text_entry(struct proto *out, unsigned field, uint32_t id, const char *text)
 {
-    const size_t start = begin_entry(out, field, id);
+    begin_entry(out, field, id);
     proto_text(out, ENTRY_TEXT, text);
-    proto_end(out, start);
+    proto_end(out);
 }
 
 /* Every frame needs a mapping, so image N is entry N + 1, and "no image" has one too. */
@@ -205,15 +197,15 @@ static void intern_mapping(struct perfetto *writer, uint32_t image_id)
     static const struct image_identity none = {.path = "unknown"};
     const struct image *image = image_set_get(writer->catalog->images, image_id);
     const struct image_identity *identity = image ? &image->identity : &none;
-    struct buffer *out = &writer->out;
+    struct proto *out = &writer->out;
     put_text_entry(out, INTERNED_PATH, image_id + 1, identity->path + (*identity->path == '/'));
-    const size_t build_id = begin_entry(out, INTERNED_BUILD_ID, image_id + 1);
+    begin_entry(out, INTERNED_BUILD_ID, image_id + 1);
     proto_bytes(out, ENTRY_TEXT, (struct bytes){identity->build_id.bytes, identity->build_id.size});
-    proto_end(out, build_id);
-    const size_t mapping = begin_entry(out, INTERNED_MAPPING, image_id + 1);
+    proto_end(out);
+    begin_entry(out, INTERNED_MAPPING, image_id + 1);
     proto_number(out, MAPPING_BUILD_ID, image_id + 1);
     proto_number(out, MAPPING_PATH, image_id + 1);
-    proto_end(out, mapping);
+    proto_end(out);
 }
 
 static void intern_frame(struct perfetto *writer, uint32_t sequence, label_id id)
@@ -223,38 +215,36 @@ static void intern_frame(struct perfetto *writer, uint32_t sequence, label_id id
     if (is_new_entry(writer, sequence, INTERNED_MAPPING, frame->image))
         intern_mapping(writer, frame->image);
     put_text_entry(&writer->out, INTERNED_FUNCTION_NAME, id, label->text);
-    const size_t start = begin_entry(&writer->out, INTERNED_FRAME, id);
+    begin_entry(&writer->out, INTERNED_FRAME, id);
     proto_number(&writer->out, FRAME_NAME, id);
     proto_number(&writer->out, FRAME_MAPPING, frame->image + 1);
     proto_number(&writer->out, FRAME_OFFSET, frame_lookup_offset(frame));
-    proto_end(&writer->out, start);
+    proto_end(&writer->out);
 }
 
 static void intern_stack(struct perfetto *writer, uint32_t sequence, node_id node)
 {
     const uint32_t depth = writer->profile.tree.items[node].depth;
     call_tree_path(&writer->profile.tree, node, writer->path.items);
-    const size_t interned = proto_begin(&writer->out, PACKET_INTERNED);
+    proto_begin(&writer->out, PACKET_INTERNED);
     for (uint32_t level = 0; level < depth; level++)
         if (is_new_entry(writer, sequence, INTERNED_FRAME, writer->path.items[level]))
             intern_frame(writer, sequence, writer->path.items[level]);
-    const size_t stack = begin_entry(&writer->out, INTERNED_STACK, node);
+    begin_entry(&writer->out, INTERNED_STACK, node);
     for (uint32_t level = 0; level < depth; level++)
         proto_number(&writer->out, STACK_FRAME, writer->path.items[level]);
-    proto_end(&writer->out, stack);
-    proto_end(&writer->out, interned);
+    proto_end(&writer->out);
+    proto_end(&writer->out);
 }
 
 static void start_sequence(struct perfetto *writer, uint32_t sequence, const char *event)
 {
     begin_packet(writer, sequence, SEQUENCE_STARTS);
-    const size_t defaults = proto_begin(&writer->out, PACKET_DEFAULTS);
-    const size_t perf = proto_begin(&writer->out, DEFAULTS_PERF);
-    const size_t timebase = proto_begin(&writer->out, DEFAULTS_TIMEBASE);
+    proto_begin(&writer->out, PACKET_DEFAULTS);
+    proto_begin(&writer->out, DEFAULTS_PERF);
+    proto_begin(&writer->out, DEFAULTS_TIMEBASE);
     proto_text(&writer->out, TIMEBASE_NAME, event);
-    proto_end(&writer->out, timebase);
-    proto_end(&writer->out, perf);
-    end_part_and_packet(writer, defaults);
+    end_packet(writer);
 }
 
 static void put_sample(struct perfetto *writer, const struct moment *moment, node_id node)
@@ -273,23 +263,22 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
     proto_number(&writer->out, PACKET_TIME, moment->time);
     if (is_new_entry(writer, sequence, INTERNED_STACK, node))
         intern_stack(writer, sequence, node);
-    const size_t start = proto_begin(&writer->out, PACKET_PERF_SAMPLE);
+    proto_begin(&writer->out, PACKET_PERF_SAMPLE);
     proto_number(&writer->out, PERF_CPU, cpu);
     proto_number(&writer->out, PERF_PID, thread->pid);
     proto_number(&writer->out, PERF_TID, thread->tid);
     proto_number(&writer->out, PERF_STACK, node);
     proto_number(&writer->out, PERF_MODE, leaf->frame_kind == FRAME_KERNEL ? IN_KERNEL : IN_USER);
     proto_number(&writer->out, PERF_COUNT, writer->counts.items[counter] += moment->value);
-    end_part_and_packet(writer, start);
+    end_packet(writer);
 }
 
-static size_t begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t time, unsigned type)
+static void begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t time, unsigned type)
 {
     proto_number(&writer->out, PACKET_TIME, time);
-    const size_t start = proto_begin(&writer->out, PACKET_TRACK_EVENT);
+    proto_begin(&writer->out, PACKET_TRACK_EVENT);
     proto_number(&writer->out, SLICE_TYPE, type);
     proto_number(&writer->out, SLICE_TRACK, uuid);
-    return start;
 }
 
 /* Begins a slice of `function`, or ends the innermost one when that is 0. */
@@ -297,16 +286,15 @@ static void put_slice(struct perfetto *writer, const struct calls *calls, label_
 {
     begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
     if (function && is_new_entry(writer, TRACK_SEQUENCE, INTERNED_EVENT_NAME, function)) {
-        const size_t interned = proto_begin(&writer->out, PACKET_INTERNED);
+        proto_begin(&writer->out, PACKET_INTERNED);
         put_text_entry(&writer->out, INTERNED_EVENT_NAME, function,
                        writer->profile.labels.items[function].name);
-        proto_end(&writer->out, interned);
+        proto_end(&writer->out);
     }
-    const size_t start =
-        begin_track_event(writer, calls->uuid, calls->time, function ? SLICE_BEGIN : SLICE_END);
+    begin_track_event(writer, calls->uuid, calls->time, function ? SLICE_BEGIN : SLICE_END);
     if (function)
         proto_number(&writer->out, SLICE_NAME_ID, function);
-    end_part_and_packet(writer, start);
+    end_packet(writer);
 }
 
 /* Ends the calls that are not on the path to `target`, and begins those that are new. Paths are compared
@@ -343,10 +331,10 @@ static struct calls *calls_of(struct perfetto *writer, const struct moment *mome
     if (!map_get(&writer->defined, uuid)) {
         writer->failed |= !VEC_PUSH(&writer->calls, (struct calls){.uuid = uuid}) ||
                           !map_add(&writer->defined, uuid, writer->calls.count);
-        const size_t track = begin_track(writer, uuid);
+        begin_track(writer, uuid);
         proto_number(&writer->out, TRACK_PARENT, thread);
         proto_text(&writer->out, TRACK_NAME, writer->catalog->event_types.items[moment->event_type].name);
-        end_part_and_packet(writer, track);
+        end_packet(writer);
     }
     return writer->failed ? NULL : &writer->calls.items[map_get(&writer->defined, uuid) - 1];
 }
@@ -376,20 +364,19 @@ static void put_reading_or_marker(struct perfetto *writer, const struct moment *
     const char *text = writer->texts.items[moment->what];
     const uint64_t uuid = uuid_of(KIND_NAMED, is_reading ? (uint64_t)moment->what + 1 : 0);
     if (is_new(writer, uuid)) {
-        const size_t track = begin_track(writer, uuid);
+        begin_track(writer, uuid);
         proto_text(&writer->out, TRACK_NAME, is_reading ? text : "eprof");
         if (is_reading)
             proto_bytes(&writer->out, TRACK_COUNTER, (struct bytes){0});
-        end_part_and_packet(writer, track);
+        end_packet(writer);
     }
     begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
-    const size_t start =
-        begin_track_event(writer, uuid, moment->time, is_reading ? SLICE_COUNTER : SLICE_INSTANT);
+    begin_track_event(writer, uuid, moment->time, is_reading ? SLICE_COUNTER : SLICE_INSTANT);
     if (is_reading)
         proto_number(&writer->out, SLICE_VALUE, moment->value);
     else
         proto_text(&writer->out, SLICE_NAME, text);
-    end_part_and_packet(writer, start);
+    end_packet(writer);
 }
 
 static bool put_trace(struct perfetto *writer)
@@ -408,7 +395,7 @@ static bool put_trace(struct perfetto *writer)
     }
     VEC_EACH (calls, &writer->calls)
         move_calls(writer, calls, 0, calls->time);
-    return !writer->failed && !writer->out.failed && !writer->scratch.failed;
+    return !writer->failed && !writer->out.encoded.failed && !writer->scratch.failed;
 }
 
 static enum status convert_to_perfetto(const struct output *output, const struct export_settings *settings,
@@ -416,8 +403,8 @@ static enum status convert_to_perfetto(const struct output *output, const struct
 {
     struct perfetto writer = {.file = output->file, .catalog = &writer.profile.inputs.catalog};
     const struct profile_needs needs = {.observer = {keep_event, &writer}};
-    struct error emptiness;
     enum status status = profile_load(&writer.profile, &settings->profile, &needs, invocation);
+    struct error emptiness;
     if (status == STATUS_OK && profile_require_samples(&writer.profile, &emptiness) != STATUS_OK)
         say("%s", emptiness.message);
     if (status == STATUS_OK && !put_trace(&writer))
@@ -429,7 +416,7 @@ static enum status convert_to_perfetto(const struct output *output, const struct
     VEC_FREE(&writer.path);
     string_table_free(&writer.texts);
     map_free(&writer.defined);
-    buffer_free(&writer.out);
+    buffer_free(&writer.out.encoded);
     buffer_free(&writer.scratch);
     return status;
 }

@@ -36,8 +36,8 @@ struct pprof {
     const struct profile *profile;
     const struct catalog *catalog;
     struct labels labels;
-    struct buffer out;
-    struct buffer scratch;
+    struct proto out;
+    struct proto scratch;
     struct string_table strings;
     struct map functions;
     bool *has_location; /* by frame */
@@ -52,10 +52,10 @@ static void put_string(struct pprof *pprof, unsigned field, const char *text)
 
 static void put_value_type(struct pprof *pprof, unsigned field, const char *name, bool is_time)
 {
-    const size_t start = proto_begin(&pprof->out, field);
+    proto_begin(&pprof->out, field);
     put_string(pprof, VALUE_TYPE, name);
     put_string(pprof, VALUE_UNIT, is_time ? "nanoseconds" : "count");
-    proto_end(&pprof->out, start);
+    proto_end(&pprof->out);
 }
 
 /* Two columns for every event, even an idle one, since pprof merges only profiles with equal columns. */
@@ -67,11 +67,11 @@ static void put_columns(struct pprof *pprof)
         return;
     }
     VEC_EACH (event, &pprof->catalog->event_types) {
-        pprof->scratch.size = 0;
+        pprof->scratch.encoded.size = 0;
         if (event != pprof->catalog->event_types.items)
-            buffer_printf(&pprof->scratch, "%s_", event->name);
-        buffer_printf(&pprof->scratch, "samples");
-        put_value_type(pprof, PROFILE_SAMPLE_TYPE, buffer_string(&pprof->scratch), false);
+            buffer_printf(&pprof->scratch.encoded, "%s_", event->name);
+        buffer_printf(&pprof->scratch.encoded, "samples");
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, buffer_string(&pprof->scratch.encoded), false);
         put_value_type(pprof, PROFILE_SAMPLE_TYPE, event->name, event->unit == UNIT_NANOSECONDS);
     }
     const struct event_type *event = &pprof->catalog->event_types.items[profile->main_event];
@@ -83,10 +83,10 @@ static void put_columns(struct pprof *pprof)
 
 static void put_tag(struct pprof *pprof, const char *key, unsigned field, uint64_t value)
 {
-    const size_t start = proto_begin(&pprof->out, PPROF_SAMPLE_TAG);
+    proto_begin(&pprof->out, PPROF_SAMPLE_TAG);
     put_string(pprof, TAG_KEY, key);
     proto_number(&pprof->out, field, value);
-    proto_end(&pprof->out, start);
+    proto_end(&pprof->out);
 }
 
 /* The ids of the two locations that are no frame. */
@@ -103,16 +103,16 @@ static uint64_t unknown_location(const struct pprof *pprof)
 static void put_stack(struct pprof *pprof, stack_id id)
 {
     const struct stack *stacks = pprof->catalog->stacks.items;
-    const size_t start = proto_begin(&pprof->out, PPROF_SAMPLE_LOCATIONS);
+    proto_begin(&pprof->out, PPROF_SAMPLE_LOCATIONS);
     if (id < CUT_LIMIT)
-        buffer_uleb(&pprof->out, unknown_location(pprof));
+        buffer_uleb(&pprof->out.encoded, unknown_location(pprof));
     for (; id >= CUT_LIMIT; id = stacks[id].parent) {
         pprof->has_location[stacks[id].frame] = true;
-        buffer_uleb(&pprof->out, stacks[id].frame ? stacks[id].frame : unknown_location(pprof));
+        buffer_uleb(&pprof->out.encoded, stacks[id].frame ? stacks[id].frame : unknown_location(pprof));
     }
     if (id != CUT_NONE)
-        buffer_uleb(&pprof->out, truncated_location(pprof));
-    proto_end(&pprof->out, start);
+        buffer_uleb(&pprof->out.encoded, truncated_location(pprof));
+    proto_end(&pprof->out);
 }
 
 static void put_sample(struct pprof *pprof, const struct weight *weight)
@@ -120,14 +120,14 @@ static void put_sample(struct pprof *pprof, const struct weight *weight)
     const struct catalog *catalog = pprof->catalog;
     const struct thread *thread = &catalog->threads.items[weight->thread];
     struct string_table *strings = &pprof->strings;
-    const size_t start = proto_begin(&pprof->out, PROFILE_SAMPLE);
+    proto_begin(&pprof->out, PROFILE_SAMPLE);
     put_stack(pprof, weight->stack);
-    const size_t amounts = proto_begin(&pprof->out, PPROF_SAMPLE_VALUES);
+    proto_begin(&pprof->out, PPROF_SAMPLE_VALUES);
     for (uint32_t type = 0; type < catalog->event_types.count; type++) {
-        buffer_uleb(&pprof->out, type == weight->event_type ? weight->amount.samples : 0);
-        buffer_uleb(&pprof->out, type == weight->event_type ? weight->amount.period : 0);
+        buffer_uleb(&pprof->out.encoded, type == weight->event_type ? weight->amount.samples : 0);
+        buffer_uleb(&pprof->out.encoded, type == weight->event_type ? weight->amount.period : 0);
     }
-    proto_end(&pprof->out, amounts);
+    proto_end(&pprof->out);
     put_tag(pprof, "thread", TAG_STRING, string_table_add(strings, thread_name(catalog, weight->thread)));
     put_tag(pprof, "process", TAG_STRING, string_table_add(strings, process_name(catalog, weight->thread)));
     put_tag(pprof, "pid", TAG_NUMBER, thread->pid);
@@ -135,7 +135,7 @@ static void put_sample(struct pprof *pprof, const struct weight *weight)
     if (pprof->profile->inputs.files.count > 1)
         put_tag(pprof, "trace", TAG_STRING,
                 string_table_add(strings, pprof->profile->inputs.files.items[weight->input].path));
-    proto_end(&pprof->out, start);
+    proto_end(&pprof->out);
 }
 
 /* The function's id; the first time, its definition is written too. */
@@ -147,39 +147,39 @@ static uint32_t define_function(struct pprof *pprof, const struct label *label)
     if (id)
         return id;
     id = pprof->functions.count + 1;
-    pprof->out.failed |= !map_add(&pprof->functions, key, id);
+    pprof->out.encoded.failed |= !map_add(&pprof->functions, key, id);
     const struct catalog *catalog = pprof->catalog;
     const struct function *function = &catalog->functions.items[catalog->frames.items[label->frame].function];
-    const size_t start = proto_begin(&pprof->out, PROFILE_FUNCTION);
+    proto_begin(&pprof->out, PROFILE_FUNCTION);
     proto_number(&pprof->out, FUNCTION_ID, id);
     put_string(pprof, FUNCTION_NAME, label->name);
     if (!label->is_inlined)
         put_string(pprof, FUNCTION_SYSTEM_NAME, catalog_text(catalog, function->name));
     put_string(pprof, FUNCTION_FILE, label->file);
-    proto_end(&pprof->out, start);
+    proto_end(&pprof->out);
     return id;
 }
 
 /* A location is built in `scratch`, since its functions may be defined meanwhile. */
 static void begin_location(struct pprof *pprof, uint64_t id)
 {
-    pprof->scratch.size = 0;
+    pprof->scratch.encoded.size = 0;
     proto_number(&pprof->scratch, LOCATION_ID, id);
 }
 
 static void add_line(struct pprof *pprof, const struct label *label)
 {
-    const size_t start = proto_begin(&pprof->scratch, LOCATION_LINE);
+    proto_begin(&pprof->scratch, LOCATION_LINE);
     proto_number(&pprof->scratch, LINE_FUNCTION, define_function(pprof, label));
     proto_number(&pprof->scratch, LINE_NUMBER, label->line);
-    proto_end(&pprof->scratch, start);
+    proto_end(&pprof->scratch);
 }
 
 static void put_pseudo_location(struct pprof *pprof, uint64_t id, const char *name)
 {
     begin_location(pprof, id);
     add_line(pprof, &(struct label){.name = name, .file = ""});
-    proto_bytes(&pprof->out, PROFILE_LOCATION, buffer_bytes(&pprof->scratch));
+    proto_bytes(&pprof->out, PROFILE_LOCATION, buffer_bytes(&pprof->scratch.encoded));
 }
 
 static bool is_file(const struct image *image)
@@ -211,7 +211,7 @@ static void put_location(struct pprof *pprof, frame_id id)
         extent->has_lines |= label->line != 0;
         add_line(pprof, label);
     }
-    proto_bytes(&pprof->out, PROFILE_LOCATION, buffer_bytes(&pprof->scratch));
+    proto_bytes(&pprof->out, PROFILE_LOCATION, buffer_bytes(&pprof->scratch.encoded));
 }
 
 static void put_mapping(struct pprof *pprof, const struct image *image)
@@ -220,8 +220,8 @@ static void put_mapping(struct pprof *pprof, const struct image *image)
     const uint64_t known = is_file(image) ? image->identity.code_offset : image->identity.load_address;
     const uint64_t first = (known ? MIN_OF(known, extent->first) : extent->first) / PAGE_BYTES * PAGE_BYTES;
     char build_id[BUILD_ID_TEXT_SIZE];
-    struct buffer *out = &pprof->out;
-    const size_t start = proto_begin(out, PROFILE_MAPPING);
+    struct proto *out = &pprof->out;
+    proto_begin(out, PROFILE_MAPPING);
     proto_number(out, MAPPING_ID, image->id);
     proto_number(out, MAPPING_START, base_of(image) + first);
     proto_number(out, MAPPING_LIMIT, base_of(image) + align_up(extent->last + 1, PAGE_BYTES));
@@ -232,7 +232,7 @@ static void put_mapping(struct pprof *pprof, const struct image *image)
     proto_number(out, MAPPING_HAS_FILES, extent->has_lines);
     proto_number(out, MAPPING_HAS_LINES, extent->has_lines);
     proto_number(out, MAPPING_HAS_INLINES, pprof->labels.settings.inlines);
-    proto_end(out, start);
+    proto_end(out);
 }
 
 /* pprof takes the first mapping for the program: that is the file named like a sampled process, if any. */
@@ -282,22 +282,19 @@ static void put_profile(struct pprof *pprof)
         proto_text(&pprof->out, PROFILE_STRING, *text);
 }
 
-static enum status encode(struct pprof *pprof, FILE *out, struct error *error)
+static bool encode(struct pprof *pprof, FILE *out)
 {
-    TRY(labels_init(&pprof->labels, pprof->catalog, &pprof->profile->labels.settings, error));
-    if (!pprof->has_location || !pprof->extents)
-        return FAIL_NO_MEMORY(error);
+    struct buffer *packed = &pprof->scratch.encoded;
     put_profile(pprof);
-    pprof->scratch.size = 0;
-    gzip_append(&pprof->scratch, buffer_bytes(&pprof->out));
-    if (pprof->out.failed || pprof->scratch.failed || pprof->strings.failed || pprof->labels.failed)
-        return FAIL_NO_MEMORY(error);
-    fwrite(pprof->scratch.data, 1, pprof->scratch.size, out);
-    return STATUS_OK;
+    packed->size = 0;
+    gzip_append(packed, buffer_bytes(&pprof->out.encoded));
+    if (pprof->out.encoded.failed || packed->failed || pprof->strings.failed || pprof->labels.failed)
+        return false;
+    fwrite(packed->data, 1, packed->size, out);
+    return true;
 }
 
-static enum status write_pprof(FILE *out, const struct profile *profile,
-                               const struct export_settings *settings, struct error *error)
+static bool write_pprof(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     (void)settings;
     const struct catalog *catalog = &profile->inputs.catalog;
@@ -306,15 +303,16 @@ static enum status write_pprof(FILE *out, const struct profile *profile,
                           .has_location = calloc(catalog->frames.count, sizeof(bool)),
                           .extents =
                               calloc((size_t)image_set_count(catalog->images) + 1, sizeof(struct extent))};
-    const enum status status = encode(&pprof, out, error);
+    const bool ok = labels_init(&pprof.labels, catalog, &profile->labels.settings, NULL) == STATUS_OK &&
+                    pprof.has_location && pprof.extents && encode(&pprof, out);
     labels_free(&pprof.labels);
-    buffer_free(&pprof.out);
-    buffer_free(&pprof.scratch);
+    buffer_free(&pprof.out.encoded);
+    buffer_free(&pprof.scratch.encoded);
     string_table_free(&pprof.strings);
     map_free(&pprof.functions);
     free(pprof.has_location);
     free(pprof.extents);
-    return status;
+    return ok;
 }
 
 const struct export_format pprof_format = {.name = "pprof",

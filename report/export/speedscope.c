@@ -117,8 +117,7 @@ static void print_file(struct speedscope *writer, const struct tracks *tracks)
     fputs("]}\n", writer->out);
 }
 
-static enum status write_speedscope(FILE *out, const struct profile *profile,
-                                    const struct export_settings *settings, struct error *error)
+static bool write_speedscope(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     (void)settings;
     struct speedscope writer = {.out = out,
@@ -134,7 +133,7 @@ static enum status write_speedscope(FILE *out, const struct profile *profile,
     VEC_FREE(&writer.rows);
     buffer_free(&writer.name);
     free(writer.path);
-    return writer.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    return !writer.failed;
 }
 
 const struct export_format speedscope_format = {.name = "speedscope",

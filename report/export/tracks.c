@@ -1,40 +1,23 @@
 #include "report/export/tracks.h"
 
 #include "base/file.h"
+#include "report/profile/keyed_sums.h"
 
-static uint64_t key_of(const struct catalog *catalog, const struct weight *weight)
+/* Adds the weight's samples to its track's count, and gives that track's index. */
+static size_t count_weight(struct keyed_sums *counts, const struct profile *profile,
+                           const struct weight *weight)
 {
-    const struct thread *thread = &catalog->threads.items[weight->thread];
-    return hash_pair(weight->event_type, (uint64_t)thread->pid << 32 | thread->tid);
+    const struct thread *thread = &profile->inputs.catalog.threads.items[weight->thread];
+    const uint64_t task = (uint64_t)thread->pid << 32 | thread->tid;
+    return keyed_sums_add(counts, &(struct keyed_row){{weight->event_type, task}, {weight->amount.samples}});
 }
 
-/* Makes the tracks, without their samples, and finds each weight's. */
-static bool count_samples(struct tracks *tracks, const struct profile *profile, uint32_t *of_weights)
-{
-    struct map index = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < profile->weights.count; i++) {
-        const struct weight *weight = &profile->weights.items[i];
-        const uint64_t key = key_of(&profile->inputs.catalog, weight);
-        if (!map_get(&index, key))
-            ok = VEC_PUSH(tracks, (struct track){.event_type = weight->event_type}) &&
-                 map_add(&index, key, tracks->count);
-        of_weights[i] = map_get(&index, key) - 1;
-        if (ok)
-            tracks->items[of_weights[i]].count += weight->amount.samples;
-    }
-    map_free(&index);
-    return ok;
-}
-
-static void deal_samples(struct tracks *tracks, const struct profile *profile, const uint32_t *of_weights)
+static void deal_samples(struct tracks *tracks, const struct profile *profile,
+                         const struct keyed_sums *counts, const uint32_t *of_weights)
 {
     uint32_t *room = tracks->all_samples;
-    VEC_EACH (track, tracks) {
-        track->samples = room;
-        room += track->count;
-        track->count = 0;
-    }
+    for (size_t i = 0; i < counts->count; room += counts->items[i++].sums[0])
+        tracks->items[i] = (struct track){.event_type = counts->items[i].key[0], .samples = room};
     for (size_t i = 0; tracks->items && i < profile->timeline.count; i++) {
         const uint32_t weight = profile->timeline.items[i].weight;
         struct track *track = &tracks->items[of_weights[weight]];
@@ -56,11 +39,16 @@ bool tracks_build(struct tracks *tracks, const struct profile *profile)
 {
     *tracks = (struct tracks){.all_samples = calloc(profile->timeline.count + 1, sizeof(uint32_t))};
     uint32_t *of_weights = calloc(profile->weights.count + 1, sizeof *of_weights);
-    const bool ok = tracks->all_samples && of_weights && count_samples(tracks, profile, of_weights);
+    struct keyed_sums counts = {0};
+    for (size_t i = 0; of_weights && i < profile->weights.count; i++)
+        of_weights[i] = count_weight(&counts, profile, &profile->weights.items[i]);
+    const bool ok =
+        tracks->all_samples && of_weights && !counts.failed && VEC_EXTEND_TO(tracks, counts.count);
     if (ok) {
-        deal_samples(tracks, profile, of_weights);
+        deal_samples(tracks, profile, &counts, of_weights);
         VEC_SORT(tracks, in_order);
     }
+    keyed_sums_free(&counts);
     free(of_weights);
     return ok;
 }

@@ -12,7 +12,7 @@ struct track {
     size_t count;
 };
 
-/* By event, then the busiest first. None is empty. */
+/* Tracks are ordered by event, then the busiest first. None is empty. */
 struct tracks {
     VEC(struct track);
     uint32_t *all_samples;

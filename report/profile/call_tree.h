@@ -26,7 +26,7 @@ struct call_tree {
 bool call_tree_init(struct call_tree *tree);
 void call_tree_free(struct call_tree *tree);
 
-/* 0 when there is no such child. */
+/* Gives 0 when there is no such child. */
 node_id call_tree_find(const struct call_tree *tree, node_id parent, label_id label);
 node_id call_tree_child(struct call_tree *tree, node_id parent, label_id label);
 /* A cut stack starts with [truncated], and an empty one is [unknown]. Costs only what is new in it. */

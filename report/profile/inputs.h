@@ -22,7 +22,7 @@ struct input {
     uint64_t end;
 };
 
-/* Must not move once it is open. */
+/* This struct must not move once it is open. */
 struct inputs {
     struct catalog catalog;
     VEC(struct input) files;

@@ -4,6 +4,8 @@
 
 size_t keyed_sums_add(struct keyed_sums *sums, const struct keyed_row *row)
 {
+    for (size_t i = 0; i < SUMS_PER_ROW; i++)
+        sums->total.sums[i] += row->sums[i];
     struct map_probe probe = map_probe(&sums->index, hash_pair(row->key[0], row->key[1]));
     for (uint32_t number; (number = map_next(&sums->index, &probe));) {
         struct keyed_row *known = &sums->items[number - 1];

@@ -15,12 +15,14 @@ struct keyed_row {
 
 struct keyed_sums {
     VEC(struct keyed_row);
+    struct keyed_row total; /* of all that was added */
     struct map index;
     bool failed; /* memory ran out */
 };
 
 /* Adds the sums to those of the row with the same key, and gives that row's index. */
 size_t keyed_sums_add(struct keyed_sums *sums, const struct keyed_row *row);
-/* The greatest sums[by] first, then the greatest sums[0], then by key. Nothing may be added afterwards. */
+/* Puts the greatest sums[by] first, then the greatest sums[0], then by key. Nothing may be added afterwards.
+ */
 void keyed_sums_sort(struct keyed_sums *sums, size_t by);
 void keyed_sums_free(struct keyed_sums *sums);

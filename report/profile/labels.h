@@ -1,6 +1,6 @@
 /* What frames are called in every view. Labels are interned by library name, function name and source
  * line, so the same function in two inputs, or in two builds, has one label. Their text is as the trace
- * gave it: escape it on the way out (text/escape.h).
+ * gave it: escape it on the way out (base/escape.h).
  *
  * When memory runs out, label 0 is given and `failed` is set. Adding may move the table, never a string. */
 #pragma once
@@ -74,9 +74,9 @@ enum status labels_init(struct labels *labels, const struct catalog *catalog,
                         const struct label_settings *settings, struct error *error);
 void labels_free(struct labels *labels);
 
-/* Never empty. A frame that was named since the last call gets its new name. */
+/* The run is never empty. A frame that was named since the last call gets its new name. */
 struct label_run labels_of_frame(struct labels *labels, frame_id frame);
-/* The innermost of them. */
+/* The innermost of the frame's labels. */
 label_id label_of_frame(struct labels *labels, frame_id frame);
 
 /* Once frames are labelled: says so if --lines or --inline could add nothing. */

@@ -12,12 +12,17 @@ struct profile_settings {
     struct label_settings labels;
 };
 
-/* For the groups of a verb whose settings, of `type`, have a struct profile_settings named `profile`. */
+/* The members of a struct verb that describe its options: its own, then those that all reading verbs share.
+ * Its settings are of `type`, which has a struct profile_settings named `profile`. */
 // clang-format off
-#define PROFILE_OPTION_GROUPS(type)                              \
-    {"Input", input_options, offsetof(type, profile.input)},     \
-    {"Filters", filter_options, offsetof(type, profile.filter)}, \
-    {"Names", label_options, offsetof(type, profile.labels)}
+#define PROFILE_VERB_OPTIONS(type, title, options)                   \
+    .settings_size = sizeof(type),                                   \
+    .groups = (const struct option_group[]){                         \
+        {title, options, 0},                                         \
+        {"Input", input_options, offsetof(type, profile.input)},     \
+        {"Filters", filter_options, offsetof(type, profile.filter)}, \
+        {"Names", label_options, offsetof(type, profile.labels)},    \
+        {0}}
 // clang-format on
 
 /* What a view needs beyond weights by event, thread and path. */
@@ -35,10 +40,10 @@ struct profile_needs {
 
 struct amount {
     uint64_t samples;
-    uint64_t period; /* their sum */
+    uint64_t period; /* the sum of the samples' periods */
 };
 
-/* No two weights of a profile agree in all that it tells apart. A counter that was read with each sample
+/* The samples that share an event type, a thread and a path. A counter that was read with each sample
  * has weights of its own, whose periods are its increases. */
 struct weight {
     uint32_t event_type;
@@ -50,7 +55,7 @@ struct weight {
     struct amount amount;
 };
 
-/* Times count from the start of each input, so merged inputs overlap. */
+/* A time counts from the start of its input file, so merged inputs overlap. */
 struct timed_sample {
     uint64_t time;
     uint64_t period;
@@ -93,13 +98,13 @@ struct quality {
     struct string_table texts; /* of the markers and gauges */
 };
 
-/* Summed over all threads, before the filters. */
+/* Times summed over all threads, before the filters. */
 struct thread_time {
     uint64_t alive; /* from each one's first event to its last */
     uint64_t off_cpu;
 };
 
-/* Must not move once it is loaded. */
+/* A profile must not move once it is loaded. */
 struct profile {
     struct inputs inputs; /* with the catalog */
     bool keeps_art_frames;
@@ -110,8 +115,8 @@ struct profile {
     VEC(struct timed_sample) timeline; /* in time order */
     VEC(struct amount) totals;         /* by event type */
     VEC(struct amount) unfiltered;     /* the same before the filters, without the counters of group reads */
-    /* The first that has samples, preferring those that were sampled on the CPU. If none has: 0, which may
-     * not exist. */
+    /* The first event type with samples, preferring those that were sampled on the CPU. If no type has
+     * samples it is 0, which may not exist. */
     uint32_t main_event;
     uint32_t off_cpu_event; /* or NO_EVENT */
     uint64_t duration;      /* of the longest input */

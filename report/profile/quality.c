@@ -1,4 +1,5 @@
 /* How far a recording can be trusted, and what else it saw beside samples. */
+#include "report/profile/keyed_sums.h"
 #include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
 static bool add_reading(struct quality *quality, uint32_t input, const struct event *event)
@@ -50,25 +51,6 @@ bool quality_note_event(struct quality *quality, const struct inputs *inputs, co
     }
 }
 
-static int commonest_first(const void *left, const void *right)
-{
-    const struct cut_count *a = left;
-    const struct cut_count *b = right;
-    if (a->samples != b->samples)
-        return COMPARE(b->samples, a->samples);
-    return a->reason != b->reason ? COMPARE(a->reason, b->reason) : COMPARE(a->image, b->image);
-}
-
-static bool add_cut(struct quality *quality, struct map *index, struct cut_count cut)
-{
-    const uint64_t key = (uint64_t)cut.image << 32 | cut.reason;
-    const uint32_t number = map_get(index, key);
-    if (!number)
-        return VEC_PUSH(&quality->cuts, cut) && map_add(index, key, quality->cuts.count);
-    quality->cuts.items[number - 1].samples += cut.samples;
-    return true;
-}
-
 /* The image of each stack's outermost frame. */
 static uint32_t *outermost_images(const struct catalog *catalog)
 {
@@ -85,7 +67,7 @@ bool quality_count_stacks(struct profile *profile)
     const struct catalog *catalog = &profile->inputs.catalog;
     struct quality *quality = &profile->quality;
     uint32_t *images = outermost_images(catalog);
-    struct map index = {0};
+    struct keyed_sums cuts = {0};
     bool ok = images != NULL;
     VEC_EACH (weight, &profile->weights) {
         const enum cut_reason reason = catalog->stacks.items[weight->stack].cut;
@@ -97,13 +79,15 @@ bool quality_count_stacks(struct profile *profile)
         quality->samples += samples;
         if (reason == CUT_NONE)
             quality->complete_stacks += samples;
-        else if (samples)
-            ok = ok && add_cut(quality, &index, (struct cut_count){reason, images[weight->stack], samples});
+        else if (samples && ok)
+            keyed_sums_add(&cuts, &(struct keyed_row){{reason, images[weight->stack]}, {samples}});
     }
-    VEC_SORT(&quality->cuts, commonest_first);
-    map_free(&index);
+    keyed_sums_sort(&cuts, 0);
+    VEC_EACH (cut, &cuts)
+        ok = ok && VEC_PUSH(&quality->cuts, (struct cut_count){cut->key[0], cut->key[1], cut->sums[0]});
+    keyed_sums_free(&cuts);
     free(images);
-    return ok;
+    return ok && !cuts.failed;
 }
 
 void quality_free(struct quality *quality)

@@ -8,7 +8,7 @@ enum {
     LONGEST_CYCLE = 16
 };
 
-/* Of the cycle that ends at a node, over all the stacks through it. */
+/* How often the cycle that ends at a node repeats, over all the stacks through it. */
 struct turns {
     uint32_t fewest; /* 0 when no stack passes */
     uint32_t most;

@@ -1,4 +1,4 @@
-/* The kernel's packed words about memory accesses and branches, in words. */
+/* Turns the kernel's bit fields about memory accesses and branches into text. */
 #pragma once
 
 #include "base/buffer.h"

@@ -38,8 +38,8 @@ struct script {
     struct buffer scratch;
 };
 
-/* Takes perf's names. A list replaces the default fields, unless its names start with + or -. NULL gives
- * the default. */
+/* Takes perf's names of fields. A list replaces the default fields, unless its names start with + or -. NULL
+ * gives the default. */
 enum status script_parse_fields(const char *text, uint64_t *fields, struct error *error);
 
 /* These append whole lines to script->text. */
@@ -51,6 +51,6 @@ void script_heading(struct script *script, const struct event *event);
 /* A byte string in hexadecimal, shortened if it is long. */
 void script_bytes(struct script *script, struct bytes bytes);
 
-/* For an event other than a sample: "fork", "switch"... */
+/* The name of a kind of event: "fork", "switch"... */
 const char *event_kind_name(enum event_kind kind);
 const char *aux_format_name(uint64_t format);

@@ -38,12 +38,13 @@ static void add_cell(struct table *table, const char *text, struct table_column 
     column->width = MAX_OF(column->width, width);
 }
 
-void table_column(struct table *table, const char *title, enum column_kind kind)
+void table_columns(struct table *table, enum column_kind kind, const char *const *titles)
 {
-    table->failed |= !VEC_PUSH(&table->columns, (struct table_column){kind, 0});
-    if (!table->failed)
-        add_cell(table, title, &table->columns.items[table->columns.count - 1], true);
-    table_tint(table, TINT_DIM);
+    for (; *titles && VEC_PUSH(&table->columns, (struct table_column){kind, 0}); titles++) {
+        add_cell(table, *titles, &table->columns.items[table->columns.count - 1], true);
+        table_tint(table, TINT_DIM);
+    }
+    table->failed |= *titles != NULL;
 }
 
 void table_text(struct table *table, const char *text)

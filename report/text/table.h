@@ -19,14 +19,16 @@ struct table {
     bool failed;
 };
 
-void table_column(struct table *table, const char *title, enum column_kind kind);
+/* Adds a column for each title. */
+#define TABLE_COLUMNS(table, kind, ...) table_columns(table, kind, (const char *const[]){__VA_ARGS__, NULL})
+void table_columns(struct table *table, enum column_kind kind, const char *const *titles);
 
 void table_text(struct table *table, const char *text);
 void table_cell(struct table *table, const char *format, ...) __attribute__((format(printf, 2, 3)));
 void table_count(struct table *table, uint64_t count);
-/* Tinted by how hot it is. Blank, outside CSV, when `part` is 0. */
+/* The cell is tinted by how hot it is. It is blank, outside CSV, when `part` is 0. */
 void table_percent(struct table *table, double part, double whole);
-/* Of the last cell. */
+/* Tints the cell that was added last. */
 void table_tint(struct table *table, enum tint tint);
 
 /* Prints the title, if there is one, and the table, and then frees it. */

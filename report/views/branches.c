@@ -26,26 +26,16 @@ void branches_note_sample(struct details *details, const struct event *event)
     }
 }
 
-struct branch_view {
-    const struct terminal *terminal;
-    struct details *details;
-    struct keyed_row all;
-    size_t rows;
-};
-
-static void add_columns(struct table *table, const struct branch_view *view)
+static void add_columns(struct table *table, const struct detail_view *view)
 {
-    table_column(table, "Share", COLUMN_NUMBER);
-    table_column(table, "Count", COLUMN_NUMBER);
-    if (view->all.sums[MISPREDICTED]) {
-        table_column(table, "Missed", COLUMN_NUMBER);
-        table_column(table, "Rate", COLUMN_NUMBER);
-    }
+    TABLE_COLUMNS(table, COLUMN_NUMBER, "Share", "Count");
+    if (view->all.sums[MISPREDICTED])
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Missed", "Rate");
     if (view->all.sums[TIMED])
-        table_column(table, "Cycles", COLUMN_NUMBER);
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Cycles");
 }
 
-static void add_sums(struct table *table, const struct branch_view *view, const uint64_t *sums)
+static void add_sums(struct table *table, const struct detail_view *view, const uint64_t *sums)
 {
     table_percent(table, sums[SEEN], view->all.sums[SEEN]);
     table_count(table, sums[SEEN]);
@@ -58,7 +48,7 @@ static void add_sums(struct table *table, const struct branch_view *view, const 
 }
 
 /* The edges added up by one aspect and, if asked, by their frames. Key 1 is the aspect's text. */
-static bool regroup(const struct branch_view *view, enum branch_aspect aspect, bool by_frames,
+static bool regroup(const struct detail_view *view, enum branch_aspect aspect, bool by_frames,
                     struct keyed_sums *groups)
 {
     struct catalog *catalog = &view->details->profile->inputs.catalog;
@@ -87,7 +77,7 @@ static void add_place(struct table *table, struct labels *labels, frame_id frame
     buffer_free(&text);
 }
 
-static enum status print_edges(const struct branch_view *view, size_t by, const char *title,
+static enum status print_edges(const struct detail_view *view, size_t by, const char *title,
                                struct error *error)
 {
     struct profile *profile = view->details->profile;
@@ -97,9 +87,8 @@ static enum status print_edges(const struct branch_view *view, size_t by, const 
     keyed_sums_sort(&edges, by);
     add_columns(&table, view);
     if (has_types)
-        table_column(&table, "Type", COLUMN_TEXT);
-    table_column(&table, "From", COLUMN_TEXT);
-    table_column(&table, "To", COLUMN_TEXT);
+        TABLE_COLUMNS(&table, COLUMN_TEXT, "Type");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "From", "To");
     for (size_t i = 0; i < MIN_OF(edges.count, view->rows) && edges.items[i].sums[by]; i++) {
         const struct keyed_row *edge = &edges.items[i];
         add_sums(&table, view, edge->sums);
@@ -112,27 +101,13 @@ static enum status print_edges(const struct branch_view *view, size_t by, const 
     return table_print(&table, view->terminal, title, error);
 }
 
-/* Prints nothing when no branch tells about the aspect. */
-static enum status print_aspect(const struct branch_view *view, enum branch_aspect aspect,
+static enum status print_aspect(const struct detail_view *view, enum branch_aspect aspect,
                                 struct error *error)
 {
     static const char *const titles[BRANCH_ASPECT_COUNT] = {"Type", "Speculation", "Privilege"};
-    const struct catalog *catalog = &view->details->profile->inputs.catalog;
     struct keyed_sums kinds = {0};
-    const bool is_told = regroup(view, aspect, false, &kinds);
-    struct table table = {.failed = kinds.failed};
-    keyed_sums_sort(&kinds, SEEN);
-    if (is_told) {
-        fputc('\n', view->terminal->out);
-        add_columns(&table, view);
-        table_column(&table, titles[aspect], COLUMN_TEXT);
-    }
-    for (size_t i = 0; is_told && i < kinds.count; i++) {
-        add_sums(&table, view, kinds.items[i].sums);
-        table_text(&table, kinds.items[i].key[1] ? catalog_text(catalog, kinds.items[i].key[1]) : "-");
-    }
-    keyed_sums_free(&kinds);
-    return table_print(&table, view->terminal, NULL, error);
+    regroup(view, aspect, false, &kinds);
+    return details_print_kinds(view, &kinds, SEEN, titles[aspect], error);
 }
 
 enum status branches_print(const struct terminal *terminal, struct details *details, size_t rows,
@@ -140,10 +115,8 @@ enum status branches_print(const struct terminal *terminal, struct details *deta
 {
     if (details->edges.failed)
         return FAIL_NO_MEMORY(error);
-    struct branch_view view = {terminal, details, .rows = rows ? rows : SIZE_MAX};
-    VEC_EACH (edge, &details->edges)
-        for (size_t i = 0; i < SUMS_PER_ROW; i++)
-            view.all.sums[i] += edge->sums[i];
+    struct detail_view view = {terminal,    details,  rows ? rows : SIZE_MAX,
+                               add_columns, add_sums, details->edges.total};
     fputc('\n', terminal->out);
     terminal_line(terminal, TINT_BOLD, 0, "Branches: %s, of which %s mispredicted (%.2f%%)",
                   count_text(view.all.sums[SEEN]).text, count_text(view.all.sums[MISPREDICTED]).text,

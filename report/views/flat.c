@@ -279,17 +279,17 @@ static bool shows_event(const struct flat *flat, uint32_t event)
 static void add_columns(struct table *table, const struct flat *flat)
 {
     const struct catalog *catalog = &flat->profile->inputs.catalog;
-    table_column(table, "Self", COLUMN_NUMBER);
+    TABLE_COLUMNS(table, COLUMN_NUMBER, "Self");
     if (shows_total(flat->options))
-        table_column(table, "Total", COLUMN_NUMBER);
-    table_column(table, "Samples", COLUMN_NUMBER);
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Total");
+    TABLE_COLUMNS(table, COLUMN_NUMBER, "Samples");
     if (table->is_csv || flat->measure->is_time)
-        table_column(table, table->is_csv ? "Period" : "Time", COLUMN_NUMBER);
+        TABLE_COLUMNS(table, COLUMN_NUMBER, table->is_csv ? "Period" : "Time");
     for (uint32_t event = 0; event < catalog->event_types.count; event++)
         if (shows_event(flat, event))
-            table_column(table, catalog->event_types.items[event].name, COLUMN_NUMBER);
+            TABLE_COLUMNS(table, COLUMN_NUMBER, catalog->event_types.items[event].name);
     for (size_t i = 0; i < flat->options->key_count; i++)
-        table_column(table, key_names[flat->options->keys[i]].title, COLUMN_TEXT);
+        TABLE_COLUMNS(table, COLUMN_TEXT, key_names[flat->options->keys[i]].title);
 }
 
 static void add_key_cells(struct table *table, struct flat *flat, const struct keyed_row *row)

@@ -116,10 +116,8 @@ static enum status print_events(const struct terminal *terminal, const struct pr
                                 struct error *error)
 {
     struct table table = {0};
-    table_column(&table, "Samples", COLUMN_NUMBER);
-    table_column(&table, "Total", COLUMN_NUMBER);
-    table_column(&table, "Rate", COLUMN_NUMBER);
-    table_column(&table, "Event", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Samples", "Total", "Rate");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Event");
     for (size_t id = 0; id < profile->inputs.catalog.event_types.count; id++) {
         const struct event_type *type = &profile->inputs.catalog.event_types.items[id];
         const struct amount total = profile->totals.items[id];

@@ -38,25 +38,14 @@ void memory_note_sample(struct details *details, const struct event *event)
         keyed_sums_add(&details->cache_lines, &row);
 }
 
-struct memory_view {
-    const struct terminal *terminal;
-    struct details *details;
-    struct keyed_row all;
-    size_t rows;
-    struct buffer text;
-};
-
-static void add_columns(struct table *table, const struct memory_view *view)
+static void add_columns(struct table *table, const struct detail_view *view)
 {
-    table_column(table, "Share", COLUMN_NUMBER);
-    table_column(table, "Samples", COLUMN_NUMBER);
-    if (view->all.sums[TIMED]) {
-        table_column(table, "Of latency", COLUMN_NUMBER);
-        table_column(table, "Mean cycles", COLUMN_NUMBER);
-    }
+    TABLE_COLUMNS(table, COLUMN_NUMBER, "Share", "Samples");
+    if (view->all.sums[TIMED])
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Of latency", "Mean cycles");
 }
 
-static void add_sums(struct table *table, const struct memory_view *view, const uint64_t *sums)
+static void add_sums(struct table *table, const struct detail_view *view, const uint64_t *sums)
 {
     table_percent(table, sums[SAMPLES], view->all.sums[SAMPLES]);
     table_count(table, sums[SAMPLES]);
@@ -66,59 +55,57 @@ static void add_sums(struct table *table, const struct memory_view *view, const 
     }
 }
 
-static string_id aspect_text(struct memory_view *view, uint64_t source, enum access_aspect aspect)
+static string_id aspect_text(const struct detail_view *view, uint64_t source, enum access_aspect aspect)
 {
-    view->text.size = 0;
-    access_append(&view->text, source, aspect);
-    return catalog_string(&view->details->profile->inputs.catalog, buffer_bytes(&view->text));
+    struct buffer text = {0};
+    access_append(&text, source, aspect);
+    const string_id id = catalog_string(&view->details->profile->inputs.catalog, buffer_bytes(&text));
+    buffer_free(&text);
+    return id;
 }
 
-/* Prints nothing when no sample tells about the aspect. */
-static enum status print_aspect(struct memory_view *view, enum access_aspect aspect, struct error *error)
+enum status details_print_kinds(const struct detail_view *view, struct keyed_sums *kinds, size_t by,
+                                const char *title, struct error *error)
 {
-    struct keyed_sums kinds = {0};
-    bool is_told = false;
-    VEC_EACH (access, &view->details->accesses) {
-        struct keyed_row row = *access;
-        row.key[0] = aspect_text(view, access->key[1], aspect);
-        row.key[1] = 0;
-        is_told |= row.key[0] != 0;
-        keyed_sums_add(&kinds, &row);
-    }
-    keyed_sums_sort(&kinds, LATENCY);
-    struct table table = {.failed = kinds.failed};
+    const struct catalog *catalog = &view->details->profile->inputs.catalog;
+    const bool is_told = kinds->count > 1 || (kinds->count && kinds->items[0].key[1]);
+    struct table table = {.failed = kinds->failed};
+    keyed_sums_sort(kinds, by);
     if (is_told) {
         fputc('\n', view->terminal->out);
-        add_columns(&table, view);
-        table_column(&table, access_aspect_name(aspect), COLUMN_TEXT);
+        view->add_columns(&table, view);
+        TABLE_COLUMNS(&table, COLUMN_TEXT, title);
+        VEC_EACH (kind, kinds) {
+            view->add_sums(&table, view, kind->sums);
+            table_text(&table, kind->key[1] ? catalog_text(catalog, kind->key[1]) : "-");
+        }
     }
-    for (size_t i = 0; is_told && i < kinds.count; i++) {
-        add_sums(&table, view, kinds.items[i].sums);
-        table_text(&table, kinds.items[i].key[0]
-                               ? catalog_text(&view->details->profile->inputs.catalog, kinds.items[i].key[0])
-                               : "-");
-    }
-    keyed_sums_free(&kinds);
+    keyed_sums_free(kinds);
     return table_print(&table, view->terminal, NULL, error);
 }
 
-static enum status print_code(struct memory_view *view, struct error *error)
+/* The accesses added up by the text of one aspect and, if asked, by their function's label. */
+static struct keyed_sums regroup(const struct detail_view *view, enum access_aspect aspect, bool by_label)
 {
-    struct profile *profile = view->details->profile;
-    struct keyed_sums places = {0};
+    struct keyed_sums groups = {0};
     VEC_EACH (access, &view->details->accesses) {
         struct keyed_row row = *access;
-        row.key[0] = label_of_frame(&profile->labels, access->key[0]);
-        row.key[1] = aspect_text(view, access->key[1], ACCESS_LEVEL);
-        keyed_sums_add(&places, &row);
+        row.key[0] = by_label ? label_of_frame(&view->details->profile->labels, access->key[0]) : 0;
+        row.key[1] = aspect_text(view, access->key[1], aspect);
+        keyed_sums_add(&groups, &row);
     }
+    return groups;
+}
+
+static enum status print_code(const struct detail_view *view, struct error *error)
+{
+    struct profile *profile = view->details->profile;
+    struct keyed_sums places = regroup(view, ACCESS_LEVEL, true);
     keyed_sums_sort(&places, LATENCY);
     struct table table = {.failed =
                               places.failed || profile->labels.failed || profile->inputs.catalog.failed};
     add_columns(&table, view);
-    table_column(&table, "Level", COLUMN_TEXT);
-    table_column(&table, "Library", COLUMN_TEXT);
-    table_column(&table, "Function", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Level", "Library", "Function");
     for (size_t i = 0; i < MIN_OF(places.count, view->rows); i++) {
         const struct keyed_row *row = &places.items[i];
         add_sums(&table, view, row->sums);
@@ -130,14 +117,13 @@ static enum status print_code(struct memory_view *view, struct error *error)
     return table_print(&table, view->terminal, "By code", error);
 }
 
-static enum status print_data(struct memory_view *view, struct error *error)
+static enum status print_data(const struct detail_view *view, struct error *error)
 {
     struct keyed_sums *lines = &view->details->cache_lines;
     struct table table = {.failed = lines->failed};
     keyed_sums_sort(lines, LATENCY);
     add_columns(&table, view);
-    table_column(&table, "Process", COLUMN_NUMBER);
-    table_column(&table, "Address", COLUMN_NUMBER);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Process", "Address");
     for (size_t i = 0; i < MIN_OF(lines->count, view->rows); i++) {
         add_sums(&table, view, lines->items[i].sums);
         table_cell(&table, "%" PRIu64, lines->items[i].key[0]);
@@ -146,27 +132,20 @@ static enum status print_data(struct memory_view *view, struct error *error)
     return table_print(&table, view->terminal, "By data, in lines of 64 bytes", error);
 }
 
-static enum status print_tables(struct memory_view *view, struct error *error)
-{
-    fputc('\n', view->terminal->out);
-    terminal_line(view->terminal, TINT_BOLD, 0, "Memory accesses: %s sample%s",
-                  count_text(view->all.sums[SAMPLES]).text, plural(view->all.sums[SAMPLES]));
-    for (enum access_aspect aspect = 0; aspect < ACCESS_ASPECT_COUNT; aspect++)
-        TRY(print_aspect(view, aspect, error));
-    TRY(print_code(view, error));
-    return view->details->cache_lines.count ? print_data(view, error) : STATUS_OK;
-}
-
 enum status memory_print(const struct terminal *terminal, struct details *details, size_t rows,
                          struct error *error)
 {
     if (details->accesses.failed)
         return FAIL_NO_MEMORY(error);
-    struct memory_view view = {terminal, details, .rows = rows ? rows : SIZE_MAX};
-    VEC_EACH (access, &details->accesses)
-        for (size_t i = 0; i < SUMS_PER_ROW; i++)
-            view.all.sums[i] += access->sums[i];
-    const enum status status = print_tables(&view, error);
-    buffer_free(&view.text);
-    return status;
+    const struct detail_view view = {terminal,    details,  rows ? rows : SIZE_MAX,
+                                     add_columns, add_sums, details->accesses.total};
+    fputc('\n', terminal->out);
+    terminal_line(terminal, TINT_BOLD, 0, "Memory accesses: %s sample%s",
+                  count_text(view.all.sums[SAMPLES]).text, plural(view.all.sums[SAMPLES]));
+    for (enum access_aspect aspect = 0; aspect < ACCESS_ASPECT_COUNT; aspect++) {
+        struct keyed_sums kinds = regroup(&view, aspect, false);
+        TRY(details_print_kinds(&view, &kinds, LATENCY, access_aspect_name(aspect), error));
+    }
+    TRY(print_code(&view, error));
+    return details->cache_lines.count ? print_data(&view, error) : STATUS_OK;
 }

@@ -1,4 +1,5 @@
 /* The files that would add most to a profile if the host had them. */
+#include "report/profile/keyed_sums.h"
 #include "report/text/table.h"
 #include "report/views/info.h"
 
@@ -22,37 +23,29 @@ static bool label_by_lack(struct call_tree *tree, const struct catalog *catalog)
     return true;
 }
 
-static int most_samples_first(const void *left, const void *right)
-{
-    const struct missing_file *a = left;
-    const struct missing_file *b = right;
-    if (a->samples != b->samples)
-        return COMPARE(b->samples, a->samples);
-    return a->own_samples != b->own_samples ? COMPARE(b->own_samples, a->own_samples)
-                                            : COMPARE(a->image->id, b->image->id);
-}
-
-static void count_samples(struct info *info, const struct call_tree *tree, const bool *outermost,
+/* A row's sums are the samples that were taken in its image, and all that have a frame there. */
+static bool count_samples(struct info *info, const struct call_tree *tree, const bool *outermost,
                           uint64_t *samples)
 {
-    struct missing_file *files = info->missing.items;
-    VEC_EACH (weight, &info->profile.weights) {
-        if (!info->profile.unfiltered.items[weight->event_type].samples)
-            continue;
-        samples[weight->stack] += weight->amount.samples;
-        files[tree->items[weight->stack].label].own_samples += weight->amount.samples;
-    }
+    struct keyed_sums images = {0};
+    VEC_EACH (weight, &info->profile.weights)
+        if (info->profile.unfiltered.items[weight->event_type].samples)
+            samples[weight->stack] += weight->amount.samples;
+    for (node_id node = 1; node < tree->count; node++)
+        keyed_sums_add(&images, &(struct keyed_row){{tree->items[node].label}, {samples[node]}});
     call_tree_sum(tree, samples);
     for (node_id node = 1; node < tree->count; node++)
-        files[tree->items[node].label].samples += outermost[node] ? samples[node] : 0;
-    size_t kept = 0;
-    for (uint32_t id = 1; id < info->missing.count; id++) {
-        files[id].image = image_set_get(info->profile.inputs.catalog.images, id);
-        if (files[id].samples)
-            files[kept++] = files[id];
+        if (outermost[node])
+            keyed_sums_add(&images, &(struct keyed_row){{tree->items[node].label}, {0, samples[node]}});
+    keyed_sums_sort(&images, 1);
+    VEC_EACH (row, &images) {
+        struct image *image = image_set_get(info->profile.inputs.catalog.images, row->key[0]);
+        if (image && row->sums[1])
+            images.failed |=
+                !VEC_PUSH(&info->missing, (struct missing_file){image, row->sums[1], row->sums[0]});
     }
-    info->missing.count = kept;
-    VEC_SORT(&info->missing, most_samples_first);
+    keyed_sums_free(&images);
+    return !images.failed;
 }
 
 bool info_find_missing(struct info *info)
@@ -63,9 +56,7 @@ bool info_find_missing(struct info *info)
     uint64_t *samples = calloc(catalog->stacks.count, sizeof *samples);
     bool *outermost =
         samples && label_by_lack(&tree, catalog) ? call_tree_outermost(&tree, NULL, image_count) : NULL;
-    const bool ok = outermost && VEC_EXTEND_TO(&info->missing, image_count);
-    if (ok)
-        count_samples(info, &tree, outermost, samples);
+    const bool ok = outermost && count_samples(info, &tree, outermost, samples);
     free(outermost);
     free(samples);
     call_tree_free(&tree);
@@ -95,11 +86,8 @@ enum status info_print_missing(const struct terminal *terminal, const struct inf
     terminal_line(terminal, TINT_BOLD, 0,
                   "Files that lack names or unwind tables, by their share of samples");
     struct table table = {0};
-    table_column(&table, "Total", COLUMN_NUMBER);
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "Build ID", COLUMN_NUMBER);
-    table_column(&table, "State", COLUMN_TEXT);
-    table_column(&table, "Path on the device", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Total", "Self", "Build ID");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "State", "Path on the device");
     VEC_EACH (missing, &info->missing) {
         const struct image_identity *identity = &missing->image->identity;
         char build_id[BUILD_ID_TEXT_SIZE];

@@ -128,10 +128,8 @@ static enum status print_table(const struct top *top, const struct terminal *ter
     }
     keyed_sums_sort(&shares, top->order);
     struct table table = {.failed = shares.failed};
-    table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table, "Total", COLUMN_NUMBER);
-    table_column(&table, "Library", COLUMN_TEXT);
-    table_column(&table, "Function", COLUMN_TEXT);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "Total");
+    TABLE_COLUMNS(&table, COLUMN_TEXT, "Library", "Function");
     for (size_t i = 0; i < MIN_OF(shares.count, rows); i++) {
         const struct label *label = &top->labels.items[shares.items[i].key[0]];
         table_percent(&table, shares.items[i].sums[SELF], WHOLE);

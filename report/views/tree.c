@@ -111,12 +111,11 @@ static enum status print_shown(const struct terminal *terminal, const struct lab
     static const char *const titles[2][2] = {{"Hot call paths", "Calls from "},
                                              {"Hot functions and their callers", "Callers of "}};
     struct table table = {0};
-    table_column(&table, "Total", COLUMN_NUMBER);
+    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Total");
     if (style->shows_self)
-        table_column(&table, "Self", COLUMN_NUMBER);
-    table_column(&table,
-                 options->is_bottom_up ? "Function, then its callers" : "Function, then what it calls",
-                 COLUMN_TEXT);
+        TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self");
+    TABLE_COLUMNS(&table, COLUMN_TEXT,
+                  options->is_bottom_up ? "Function, then its callers" : "Function, then what it calls");
     if (tree_draw(&table, shown, labels, style) == SIZE_MAX)
         table.failed = true;
     char limit[64] = "";

@@ -13,13 +13,13 @@ struct measure {
     double scale;           /* from `event`'s periods to nanoseconds, for wall time */
     bool counts_samples;    /* the recording has no periods */
     bool is_time;
-    struct amount total; /* with values in place of periods */
+    struct amount total; /* in the measure's unit */
 };
 
 struct measure measure_of_event(const struct profile *profile, uint32_t event);
 /* False unless the profile has off-CPU samples. */
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure);
-/* Zero for a weight of another event. */
+/* The weight's amount in the measure's unit; zero for a weight of another event. */
 struct amount measure_weight(const struct measure *measure, const struct weight *weight);
 /* Each node's own value, for the caller to free; NULL when memory runs out. */
 uint64_t *measure_nodes(const struct measure *measure);
@@ -54,10 +54,10 @@ struct flat_options {
     struct view_limits limits;
 };
 
-/* Takes perf's names, with commas between them. */
+/* Takes perf's names of sort keys, with commas between them. */
 enum status flat_parse_keys(struct flat_options *options, const char *text, struct error *error);
 bool flat_has_key(const struct flat_options *options, enum sort_key key);
-/* One row for each combination of the keys. A total counts a sample once, however deep its recursion. */
+/* Prints a row for each combination of the keys. A total counts a sample once, however deep its recursion. */
 enum status flat_print(const struct terminal *terminal, const struct measure *measure,
                        const struct flat_options *options, const char *title, struct error *error);
 
@@ -71,7 +71,7 @@ struct tree_options {
 enum status tree_print(const struct terminal *terminal, const struct measure *measure,
                        const struct tree_options *options, struct error *error);
 
-/* Gathers, as a profile's observer, what weights do not keep. Zero it, and set `profile`. */
+/* The memory accesses and branches, which a profile's weights do not keep. Zero it, and set `profile`. */
 struct details {
     struct profile *profile;
     bool has_accesses;
@@ -83,6 +83,19 @@ struct details {
     struct keyed_sums edges;       /* by both frames, and the branch's aspects */
 };
 
+/* What the tables of memory accesses, or of branches, have in common: their columns of numbers. */
+struct detail_view {
+    const struct terminal *terminal;
+    struct details *details;
+    size_t rows;
+    void (*add_columns)(struct table *table, const struct detail_view *view);
+    void (*add_sums)(struct table *table, const struct detail_view *view, const uint64_t *sums);
+    struct keyed_row all;
+};
+/* Prints and frees `kinds`, whose second keys are catalog strings. Prints nothing if they are all empty. */
+enum status details_print_kinds(const struct detail_view *view, struct keyed_sums *kinds, size_t by,
+                                const char *title, struct error *error);
+
 void memory_note_sample(struct details *details, const struct event *event);
 enum status memory_print(const struct terminal *terminal, struct details *details, size_t rows,
                          struct error *error);
@@ -90,8 +103,8 @@ void branches_note_sample(struct details *details, const struct event *event);
 enum status branches_print(const struct terminal *terminal, struct details *details, size_t rows,
                            struct error *error);
 
-/* One line for each of the commonest `count` causes of cut stacks, with its fix. */
+/* Prints a line for each of the commonest `count` causes of cut stacks, with its fix. */
 void cuts_print(const struct terminal *terminal, const struct profile *profile, size_t count);
-/* What a reader should know before trusting the profile, and what to try next. */
+/* Prints what a reader should know before trusting the profile, and what to try next. */
 enum status hints_print(const struct terminal *terminal, const struct measure *measure,
                         const struct details *details, struct error *error);

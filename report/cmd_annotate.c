@@ -46,7 +46,7 @@ static enum status print_annotation(struct annotation *annotation, const struct 
                   "Self %.2f%% and total %.2f%% of %s. The shares below are of its total.",
                   percent_of(annotation->self, measure->total.period),
                   percent_of(annotation->total, measure->total.period),
-                  annotation->profile->inputs.catalog.event_types.items[measure->event].name);
+                  profile_event(annotation->profile, measure->event)->name);
     if (annotation->rival)
         terminal_line(&terminal, TINT_NONE, 0,
                       "It is the hottest match; the next is %s. Choose with a fuller name, or --dsos.",

@@ -182,7 +182,7 @@ static enum status print_threads(const struct report *report, const struct measu
 {
     const struct profile *profile = &report->profile;
     const struct thread *threads = profile->inputs.catalog.threads.items;
-    struct flat_options options = {{SORT_COMM}, 1, .limits = report->flat.limits};
+    struct flat_options options = {{SORT_COMM}, 1, BIT(SORT_COMM), .limits = report->flat.limits};
     options.limits.rows = MIN_OF(options.limits.rows, SUMMARY_THREAD_ROWS);
     VEC_EACH (weight, &profile->weights)
         if (threads[weight->thread].name != threads[profile->weights.items[0].thread].name)

@@ -5,6 +5,6 @@
 #include "record/events/pmu.h"
 
 /* The sections "device", "security", "limits" and "abilities". */
-void survey_device(struct document_writer *document, const struct pmu_list *pmus);
+void survey_device(struct document_writer *out, const struct pmu_list *pmus);
 /* The section "pmus", which holds a section for each. */
-void survey_pmus(struct document_writer *document, const struct pmu_list *pmus);
+void survey_pmus(struct document_writer *out, const struct pmu_list *pmus);

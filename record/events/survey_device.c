@@ -9,7 +9,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-static void put_device(struct document_writer *document, const struct pmu_list *pmus)
+static void put_device(struct document_writer *out, const struct pmu_list *pmus)
 {
     struct sysfs_line release;
     cpu_set_t online;
@@ -17,16 +17,16 @@ static void put_device(struct document_writer *document, const struct pmu_list *
     struct event_list events = {0};
     cpu_set_online(&online);
     pmu_append_clusters(&clusters);
-    document_open(document, "device");
-    document_text(document, "arch", kernel_arch()->name);
-    document_text(document, "kernel", sysfs_line(&release, SYSCTL_FOLDER "/osrelease") ? release.text : NULL);
-    document_number(document, "page_size", sysconf(_SC_PAGESIZE));
-    document_cpus(document, "online_cpus", &online);
-    document_cpus(document, "possible_cpus", &pmus->possible_cpus);
-    document_words(document, "clusters", &clusters);
-    document_text(document, "default_event",
+    document_open(out, "device");
+    document_text(out, "arch", kernel_arch()->name);
+    document_text(out, "kernel", sysfs_line(&release, SYSCTL_FOLDER "/osrelease") ? release.text : NULL);
+    document_number(out, "page_size", sysconf(_SC_PAGESIZE));
+    document_cpus(out, "online_cpus", &online);
+    document_cpus(out, "possible_cpus", &pmus->possible_cpus);
+    document_words(out, "clusters", &clusters);
+    document_text(out, "default_event",
                   event_list_add_default(&events, NULL) == STATUS_OK ? events.specs.items[0].name : NULL);
-    document_close(document);
+    document_close(out);
     event_list_free(&events);
 }
 
@@ -38,7 +38,7 @@ static void read_perf_harden(struct buffer *value)
     subprocess_capture((const char *const[]){program, "security.perf_harden", NULL}, value);
 }
 
-static void put_security(struct document_writer *document, const struct permissions *permissions)
+static void put_security(struct document_writer *out, const struct permissions *permissions)
 {
     struct buffer property = {0};
     uint64_t harden;
@@ -48,22 +48,21 @@ static void put_security(struct document_writer *document, const struct permissi
     buffer_free(&property);
     const char *context = permissions->selinux_context.text;
     const char *lenient = *context ? "permissive" : "off";
-    document_open(document, "security");
-    document_number(document, "uid", geteuid());
-    document_flag(document, "perfmon_capability", permissions->is_capable);
-    document_number(document, "perf_event_paranoid",
+    document_open(out, "security");
+    document_number(out, "uid", geteuid());
+    document_flag(out, "perfmon_capability", permissions->is_capable);
+    document_number(out, "perf_event_paranoid",
                     permissions->paranoid == SETTING_UNKNOWN ? DOCUMENT_NO_NUMBER : permissions->paranoid);
-    document_number(document, "perf_harden", has_harden ? (int64_t)harden : DOCUMENT_NO_NUMBER);
-    document_text(document, "selinux", permissions->selinux_enforces ? "enforcing" : lenient);
-    document_text(document, "selinux_context", *context ? context : NULL);
-    document_flag(document, "seccomp_filter", permissions->has_seccomp_filter);
-    document_flag(document, "user_namespace", permissions->is_contained);
-    document_number(document, "kptr_restrict",
-                    sysfs_number(DOCUMENT_NO_NUMBER, SYSCTL_FOLDER "/kptr_restrict"));
-    document_close(document);
+    document_number(out, "perf_harden", has_harden ? (int64_t)harden : DOCUMENT_NO_NUMBER);
+    document_text(out, "selinux", permissions->selinux_enforces ? "enforcing" : lenient);
+    document_text(out, "selinux_context", *context ? context : NULL);
+    document_flag(out, "seccomp_filter", permissions->has_seccomp_filter);
+    document_flag(out, "user_namespace", permissions->is_contained);
+    document_number(out, "kptr_restrict", sysfs_number(DOCUMENT_NO_NUMBER, SYSCTL_FOLDER "/kptr_restrict"));
+    document_close(out);
 }
 
-static void put_sysctl(struct document_writer *document, const char *key, int64_t generous)
+static void put_sysctl(struct document_writer *out, const char *key, int64_t generous)
 {
     char name[64];
     snprintf(name, sizeof name, "perf_event_%s", key);
@@ -71,27 +70,27 @@ static void put_sysctl(struct document_writer *document, const char *key, int64_
     struct buffer advice = {0};
     buffer_printf(&advice, "raise it with ");
     permissions_append_sysctl(&advice, name, value < generous || value > INT32_MAX ? generous : 2 * value);
-    document_limit(document, key, value, buffer_string(&advice));
+    document_limit(out, key, value, buffer_string(&advice));
     buffer_free(&advice);
 }
 
-static void put_limits(struct document_writer *document)
+static void put_limits(struct document_writer *out)
 {
     struct rlimit memory = {0};
     struct rlimit files = {0};
     getrlimit(RLIMIT_MEMLOCK, &memory);
     getrlimit(RLIMIT_NOFILE, &files);
-    document_open(document, "limits");
-    put_sysctl(document, "max_sample_rate", 100000);
-    put_sysctl(document, "max_stack", 1024);
-    put_sysctl(document, "mlock_kb", 8196);
-    document_limit(document, "locked_memory_kb",
+    document_open(out, "limits");
+    put_sysctl(out, "max_sample_rate", 100000);
+    put_sysctl(out, "max_stack", 1024);
+    put_sysctl(out, "mlock_kb", 8196);
+    document_limit(out, "locked_memory_kb",
                    memory.rlim_cur == RLIM_INFINITY ? DOCUMENT_NO_NUMBER : (int64_t)(memory.rlim_cur / KIB),
                    "adds to mlock kb for each CPU; raise it with `ulimit -l unlimited` as root");
-    document_limit(document, "descriptors",
+    document_limit(out, "descriptors",
                    files.rlim_max == RLIM_INFINITY ? DOCUMENT_NO_NUMBER : (int64_t)files.rlim_max,
                    "raise it with `ulimit -n 1048576` as root");
-    document_close(document);
+    document_close(out);
 }
 
 /* An ability is an event that opens as it stands. */
@@ -169,7 +168,7 @@ static bool can_read_kernel_symbols(void)
     return address != 0;
 }
 
-static void put_kernel_symbols(struct document_writer *document, const struct permissions *permissions)
+static void put_kernel_symbols(struct document_writer *out, const struct permissions *permissions)
 {
     struct buffer advice = {0};
     const int64_t restriction = sysfs_number(0, SYSCTL_FOLDER "/kptr_restrict");
@@ -181,24 +180,24 @@ static void put_kernel_symbols(struct document_writer *document, const struct pe
     } else {
         buffer_printf(&advice, "eprof as root, on a kernel with CONFIG_KALLSYMS=y");
     }
-    document_ability(document, "kernel_symbols", can_read_kernel_symbols() ? NULL : buffer_string(&advice));
+    document_ability(out, "kernel_symbols", can_read_kernel_symbols() ? NULL : buffer_string(&advice));
     buffer_free(&advice);
 }
 
-void survey_device(struct document_writer *document, const struct pmu_list *pmus)
+void survey_device(struct document_writer *out, const struct pmu_list *pmus)
 {
     struct permissions permissions;
     permissions_read(&permissions);
-    put_device(document, pmus);
-    put_security(document, &permissions);
-    put_limits(document);
-    document_open(document, "abilities");
+    put_device(out, pmus);
+    put_security(out, &permissions);
+    put_limits(out);
+    document_open(out, "abilities");
     for (size_t i = 0; i < COUNT_OF(abilities); i++) {
         struct event_list events = {0};
         struct error error;
-        document_ability(document, abilities[i].key, try_ability(&abilities[i], &events, &error));
+        document_ability(out, abilities[i].key, try_ability(&abilities[i], &events, &error));
         event_list_free(&events);
     }
-    put_kernel_symbols(document, &permissions);
-    document_close(document);
+    put_kernel_symbols(out, &permissions);
+    document_close(out);
 }

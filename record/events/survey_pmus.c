@@ -63,7 +63,7 @@ static int64_t count_counters(const struct subject *subject)
     return count_slots(attr, subject->where, true);
 }
 
-static void put_filters(struct document_writer *document, const struct subject *subject)
+static void put_filters(struct document_writer *out, const struct subject *subject)
 {
     static const struct feature filters[] = {
         {"user", ATTR_EXCLUDE_USER}, {"kernel", ATTR_EXCLUDE_KERNEL}, {"hypervisor", ATTR_EXCLUDE_HV},
@@ -76,10 +76,10 @@ static void put_filters(struct document_writer *document, const struct subject *
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", filters[i].name);
     }
-    document_words(document, "can_exclude", &words);
+    document_words(out, "can_exclude", &words);
 }
 
-static void put_sample_types(struct document_writer *document, const struct subject *subject)
+static void put_sample_types(struct document_writer *out, const struct subject *subject)
 {
     /* By bit. */
     static const char *const names[] = {
@@ -120,10 +120,10 @@ static void put_sample_types(struct document_writer *document, const struct subj
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", names[bit]);
     }
-    document_words(document, "sample_types", &words);
+    document_words(out, "sample_types", &words);
 }
 
-static void put_flags(struct document_writer *document, const struct subject *subject)
+static void put_flags(struct document_writer *out, const struct subject *subject)
 {
     static const struct feature flags[] = {
         {"pinned", ATTR_PINNED},
@@ -164,10 +164,10 @@ static void put_flags(struct document_writer *document, const struct subject *su
     attr.config = (uint64_t)subject->pmu->type << PERF_EXTENDED_TYPE_SHIFT;
     buffer_printf(&words, "%s",
                   subject->pmu->kind == PMU_CORE && opens(subject, attr) ? "extended_type" : "");
-    document_words(document, "flags", &words);
+    document_words(out, "flags", &words);
 }
 
-static void put_branch_filters(struct document_writer *document, const struct subject *subject)
+static void put_branch_filters(struct document_writer *out, const struct subject *subject)
 {
     struct buffer words = {0};
     for (size_t bit = 0; bit < BRANCH_FILTER_COUNT; bit++) {
@@ -178,7 +178,7 @@ static void put_branch_filters(struct document_writer *document, const struct su
         if (opens(subject, attr))
             buffer_printf(&words, "%s ", branch_filter_names[bit]);
     }
-    document_words(document, "branch_filters", &words);
+    document_words(out, "branch_filters", &words);
 }
 
 static bool opens_with_registers(const struct subject *subject, uint64_t kind, uint64_t mask,
@@ -190,7 +190,7 @@ static bool opens_with_registers(const struct subject *subject, uint64_t kind, u
     return opens(subject, attr);
 }
 
-static void put_registers(struct document_writer *document, const struct subject *subject, uint64_t kind)
+static void put_registers(struct document_writer *out, const struct subject *subject, uint64_t kind)
 {
     const struct arch *arch = kernel_arch();
     const uint64_t general = arch->general_registers;
@@ -207,17 +207,16 @@ static void put_registers(struct document_writer *document, const struct subject
                  opens_with_registers(subject, kind, mask, subject->highest_precise))
             buffer_printf(&precise, "%s ", arch->register_names[bit]);
     }
-    document_words(document, kind == SAMPLE_REGS_USER ? "user_regs" : "intr_regs", &plain);
-    document_words(document,
-                   kind == SAMPLE_REGS_USER ? "user_regs_needing_precise" : "intr_regs_needing_precise",
+    document_words(out, kind == SAMPLE_REGS_USER ? "user_regs" : "intr_regs", &plain);
+    document_words(out, kind == SAMPLE_REGS_USER ? "user_regs_needing_precise" : "intr_regs_needing_precise",
                    &precise);
 }
 
-static void put_sampling(struct document_writer *document, struct subject subject)
+static void put_sampling(struct document_writer *out, struct subject subject)
 {
     subject.attr.sample_period = 1000000;
     const bool samples = opens(&subject, subject.attr);
-    document_flag(document, "samples", samples);
+    document_flag(out, "samples", samples);
     if (!samples)
         return;
     /* Software events and some CPUs' counters accept every level, and ignore it. */
@@ -226,16 +225,16 @@ static void put_sampling(struct document_writer *document, struct subject subjec
     for (unsigned level = 1; !ignores_precise && level <= 3; level++)
         if (opens(&subject, with_precise(subject.attr, level)))
             subject.highest_precise = level;
-    document_number(document, "highest_precise", subject.highest_precise);
-    put_sample_types(document, &subject);
-    put_branch_filters(document, &subject);
-    put_registers(document, &subject, SAMPLE_REGS_USER);
-    put_registers(document, &subject, SAMPLE_REGS_INTR);
-    put_flags(document, &subject);
+    document_number(out, "highest_precise", subject.highest_precise);
+    put_sample_types(out, &subject);
+    put_branch_filters(out, &subject);
+    put_registers(out, &subject, SAMPLE_REGS_USER);
+    put_registers(out, &subject, SAMPLE_REGS_INTR);
+    put_flags(out, &subject);
 }
 
 /* The names in one of the PMU's folders, with "=VALUE" if wanted. Nothing for an absent folder. */
-static void put_folder(struct document_writer *document, const struct pmu *pmu, const char *folder,
+static void put_folder(struct document_writer *out, const struct pmu *pmu, const char *folder,
                        const char *key, bool with_values)
 {
     struct arena memory = {0};
@@ -249,7 +248,7 @@ static void put_folder(struct document_writer *document, const struct pmu *pmu, 
             buffer_printf(&words, "=%s", value.text);
     }
     if (names.count)
-        document_words(document, key, &words);
+        document_words(out, key, &words);
     arena_free(&memory);
 }
 
@@ -267,7 +266,7 @@ static bool opens_beside(const struct subject *leader, struct perf_attr member)
     return is_accepted;
 }
 
-static void put_aux(struct document_writer *document, const struct subject *subject)
+static void put_aux(struct document_writer *out, const struct subject *subject)
 {
     struct perf_attr paused = subject->attr;
     paused.aux_action = AUX_ACTION_START_PAUSED;
@@ -278,19 +277,19 @@ static void put_aux(struct document_writer *document, const struct subject *subj
         buffer_printf(&words, "pause_resume ");
     if (opens_beside(subject, (struct perf_attr){.sample_type = SAMPLE_AUX, .aux_sample_size = 4096}))
         buffer_printf(&words, "samples ");
-    document_words(document, "aux", &words);
-    document_number(document, "address_filters",
+    document_words(out, "aux", &words);
+    document_number(out, "address_filters",
                     sysfs_number(0, PMU_FOLDER "/%s/nr_addr_filters", subject->pmu->name));
-    put_folder(document, subject->pmu, "sinks", "sinks", false);
+    put_folder(out, subject->pmu, "sinks", "sinks", false);
 }
 
-static void put_breakpoints(struct document_writer *document, const struct subject *subject)
+static void put_breakpoints(struct document_writer *out, const struct subject *subject)
 {
     struct perf_attr attr = subject->attr;
-    document_number(document, "data_slots", count_slots(attr, subject->where, false));
+    document_number(out, "data_slots", count_slots(attr, subject->where, false));
     attr.bp_type = BREAKPOINT_EXECUTE;
     attr.config2 = kernel_arch()->code_breakpoint_length;
-    document_number(document, "code_slots", count_slots(attr, subject->where, false));
+    document_number(out, "code_slots", count_slots(attr, subject->where, false));
 }
 
 /* An event that the PMU is sure to have. False for those that need a place to fire at. */
@@ -332,7 +331,7 @@ static enum status find_subject(const char *event, struct subject *subject, stru
     return status;
 }
 
-static void put_trials(struct document_writer *document, const struct pmu *pmu)
+static void put_trials(struct document_writer *out, const struct pmu *pmu)
 {
     struct subject subject = {.pmu = pmu};
     struct error error;
@@ -340,41 +339,41 @@ static void put_trials(struct document_writer *document, const struct pmu *pmu)
     if (!choose_event(pmu, event, sizeof event))
         return;
     const enum status status = find_subject(event, &subject, &error);
-    document_ability(document, "opens", status == STATUS_OK ? NULL : error.message);
+    document_ability(out, "opens", status == STATUS_OK ? NULL : error.message);
     if (status != STATUS_OK)
         return;
     if (pmu->type == PERF_TYPE_BREAKPOINT) {
-        put_breakpoints(document, &subject);
+        put_breakpoints(out, &subject);
         return;
     }
     if (pmu->kind == PMU_CORE || pmu->kind == PMU_UNCORE)
-        document_number(document, "counters", count_counters(&subject));
-    put_filters(document, &subject);
+        document_number(out, "counters", count_counters(&subject));
+    put_filters(out, &subject);
     if (pmu->kind == PMU_AUX)
-        put_aux(document, &subject);
+        put_aux(out, &subject);
     else
-        put_sampling(document, subject);
+        put_sampling(out, subject);
 }
 
-static void put_pmu(struct document_writer *document, const struct pmu *pmu)
+static void put_pmu(struct document_writer *out, const struct pmu *pmu)
 {
     static const char *const kinds[] = {
         [PMU_OTHER] = "other", [PMU_CORE] = "core", [PMU_UNCORE] = "uncore", [PMU_AUX] = "aux"};
-    document_open(document, pmu->name);
-    document_text(document, "kind", kinds[pmu->kind]);
-    document_number(document, "type", pmu->type);
-    document_cpus(document, "cpus", &pmu->cpus);
-    put_folder(document, pmu, "format", "terms", false);
-    put_folder(document, pmu, "caps", "caps", true);
-    put_trials(document, pmu);
-    document_close(document);
+    document_open(out, pmu->name);
+    document_text(out, "kind", kinds[pmu->kind]);
+    document_number(out, "type", pmu->type);
+    document_cpus(out, "cpus", &pmu->cpus);
+    put_folder(out, pmu, "format", "terms", false);
+    put_folder(out, pmu, "caps", "caps", true);
+    put_trials(out, pmu);
+    document_close(out);
 }
 
-void survey_pmus(struct document_writer *document, const struct pmu_list *pmus)
+void survey_pmus(struct document_writer *out, const struct pmu_list *pmus)
 {
-    document_open(document, "pmus");
+    document_open(out, "pmus");
     VEC_EACH (pmu, &pmus->all)
-        put_pmu(document, pmu);
+        put_pmu(out, pmu);
     /* These need no sysfs. */
     const struct pmu fixed[] = {
         {"cpu", PERF_TYPE_RAW, PMU_CORE, pmus->possible_cpus},
@@ -382,6 +381,6 @@ void survey_pmus(struct document_writer *document, const struct pmu_list *pmus)
         {"breakpoint", PERF_TYPE_BREAKPOINT, PMU_OTHER, pmus->possible_cpus},
     };
     for (size_t i = 0; pmus->all.count == 0 && i < COUNT_OF(fixed); i++)
-        put_pmu(document, &fixed[i]);
-    document_close(document);
+        put_pmu(out, &fixed[i]);
+    document_close(out);
 }

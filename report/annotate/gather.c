@@ -79,9 +79,8 @@ static uint32_t *number_lines(struct annotation *annotation)
         const struct label *label = &labels->items[id];
         if (!is_chosen(annotation, label))
             continue;
-        rows[id] = keyed_sums_add(
-                       &annotation->lines,
-                       &(struct keyed_row){.key = {hash_bytes(bytes_of_string(label->file)), label->line}}) +
+        rows[id] = KEYED_SUMS_ADD(&annotation->lines,
+                                  .key = {hash_bytes(bytes_of_string(label->file)), label->line}) +
                    1;
         if (!annotation->lines.failed)
             annotation->lines.items[rows[id] - 1].sums[ANNOTATED_LABEL] = id;
@@ -102,11 +101,10 @@ static void add_own_samples(struct annotation *annotation, const uint32_t *rows)
             continue;
         annotation->self += value;
         annotation->lines.items[rows[nodes[node].label] - 1].sums[ANNOTATED_SELF] += value;
-        keyed_sums_add(
-            &annotation->frames,
-            &(struct keyed_row){{profile->inputs.catalog.stacks.items[weight->stack].frame}, {value}});
+        KEYED_SUMS_ADD(&annotation->frames, {profile->inputs.catalog.stacks.items[weight->stack].frame},
+                       {value});
         if (node != weight->node)
-            keyed_sums_add(&annotation->inlined, &(struct keyed_row){{nodes[weight->node].label}, {value}});
+            KEYED_SUMS_ADD(&annotation->inlined, {nodes[weight->node].label}, {value});
     }
 }
 

@@ -121,8 +121,7 @@ enum status annotation_print_instructions(const struct terminal *terminal, struc
     const struct catalog *catalog = &annotation->profile->inputs.catalog;
     struct keyed_sums copies = {0};
     VEC_EACH (row, &annotation->frames)
-        keyed_sums_add(&copies,
-                       &(struct keyed_row){{catalog->frames.items[row->key[0]].function}, {row->sums[0]}});
+        KEYED_SUMS_ADD(&copies, {catalog->frames.items[row->key[0]].function}, {row->sums[0]});
     keyed_sums_sort(&copies, 0);
     enum status status = copies.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
     for (size_t i = 0; status == STATUS_OK && i < MIN_OF(copies.count, MOST_COPIES); i++)

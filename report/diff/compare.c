@@ -38,8 +38,7 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
         return FAIL(
             error, STATUS_NOT_FOUND,
             "%s has no samples of %s to compare; record both with the same -e, or choose with --event",
-            profile->inputs.files.items[input].path,
-            profile->inputs.catalog.event_types.items[profile->main_event].name);
+            profile->inputs.files.items[input].path, profile_event(profile, profile->main_event)->name);
     call_tree_sum(paths, costs->path_periods);
     add_to_costs(costs->of_labels, costs->label_periods, profile->labels.count, side, total.period);
     add_to_costs(costs->of_paths, costs->path_periods, paths->count, side, total.period);

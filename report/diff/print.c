@@ -14,11 +14,6 @@ static struct short_text value_text(const struct comparison *comparison, double 
     return comparison->measure.is_time ? duration_text(value) : count_text(fmin(value + 0.5, 0x1p63));
 }
 
-static const char *event_name(const struct comparison *comparison)
-{
-    return comparison->profile->inputs.catalog.event_types.items[comparison->measure.event].name;
-}
-
 static const char *verdict_of(struct change change)
 {
     return !change.is_significant ? "noise" : change.after > change.before ? "slower" : "faster";
@@ -53,7 +48,7 @@ static void add_change(struct table *table, const struct comparison *comparison,
 static void rank(struct keyed_sums *ranking, uint32_t id, struct change change)
 {
     const uint64_t size = fmin(fabs(change.after - change.before), 0x1p63);
-    keyed_sums_add(ranking, &(struct keyed_row){{id}, {size, change.is_significant}});
+    KEYED_SUMS_ADD(ranking, {id}, {size, change.is_significant});
 }
 
 static void rank_functions(const struct comparison *comparison, struct keyed_sums *ranking)
@@ -142,7 +137,8 @@ static void print_side(const struct terminal *terminal, const struct comparison 
     terminal_line(terminal, TINT_NONE, 5, "%s: %s%s: %s of %s (%s samples)", side == SIDE_OLD ? "Old" : "New",
                   comparison->profile->inputs.files.items[first].path, more,
                   value_text(comparison, experiment->totals[side].sum / experiment->runs[side]).text,
-                  event_name(comparison), count_text(experiment->samples[side]).text);
+                  profile_event(comparison->profile, comparison->measure.event)->name,
+                  count_text(experiment->samples[side]).text);
 }
 
 static void print_conclusion(const struct terminal *terminal, const struct comparison *comparison,
@@ -235,13 +231,15 @@ enum status comparison_write_svg(FILE *out, const struct comparison *comparison,
     char title[512];
     snprintf(title, sizeof title, "From %.200s to %.200s", inputs->files.items[0].path,
              inputs->files.items[comparison->experiment.runs[SIDE_OLD]].path);
-    const struct flame_graph graph = {title,
-                                      comparison->measure.is_time ? "ns" : event_name(comparison),
-                                      &comparison->folded.tree,
-                                      &comparison->profile->labels,
-                                      totals,
-                                      old_totals,
-                                      significant};
+    const struct flame_graph graph = {
+        title,
+        comparison->measure.is_time ? "ns"
+                                    : profile_event(comparison->profile, comparison->measure.event)->name,
+        &comparison->folded.tree,
+        &comparison->profile->labels,
+        totals,
+        old_totals,
+        significant};
     const enum status status = ok && flame_svg_write(out, &graph) ? STATUS_OK : FAIL_NO_MEMORY(error);
     free(totals);
     free(old_totals);

@@ -63,7 +63,7 @@ enum status etm_read(struct etm_reading *reading, struct error *error)
         struct etm_session *session;
         reading->options.notifier = &say_notifier;
         reading->options.path = file->path;
-        reading->options.kcore = reading->inputs->kcore;
+        reading->options.kcore = reading->inputs->settings.kcore;
         enum status status =
             etm_session_create(&session, catalog, &reading->options, &reading->observer, error);
         if (status == STATUS_OK) {

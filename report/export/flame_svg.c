@@ -195,7 +195,7 @@ static bool write_svg(FILE *out, const struct profile *profile, const struct exp
     struct buffer title = {0};
     profile_append_title(&title, profile);
     if (profile->weights.count) {
-        const struct event_type *event = &profile->inputs.catalog.event_types.items[profile->main_event];
+        const struct event_type *event = profile_event(profile, profile->main_event);
         graph.unit = event->unit == UNIT_NANOSECONDS ? "ns" : event->name;
         buffer_printf(&title, ": %" PRIu64 " samples of %s",
                       profile->totals.items[profile->main_event].samples, event->name);

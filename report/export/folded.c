@@ -62,7 +62,7 @@ static void fold(struct folding *folding, const struct profile *profile, bool by
             continue;
         const uint32_t thread = add_word(folding, thread_name(&profile->inputs.catalog, weight->thread), "");
         const uint64_t count = by_period ? weight->amount.period : weight->amount.samples;
-        keyed_sums_add(&folding->lines, &(struct keyed_row){{thread, folding->nodes[weight->node]}, {count}});
+        KEYED_SUMS_ADD(&folding->lines, {thread, folding->nodes[weight->node]}, {count});
     }
     folding->failed |= folding->words.failed || folding->lines.failed || folding->text.failed;
 }

@@ -72,7 +72,7 @@ static void print_profile(struct speedscope *writer, bool is_time)
 
 static void print_all_threads(struct speedscope *writer, uint32_t event_type, bool by_period)
 {
-    const struct event_type *event = &writer->profile->inputs.catalog.event_types.items[event_type];
+    const struct event_type *event = profile_event(writer->profile, event_type);
     VEC_EACH (weight, &writer->profile->weights)
         if (weight->event_type == event_type)
             add_row(writer, weight->node, by_period ? weight->amount.period : weight->amount.samples);

@@ -9,7 +9,7 @@ static size_t count_weight(struct keyed_sums *counts, const struct profile *prof
 {
     const struct thread *thread = &profile->inputs.catalog.threads.items[weight->thread];
     const uint64_t task = (uint64_t)thread->pid << 32 | thread->tid;
-    return keyed_sums_add(counts, &(struct keyed_row){{weight->event_type, task}, {weight->amount.samples}});
+    return KEYED_SUMS_ADD(counts, {weight->event_type, task}, {weight->amount.samples});
 }
 
 static void deal_samples(struct tracks *tracks, const struct profile *profile,

@@ -59,7 +59,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
                                          .describe_kernel = kernel_lookup,
                                          .notifier = &say_notifier,
                                          .runtimes = all_runtimes},
-                              .kcore = settings->kcore};
+                              .settings = *settings};
     TRY(check_folder("--symfs", settings->symfs, error));
     VEC_EACH (folder, &settings->debug_dirs)
         TRY(check_folder("--debug-dir", *folder, error));
@@ -99,7 +99,7 @@ enum status inputs_read(struct inputs *inputs, const struct stage_use *stages, s
                         const struct event_sink *sink, struct error *error)
 {
     VEC_EACH (file, &inputs->files) {
-        struct source source = {file->path, &inputs->catalog, &say_notifier, .kcore = inputs->kcore};
+        struct source source = {file->path, &inputs->catalog, &say_notifier, .kcore = inputs->settings.kcore};
         inputs->current = file - inputs->files.items;
         /* Another file's start is on another clock. */
         if (catalog_fact(&inputs->catalog, FACT_START))

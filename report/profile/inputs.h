@@ -28,7 +28,7 @@ struct inputs {
     VEC(struct input) files;
     size_t current; /* the file that is being read */
     struct image_search search;
-    const char *kcore;
+    struct input_settings settings;
 };
 
 /* Takes the files of -i, then the operands, or else the default. Reads nothing yet. Call inputs_close

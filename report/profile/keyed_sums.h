@@ -22,6 +22,7 @@ struct keyed_sums {
 
 /* Adds the sums to those of the row with the same key, and gives that row's index. */
 size_t keyed_sums_add(struct keyed_sums *sums, const struct keyed_row *row);
+#define KEYED_SUMS_ADD(table, ...) keyed_sums_add(table, &(struct keyed_row){__VA_ARGS__})
 /* Puts the greatest sums[by] first, then the greatest sums[0], then by key. Nothing may be added afterwards.
  */
 void keyed_sums_sort(struct keyed_sums *sums, size_t by);

@@ -237,8 +237,7 @@ enum status profile_open(struct profile *profile, const struct profile_settings 
                          struct invocation *invocation)
 {
     struct error *error = &invocation->error;
-    *profile =
-        (struct profile){.keeps_art_frames = settings->input.keeps_art_frames, .off_cpu_event = NO_EVENT};
+    *profile = (struct profile){.off_cpu_event = NO_EVENT};
     TRY(filter_init(&profile->filter, &settings->filter, &profile->inputs, error));
     TRY(labels_init(&profile->labels, &profile->inputs.catalog, &settings->labels, error));
     TRY(inputs_open(&profile->inputs, &settings->input, invocation));

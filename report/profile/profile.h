@@ -107,7 +107,6 @@ struct thread_time {
 /* A profile must not move once it is loaded. */
 struct profile {
     struct inputs inputs; /* with the catalog */
-    bool keeps_art_frames;
     struct filter filter;
     struct labels labels;
     struct call_tree tree; /* may hold nodes that no weight refers to */
@@ -139,6 +138,11 @@ enum status profile_require_samples(const struct profile *profile, struct error 
 
 /* The thread's name, or "[unknown]". */
 const char *thread_name(const struct catalog *catalog, thread_id thread);
+
+static inline const struct event_type *profile_event(const struct profile *profile, uint32_t event_type)
+{
+    return &profile->inputs.catalog.event_types.items[event_type];
+}
 
 static inline void amount_add(struct amount *sum, struct amount amount)
 {

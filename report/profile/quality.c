@@ -80,7 +80,7 @@ bool quality_count_stacks(struct profile *profile)
         if (reason == CUT_NONE)
             quality->complete_stacks += samples;
         else if (samples && ok)
-            keyed_sums_add(&cuts, &(struct keyed_row){{reason, images[weight->stack]}, {samples}});
+            KEYED_SUMS_ADD(&cuts, {reason, images[weight->stack]}, {samples});
     }
     keyed_sums_sort(&cuts, 0);
     VEC_EACH (cut, &cuts)

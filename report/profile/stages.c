@@ -26,7 +26,7 @@ static enum status count_event(void *state, const struct event *event, struct er
     uint64_t waited = 0;
     if (sample) {
         amount_add(&profile->unfiltered.items[sample->event_type], (struct amount){1, sample->period});
-        if (profile->inputs.catalog.event_types.items[sample->event_type].kind == TYPE_WAIT) {
+        if (profile_event(profile, sample->event_type)->kind == TYPE_WAIT) {
             profile->off_cpu_event = sample->event_type;
             waited = sample->period;
         }
@@ -82,7 +82,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {needs->skips_aux ? NULL : &etm_stage, NULL},
         {needs->skips_aux ? NULL : &spe_stage, NULL},
         {&symbolize_stage, NULL},
-        {profile->keeps_art_frames ? NULL : &java_frames_stage, NULL},
+        {profile->inputs.settings.keeps_art_frames ? NULL : &java_frames_stage, NULL},
         {&extent_stage, &profile->inputs},
         {&census_stage, profile},
         {needs->keeps_groups ? NULL : &counter_stage, NULL},

@@ -19,10 +19,9 @@ void branches_note_sample(struct details *details, const struct event *event)
         const uint64_t cycles = branch_cycles(branch->flags);
         /* Hardware pads a short history with zeros. */
         if (branch->from_address || branch->to_address)
-            keyed_sums_add(&details->edges, &(struct keyed_row){{(uint64_t)branch->from << 32 | branch->to,
-                                                                 branch->flags & BRANCH_ASPECT_MASK},
-                                                                {1, branch->flags & BRANCH_MISPREDICTED,
-                                                                 cycles, cycles != 0}});
+            KEYED_SUMS_ADD(&details->edges,
+                           {(uint64_t)branch->from << 32 | branch->to, branch->flags & BRANCH_ASPECT_MASK},
+                           {1, branch->flags & BRANCH_MISPREDICTED, cycles, cycles != 0});
     }
 }
 

@@ -17,10 +17,7 @@ static const struct {
 
 bool flat_has_key(const struct flat_options *options, enum sort_key key)
 {
-    for (size_t i = 0; i < options->key_count; i++)
-        if (options->keys[i] == key)
-            return true;
-    return false;
+    return options->key_mask & BIT(key);
 }
 
 enum status flat_parse_keys(struct flat_options *options, const char *text, struct error *error)
@@ -40,6 +37,7 @@ enum status flat_parse_keys(struct flat_options *options, const char *text, stru
                 text);
         if (!flat_has_key(options, key))
             options->keys[options->key_count++] = key;
+        options->key_mask |= BIT(key);
     } while (cursor_left(&cursor));
     return STATUS_OK;
 }
@@ -141,8 +139,8 @@ static void number_contexts(struct flat *flat)
     for (uint32_t index = 0; index < flat->profile->weights.count && !flat->failed; index++) {
         const struct weight *weight = &flat->profile->weights.items[index];
         const size_t known = seen.count;
-        const size_t at = keyed_sums_add(
-            &seen, &(struct keyed_row){.key = {weight->thread, (uint64_t)weight->input << 32 | weight->cpu}});
+        const size_t at =
+            KEYED_SUMS_ADD(&seen, .key = {weight->thread, (uint64_t)weight->input << 32 | weight->cpu});
         flat->failed |= seen.failed;
         for (size_t i = 0; at == known && i < flat->options->key_count; i++) {
             if (flat->options->keys[i] < SORT_DSO)
@@ -208,10 +206,9 @@ static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
     const node_id node = node_to_charge(flat, weight);
     const uint32_t place = flat->place_of_label[flat->profile->tree.items[node].label];
     if (flat->options->shows_all_events) {
-        keyed_sums_add(&flat->rows, &(struct keyed_row){.key = {context, place}});
-        keyed_sums_add(&flat->others,
-                       &(struct keyed_row){{(uint64_t)context << 32 | place, weight->event_type},
-                                           {weight->amount.period}});
+        KEYED_SUMS_ADD(&flat->rows, .key = {context, place});
+        KEYED_SUMS_ADD(&flat->others, {(uint64_t)context << 32 | place, weight->event_type},
+                       {weight->amount.period});
     }
     const node_id copy = amount.samples ? copy_path(flat, forest, node, context) : 0;
     if (!copy || flat->failed)
@@ -264,10 +261,7 @@ static void add_rows(struct flat *flat)
 
 static bool shows_total(const struct flat_options *options)
 {
-    for (size_t i = 0; i < options->key_count; i++)
-        if (options->keys[i] >= SORT_DSO)
-            return !options->hides_total;
-    return false;
+    return options->key_mask >= BIT(SORT_DSO) && !options->hides_total;
 }
 
 static bool shows_event(const struct flat *flat, uint32_t event)
@@ -322,8 +316,7 @@ static void add_cells(struct table *table, struct flat *flat, const struct keyed
     for (uint32_t event = 0; event < flat->profile->inputs.catalog.event_types.count; event++) {
         if (!shows_event(flat, event))
             continue;
-        const size_t at = keyed_sums_add(
-            &flat->others, &(struct keyed_row){.key = {row->key[0] << 32 | row->key[1], event}});
+        const size_t at = KEYED_SUMS_ADD(&flat->others, .key = {row->key[0] << 32 | row->key[1], event});
         table->failed |= flat->others.failed;
         table_percent(table, table->failed ? 0 : flat->others.items[at].sums[0],
                       flat->profile->totals.items[event].period);

@@ -31,7 +31,7 @@ static void put_events(struct json *json, const struct profile *profile)
 {
     json_array(json, "events");
     for (size_t id = 0; id < profile->inputs.catalog.event_types.count; id++) {
-        const struct event_type *type = &profile->inputs.catalog.event_types.items[id];
+        const struct event_type *type = profile_event(profile, id);
         json_object(json, NULL);
         json_string(json, "name", type->name);
         json_uint(json, "samples", profile->totals.items[id].samples);

@@ -119,7 +119,7 @@ static enum status print_events(const struct terminal *terminal, const struct pr
     TABLE_COLUMNS(&table, COLUMN_NUMBER, "Samples", "Total", "Rate");
     TABLE_COLUMNS(&table, COLUMN_TEXT, "Event");
     for (size_t id = 0; id < profile->inputs.catalog.event_types.count; id++) {
-        const struct event_type *type = &profile->inputs.catalog.event_types.items[id];
+        const struct event_type *type = profile_event(profile, id);
         const struct amount total = profile->totals.items[id];
         table_text(&table, count_text(total.samples).text);
         table_text(&table, type->unit == UNIT_NANOSECONDS ? duration_text(total.period).text

@@ -15,8 +15,7 @@ struct measure measure_of_event(const struct profile *profile, uint32_t event)
                                        .off_cpu_event = NO_EVENT,
                                        .counts_samples = counts_samples,
                                        .is_time = !counts_samples &&
-                                                  profile->inputs.catalog.event_types.items[event].unit ==
-                                                      UNIT_NANOSECONDS});
+                                                  profile_event(profile, event)->unit == UNIT_NANOSECONDS});
 }
 
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure)
@@ -28,7 +27,7 @@ bool measure_of_wall_time(const struct profile *profile, struct measure *measure
     const uint64_t periods = profile->unfiltered.items[event].period;
     double scale = 1;
     /* An event such as cycles is spread over the time in which the threads were not blocked. */
-    if (profile->inputs.catalog.event_types.items[event].unit != UNIT_NANOSECONDS)
+    if (profile_event(profile, event)->unit != UNIT_NANOSECONDS)
         scale = periods && time->alive > time->off_cpu ? (double)(time->alive - time->off_cpu) / periods : 0;
     *measure = with_total((struct measure){profile, event, profile->off_cpu_event, scale, .is_time = true});
     return true;

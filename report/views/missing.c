@@ -32,11 +32,11 @@ static bool count_samples(struct info *info, const struct call_tree *tree, const
         if (info->profile.unfiltered.items[weight->event_type].samples)
             samples[weight->stack] += weight->amount.samples;
     for (node_id node = 1; node < tree->count; node++)
-        keyed_sums_add(&images, &(struct keyed_row){{tree->items[node].label}, {samples[node]}});
+        KEYED_SUMS_ADD(&images, {tree->items[node].label}, {samples[node]});
     call_tree_sum(tree, samples);
     for (node_id node = 1; node < tree->count; node++)
         if (outermost[node])
-            keyed_sums_add(&images, &(struct keyed_row){{tree->items[node].label}, {0, samples[node]}});
+            KEYED_SUMS_ADD(&images, {tree->items[node].label}, {0, samples[node]});
     keyed_sums_sort(&images, 1);
     VEC_EACH (row, &images) {
         struct image *image = image_set_get(info->profile.inputs.catalog.images, row->key[0]);

@@ -70,8 +70,7 @@ static enum status count_event(void *context, const struct event *event, struct 
         TRY(start_afresh(top, error));
     top->event_type = event->sample.event_type;
     top->samples++;
-    keyed_sums_add(&top->fresh,
-                   &(struct keyed_row){{event->sample.stack}, {MAX_OF(event->sample.period, 1)}});
+    KEYED_SUMS_ADD(&top->fresh, {event->sample.stack}, {MAX_OF(event->sample.period, 1)});
     return top->fresh.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
@@ -122,9 +121,7 @@ static enum status print_table(const struct top *top, const struct terminal *ter
         const double *periods = top->heat.items[id].periods;
         const double scale = WHOLE / top->heat.items[0].periods[TOTAL];
         if (periods[top->order] * scale >= LEAST_SHOWN)
-            keyed_sums_add(
-                &shares,
-                &(struct keyed_row){{id}, {lround(periods[SELF] * scale), lround(periods[TOTAL] * scale)}});
+            KEYED_SUMS_ADD(&shares, {id}, {lround(periods[SELF] * scale), lround(periods[TOTAL] * scale)});
     }
     keyed_sums_sort(&shares, top->order);
     struct table table = {.failed = shares.failed};

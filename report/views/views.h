@@ -47,6 +47,7 @@ enum sort_key {
 struct flat_options {
     enum sort_key keys[SORT_KEY_COUNT];
     size_t key_count;
+    uint32_t key_mask; /* a bit for each of `keys` */
     bool by_total;
     bool hides_total;
     bool shows_all_events; /* a column of each one's self share */

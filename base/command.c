@@ -100,11 +100,8 @@ static enum status parse_amount(const struct option_spec *spec, const char *text
         const char *expected;
         const char *unit;
     } number = {parse_number, "a whole number", ""},
-      size = {parse_size, "a size such as 4096, 512K or 16M", " bytes"},
       duration = {parse_duration, "a time such as 5, 0.5 or 250ms", " ns"};
-    const struct amount_kind *kind = spec->kind == OPTION_SIZE ? &size : &number;
-    if (spec->kind == OPTION_DURATION)
-        kind = &duration;
+    const struct amount_kind *kind = spec->kind == OPTION_DURATION ? &duration : &number;
     char name[64];
     if (spec->letter)
         snprintf(name, sizeof name, "-%c (--%s)", spec->letter, spec->name);

@@ -34,7 +34,6 @@ enum option_kind {
     OPTION_TEXT_LIST,     /* struct text_list: one item each time that the option is given */
     OPTION_NUMBER,        /* struct number_option */
     OPTION_DURATION,      /* struct number_option, in nanoseconds; typed in seconds or with a unit */
-    OPTION_SIZE,          /* struct number_option, in bytes; typed with K, M or G */
     OPTION_CHOICE,        /* struct number_option: an index into `choices` */
 };
 

@@ -3,8 +3,6 @@
 
 #include "report/profile/profile.h"
 
-#include <stdio.h>
-
 struct track {
     uint32_t event_type;
     thread_id thread;  /* under the last name that it had */

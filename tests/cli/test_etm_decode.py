@@ -247,7 +247,7 @@ def test_ini_files_as_people_save_them(sanitized_eprof, execution, encoder, styl
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
 def test_an_ini_file_in_utf_16_is_refused_by_name(sanitized_eprof, execution, encoder, encoding):
-    file = write_snapshot("s", [encoder.unit], execution.segments, frames([(0x10, encoder.data)])) / "cpu0.ini"
+    file = write_snapshot("s", [encoder.unit], execution.segments, b"") / "cpu0.ini"
     file.write_bytes(("\ufeff" + file.read_text()).encode(encoding))
     assert "cpu0.ini is in UTF-16; save it as UTF-8" in sanitized_eprof("etm", "ranges", "s", status=1).stderr
 

@@ -59,8 +59,8 @@ struct image_set {
         first_variant; /* above those of freed images, which a trace's reader must not take for new ones */
 };
 
-#define EACH_RUNTIME(runtime, set) \
-    for (const struct runtime *const *runtime = (set)->search.runtimes; runtime && *runtime; runtime++)
+#define EACH_RUNTIME(each, set) \
+    for (const struct runtime *const *(each) = (set)->search.runtimes; (each) && *(each); (each)++)
 
 /* Runs at most once. Gives the image's own file when there is no better one, or NULL. */
 const struct elf_file *search_debug_file(struct image *image);

@@ -10,8 +10,8 @@ class FlameGraph {
     constructor() {
         this.element = byId("flame");
         this.canvas = document.createElement("canvas");
-        this.sheet = make("div", "", this.canvas);
-        this.element.append(this.sheet);
+        this.content = make("div", "", this.canvas);
+        this.element.append(this.content);
         this.tree = new CallTree(false);
         /** Paths outlast a change of filters. @type {{zoomed: number[], selected: number[]}} */
         this.paths = { zoomed: [], selected: [] };
@@ -64,7 +64,7 @@ class FlameGraph {
             );
             this.rows.push(row);
         }
-        this.sheet.style.height = `${this.rows.length * FRAME_HEIGHT}px`;
+        this.content.style.height = `${this.rows.length * FRAME_HEIGHT}px`;
     }
 
     /** @param {Branch} branch @returns {[left: number, width: number]} */

@@ -58,7 +58,7 @@ static void run_image(struct cursor *line)
 {
     struct image_identity identity = {.kind = number(line)};
     const struct bytes arch = text_word(line);
-    for (uint8_t id = 0; id < ARCH_COUNT; id++)
+    for (unsigned id = 0; id < ARCH_COUNT; id++)
         if (text_is(arch, arch_by_id(id)->name))
             identity.arch = id;
     struct cursor digits = cursor_over(text_word(line));

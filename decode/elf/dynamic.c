@@ -51,7 +51,7 @@ static void find_eh_frame(struct elf_file *file)
 void elf_file_read_dynamic(struct elf_file *file, uint64_t bias)
 {
     find_eh_frame(file);
-    uint64_t values[DT_SYMENT + 1] = {0};
+    uint64_t tags[DT_SYMENT + 1] = {0};
     uint64_t count = 0;
     for (struct cursor cursor = cursor_over(file->dynamic); cursor_left(&cursor);) {
         const uint64_t tag = cursor_uint(&cursor, file->is_64_bit ? 8 : 4);
@@ -59,17 +59,16 @@ void elf_file_read_dynamic(struct elf_file *file, uint64_t bias)
         if (tag == DT_NULL)
             break;
         if (tag < COUNT_OF(values))
-            values[tag] = value;
+            tags[tag] = value;
         else if (tag == DT_GNU_HASH && !count)
             count = count_gnu_hashed(file, value - bias);
     }
-    if (values[DT_HASH]) {
-        struct cursor hash = cursor_at(elf_file_bytes_at(file, values[DT_HASH] - bias), 4);
+    if (tags[DT_HASH]) {
+        struct cursor hash = cursor_at(elf_file_bytes_at(file, tags[DT_HASH] - bias), 4);
         count = cursor_u32(&hash);
     }
     if (!file->sections[SECTION_DYNSTR].bytes.size) {
-        file->sections[SECTION_DYNSYM] =
-            section_at(file, values[DT_SYMTAB] - bias, count * values[DT_SYMENT]);
-        file->sections[SECTION_DYNSTR] = section_at(file, values[DT_STRTAB] - bias, values[DT_STRSZ]);
+        file->sections[SECTION_DYNSYM] = section_at(file, tags[DT_SYMTAB] - bias, count * tags[DT_SYMENT]);
+        file->sections[SECTION_DYNSTR] = section_at(file, tags[DT_STRTAB] - bias, tags[DT_STRSZ]);
     }
 }

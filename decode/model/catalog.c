@@ -113,6 +113,7 @@ void catalog_next_segment(struct catalog *catalog)
     start_tables(catalog);
     if (copies && !catalog->failed)
         copy_pinned_stacks(catalog, &old, copies);
+    catalog->pinned_stacks = catalog->stacks.count;
     free(copies);
     free_tables(&old);
 }

@@ -16,7 +16,7 @@ enum {
 
 struct tracee_view {
     uint32_t tid;
-    uint64_t register_values[64];
+    uint64_t words_by_bit[64];
     struct register_set registers; /* in perf's numbering */
     uint64_t pc;
 };
@@ -52,11 +52,11 @@ static bool open_view(struct tracee_view *view, const struct arch *kernel, uint3
     for (uint64_t left = mask; left; left &= left - 1) {
         const unsigned bit = __builtin_ctzll(left);
         const unsigned reg = bit < sampled.count ? sampled.numbers[bit] : NO_REGISTER;
-        view->register_values[count++] = read_register(abi, words, reg) | (reg == abi->pc ? mode : 0);
+        view->words_by_bit[count++] = read_register(abi, words, reg) | (reg == abi->pc ? mode : 0);
     }
     view->pc = read_register(abi, words, abi->pc);
     view->registers = (struct register_set){
-        mask, {(const uint8_t *)view->register_values, count * sizeof(uint64_t)}, is_32_bit};
+        mask, {(const uint8_t *)view->words_by_bit, count * sizeof(uint64_t)}, is_32_bit};
     view->tid = tid;
     return true;
 }

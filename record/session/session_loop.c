@@ -84,8 +84,11 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
                                 struct error *error)
 {
     const struct catalog *catalog = &session->catalog;
-    const bool is_large = catalog->stacks.count > MAX_STACKS || catalog->frames.count > MAX_FRAMES ||
-                          catalog->threads.count > MAX_THREADS;
+    /* Live threads and their pinned stacks come back in every segment, so they must not start the next. */
+    const size_t live = machine_tasks(session->machine)->tasks.count;
+    const bool is_large = catalog->stacks.count > MAX_STACKS + catalog->pinned_stacks ||
+                          catalog->frames.count > MAX_FRAMES + catalog->pinned_stacks ||
+                          catalog->threads.count > MAX_THREADS + live;
     if (now < schedule->flush && !is_large)
         return STATUS_OK;
     schedule->flush = now + FLUSH_MS * NS_PER_MS;

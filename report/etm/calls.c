@@ -2,6 +2,7 @@
 #include "report/etm/etm.h"
 
 #include "base/escape.h"
+#include "base/json.h"
 #include "decode/etm/calls.h"
 #include "report/profile/labels.h"
 
@@ -229,35 +230,36 @@ static void print_table(struct call_table *table)
         print_row(table, row);
 }
 
-static void print_json_row(struct call_table *table, const struct row *row)
+static void print_json_row(struct call_table *table, struct json *json, const struct row *row)
 {
-    FILE *out = table->out;
-    fputs("{\"function\": ", out);
-    escape_print(out, name_of(table, row->image, row->function), ESCAPE_JSON);
-    fputs(", \"library\": ", out);
-    escape_print(out, library_name(table->calls.catalog, row->image), ESCAPE_JSON);
-    fprintf(out, ", \"calls\": %" PRIu64 ", \"whole_calls\": %" PRIu64 ", \"self\": %" PRIu64, row->calls,
-            row->whole_calls, row->self);
+    json_object(json, NULL);
+    json_string(json, "function", name_of(table, row->image, row->function));
+    json_string(json, "library", library_name(table->calls.catalog, row->image));
+    json_uint(json, "calls", row->calls);
+    json_uint(json, "whole_calls", row->whole_calls);
+    json_uint(json, "self", row->self);
     for (enum measure measure = 0; measure < MEASURE_COUNT; measure++) {
-        const struct figures *figures = &row->figures[measure];
-        if (has_measure(&table->calls, measure))
-            fprintf(out,
-                    ", \"%s\": {\"total\": %" PRIu64 ", \"sum\": %" PRIu64 ", \"min\": %" PRIu64
-                    ", \"max\": %" PRIu64 "}",
-                    unit_of(&table->calls, measure), figures->total, figures->sum, figures->min,
-                    figures->max);
+        if (!has_measure(&table->calls, measure))
+            continue;
+        json_object(json, unit_of(&table->calls, measure));
+        json_uint(json, "total", row->figures[measure].total);
+        json_uint(json, "sum", row->figures[measure].sum);
+        json_uint(json, "min", row->figures[measure].min);
+        json_uint(json, "max", row->figures[measure].max);
+        json_end(json);
     }
-    fputc('}', out);
+    json_end(json);
 }
 
 static void print_json(struct call_table *table)
 {
-    fputs("{\"functions\": [", table->out);
-    VEC_EACH (row, &table->rows) {
-        fputs(row == table->rows.items ? "\n" : ",\n", table->out);
-        print_json_row(table, row);
-    }
-    fputs("\n]}\n", table->out);
+    struct json json = {table->out, .line_depth = 2, .is_spaced = true};
+    json_object(&json, NULL);
+    json_array(&json, "functions");
+    VEC_EACH (row, &table->rows)
+        print_json_row(table, &json, row);
+    json_end(&json);
+    json_end(&json);
 }
 
 enum status etm_show_calls(FILE *out, struct etm_reading *reading, const struct etm_settings *settings,

@@ -101,6 +101,7 @@ struct catalog {
     uint32_t segment;     /* counts from 0 */
     uint32_t first_input; /* of the file that is being read; a merged trace holds several inputs */
     uint32_t input_count;
+    size_t pinned_stacks; /* how many stacks this segment began with */
     bool failed;
 
     size_t named_frames; /* how many catalog_name_frames has seen */

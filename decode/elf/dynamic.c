@@ -58,7 +58,7 @@ void elf_file_read_dynamic(struct elf_file *file, uint64_t bias)
         const uint64_t value = cursor_uint(&cursor, file->is_64_bit ? 8 : 4);
         if (tag == DT_NULL)
             break;
-        if (tag < COUNT_OF(values))
+        if (tag < COUNT_OF(tags))
             tags[tag] = value;
         else if (tag == DT_GNU_HASH && !count)
             count = count_gnu_hashed(file, value - bias);

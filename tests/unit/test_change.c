@@ -24,7 +24,7 @@ static void simulate(struct experiment *experiment, struct cost *costs, enum sid
     const double drift = 1 + 0.0735 * (uniform() - 0.5);
     const double count = round(samples * drift);
     for (size_t i = 0; i < (size_t)count; i++)
-        costs[uniform() < first_share ? 0 : (size_t)pow(FUNCTIONS, uniform())].values[side]++;
+        costs[uniform() < first_share ? 0 : (size_t)pow(FUNCTIONS, uniform())].periods[side]++;
     experiment->runs[side] = 1;
     experiment->samples[side] = count;
     moments_add(&experiment->totals[side], count);
@@ -75,5 +75,5 @@ TEST(a_tenfold_change_is_no_drift_even_if_the_rest_shares_it)
     struct experiment experiment = {.drift = 0.06, .runs = {1, 1}, .samples = {20000, 2000}};
     moments_add(&experiment.totals[SIDE_OLD], 20000);
     moments_add(&experiment.totals[SIDE_NEW], 2000);
-    CHECK(change_of_cost(&experiment, &(struct cost){.values = {2000, 200}}, 1).is_significant);
+    CHECK(change_of_cost(&experiment, &(struct cost){.periods = {2000, 200}}, 1).is_significant);
 }

@@ -88,6 +88,16 @@ struct fact {
 #define FACT_WALL_TIME "wall_time" /* only a finished recording has this and the next two */
 #define FACT_CPU_TIME "cpu_time"
 #define FACT_RECORDER_CPU_TIME "recorder_cpu_time"
+#define FACT_HELD_TIME "held_time"     /* how long ptrace kept running threads stopped, summed over them */
+#define FACT_EXIT_STATUS "exit_status" /* the command's, as a shell gives it; absent if it had not ended */
+#define FACT_ENDING "ending"           /* why the recording ended: one of the words below */
+#define FACT_FAILURE "failure"         /* with ENDING_FAILURE, the message */
+
+#define ENDING_EXIT "exit"         /* the command, or the last target, ended by itself */
+#define ENDING_DURATION "duration" /* eprof then ended the command, so its exit status is not its own */
+#define ENDING_SIGNAL "signal"     /* eprof was told to stop */
+#define ENDING_HANG_UP "hang-up"   /* the connection to the user was lost */
+#define ENDING_FAILURE "failure"   /* the recorder could not go on, as on a full disk */
 
 struct catalog {
     struct image_set *images;

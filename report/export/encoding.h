@@ -22,7 +22,7 @@ void proto_bytes(struct proto *out, unsigned field, struct bytes value);
 void proto_text(struct proto *out, unsigned field, const char *text);
 /* What is appended between these two is the field's content: a message, or packed numbers. */
 void proto_begin(struct proto *out, unsigned field);
-void proto_end(struct proto *out);
+void proto_end(struct proto *proto);
 
 /* Defines `name` as a file's bytes, and name_size as their number. */
 #define EMBED_FILE(name, path)                                                                        \

@@ -175,7 +175,8 @@ def test_on_and_off_cpu_time_add_up_to_wall_time(eprof, chores):
     assert milliseconds_in("nap", "trace.eprof", "--event", "off-cpu") >= 399
     both = sum(weight for event in ("cpu-clock", "off-cpu")
                for _, _, weight in stacks("trace.eprof", "--period", "--event", event))
-    assert 0.85 * (end - start) <= both / 1e6 <= 1.15 * info()["duration_ns"] / 1e6, "any load moves all three"
+    whole = info()["duration_ns"] / 1e6
+    assert 0.85 * (end - start) <= both / 1e6 <= 1.15 * whole, "any load moves all three"
 
 
 def test_summary_suggests_off_cpu_for_a_program_that_waits(eprof, chores):

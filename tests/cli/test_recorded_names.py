@@ -138,7 +138,7 @@ def test_java_methods_of_a_stand_in_for_art(eprof):
 
 def test_a_deleted_program_is_let_go_and_its_successor_has_its_own_names(eprof):
     for name in ("first", "second"):
-        Path(f"{name}.c").write_text(f"void {name}(void) {{ for (volatile long i = 0; i < 200000000; i++); }}\n"
+        Path(f"{name}.c").write_text(f"void {name}(void) {{ for (volatile int i = 0; i < 2e8; i++); }}\n"
                                      f"int main(void) {{ {name}(); }}\n")
         run("cc", "-Wl,--build-id=none", "-o", name, f"{name}.c")
     script = "cp first app; ./app; read _; rm app; read _; cp second app; ./app"

@@ -16,6 +16,8 @@ int main(int argc, char **argv)
     static char message_buffer[4096];
     setvbuf(stderr, message_buffer, _IOLBF, sizeof message_buffer);
 
+    survive_forbidden_calls();
+
     struct verb top_verb = live_verb;
     top_verb.run = run_top;
     const struct verb *const verbs[] = {

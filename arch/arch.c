@@ -3,6 +3,7 @@
 #include "base/parse.h"
 
 #include <elf.h>
+#include <signal.h>
 
 const struct arch unknown_arch = {.name = "unknown",
                                   .word_size = 8,
@@ -75,4 +76,18 @@ uint64_t arch_host_counter(uint64_t *rate)
     __asm__ volatile("mrs %1, cntfrq_el0; isb; mrs %0, cntvct_el0" : "=r"(count), "=r"(*rate));
 #endif
     return count;
+}
+
+void arch_host_set_call_result(void *signal_context, long result)
+{
+    mcontext_t *registers = &((ucontext_t *)signal_context)->uc_mcontext;
+#if defined(__aarch64__)
+    registers->regs[0] = result;
+#elif defined(__arm__)
+    registers->arm_r0 = result;
+#elif defined(__x86_64__)
+    registers->gregs[REG_RAX] = result;
+#else
+    registers->gregs[REG_EAX] = result;
+#endif
 }

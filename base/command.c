@@ -4,6 +4,7 @@
 #include "base/macros.h"
 #include "base/parse.h"
 
+#include <ctype.h>
 #include <getopt.h>
 #include <inttypes.h>
 
@@ -92,6 +93,17 @@ static enum status parse_choice(const struct option_spec *spec, const char *text
     return FAIL(error, STATUS_USAGE, "--%s cannot be '%s'; choose one of %s", spec->name, text, choices);
 }
 
+static bool parse_milliseconds(struct bytes text, uint64_t *value)
+{
+    if (parse_number(text, value))
+        return true;
+    text = text_trim(text);
+    if (!text.size || !isalpha(text.data[text.size - 1]) || !parse_duration(text, value))
+        return false;
+    *value = *value / NS_PER_MS + (*value % NS_PER_MS != 0);
+    return true;
+}
+
 static enum status parse_amount(const struct option_spec *spec, const char *text, uint64_t *value,
                                 struct error *error)
 {
@@ -100,8 +112,11 @@ static enum status parse_amount(const struct option_spec *spec, const char *text
         const char *expected;
         const char *unit;
     } number = {parse_number, "a whole number", ""},
-      duration = {parse_duration, "a time such as 5, 0.5 or 250ms", " ns"};
-    const struct amount_kind *kind = spec->kind == OPTION_DURATION ? &duration : &number;
+      duration = {parse_duration, "a time such as 5, 0.5 or 250ms", " ns"},
+      milliseconds = {parse_milliseconds, "whole milliseconds, or a time such as 2s", " ms"};
+    const struct amount_kind *kind = spec->kind == OPTION_DURATION       ? &duration
+                                     : spec->kind == OPTION_MILLISECONDS ? &milliseconds
+                                                                         : &number;
     char name[64];
     if (spec->letter)
         snprintf(name, sizeof name, "-%c (--%s)", spec->letter, spec->name);

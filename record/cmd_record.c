@@ -7,7 +7,6 @@
 #include "decode/trace/writer.h"
 #include "record/android_app.h"
 #include "record/cmd_record_summary.h"
-#include "record/session/signals.h"
 #include "record/verbs.h"
 
 #include <errno.h>
@@ -37,15 +36,46 @@ struct recorder {
     struct session session;
     struct output trace;
     struct trace_writer *writer;
-    int parent_fd; /* under --detach: closing it lets the foreground process go */
+    bool shares_terminal;     /* the program may write to the terminal that our messages go to */
+    struct buffer held_notes; /* for that reason; each is ended by a NUL */
+    int parent_fd;            /* under --detach: closing it lets the foreground process go */
 };
 
 static void say_over_status(void *context, const char *text)
 {
-    const struct recorder *recorder = context;
+    struct recorder *recorder = context;
     record_status_clear();
-    if (!recorder->output->quiet)
+    if (recorder->output->quiet)
+        return;
+    if (recorder->shares_terminal && recorder->session.command.pid)
+        buffer_put(&recorder->held_notes, text, strlen(text) + 1);
+    else
         say("%s", text);
+}
+
+static void say_held_notes(struct recorder *recorder)
+{
+    for (struct cursor notes = cursor_over(buffer_bytes(&recorder->held_notes)); cursor_left(&notes);)
+        say("%s", cursor_string(&notes));
+    buffer_free(&recorder->held_notes);
+    recorder->shares_terminal = false;
+}
+
+static bool program_shares_terminal(const struct session *session)
+{
+    struct stat terminal;
+    if (!isatty(STDERR_FILENO) || fstat(STDERR_FILENO, &terminal) != 0)
+        return false;
+    VEC_EACH (target, &session->plan.targets)
+        for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+            char path[48];
+            struct stat stream;
+            snprintf(path, sizeof path, "/proc/%u/fd/%d", target->pid, fd);
+            if (stat(path, &stream) == 0 && stream.st_dev == terminal.st_dev &&
+                stream.st_ino == terminal.st_ino)
+                return true;
+        }
+    return session->command.pid != 0;
 }
 
 static enum status flush(void *context, struct error *error)
@@ -65,7 +95,7 @@ static enum status tick(void *context, struct error *error)
     const struct recorder *recorder = context;
     if (recorder->output->is_in_app && poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0)
         return STATUS_END;
-    if (!recorder->output->quiet)
+    if (!recorder->output->quiet && !recorder->shares_terminal)
         record_status_show(&recorder->session, trace_writer_size(recorder->writer));
     return STATUS_OK;
 }
@@ -97,6 +127,7 @@ static void go_silent(struct recorder *recorder)
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     fill_closed_streams();
+    recorder->session.connection = connection_find(false);
     eventfd_write(recorder->parent_fd, 1);
     close(recorder->parent_fd);
 }
@@ -128,12 +159,16 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
                                            recorder->output->is_in_app ? STDIN_FILENO : -1,
                                            recorder};
     TRY(session_attach(session, &consumer, error));
+    /* A tracer that waited for a stalled reader would keep the program stopped. */
+    if (!recorder->trace.is_regular && session->plan.mode == UNWIND_FULL)
+        trace_writer_keep_backlog(recorder->writer);
     TRY(session_start(session, error));
     TRY(output_commit(&recorder->trace, error));
     if (recorder->output->detach)
         go_silent(recorder);
     else if (!session->command.pid && !recorder->settings.target.duration.given)
         notify(user, "recording; press Ctrl-C to finish");
+    recorder->shares_terminal = program_shares_terminal(session);
     return STATUS_OK;
 }
 
@@ -142,11 +177,29 @@ static enum status record(struct recorder *recorder, struct invocation *invocati
 {
     TRY(start(recorder, invocation, user));
     TRY(session_run(&recorder->session, &invocation->error));
-    /* Reading the last symbols is part of the cost. */
-    catalog_name_frames(&recorder->session.catalog);
-    catalog_set_number(&recorder->session.catalog, FACT_RECORDER_CPU_TIME,
-                       clock_read(CLOCK_PROCESS_CPUTIME_ID));
-    return trace_writer_finish(recorder->writer, &invocation->error);
+    /* The command may take a while to end, and eprof be killed meanwhile. */
+    if (recorder->session.command.pid && !recorder->session.command.has_ended)
+        return flush(recorder, &invocation->error);
+    return STATUS_OK;
+}
+
+static enum status finish_trace(struct recorder *recorder, enum status status, struct error *error)
+{
+    struct session *session = &recorder->session;
+    session_end_command(session, status != STATUS_OK);
+    if (status == STATUS_OK) {
+        /* Reading the last symbols is part of the cost. */
+        catalog_name_frames(&session->catalog);
+        catalog_set_number(&session->catalog, FACT_RECORDER_CPU_TIME, clock_read(CLOCK_PROCESS_CPUTIME_ID));
+        status = trace_writer_finish(recorder->writer, error);
+    }
+    if (status == STATUS_OK || !session->start_time || !recorder->trace.is_regular)
+        return status;
+    catalog_set_fact(&session->catalog, FACT_ENDING, ENDING_FAILURE);
+    catalog_set_fact(&session->catalog, FACT_FAILURE, error->message);
+    /* Nobody hears a detached recorder, so its word is worth a second of samples. */
+    trace_writer_leave_facts(recorder->writer, recorder->output->detach);
+    return status;
 }
 
 static void say_written(struct recorder *recorder, uint64_t size)
@@ -159,16 +212,17 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
 {
     const struct notifier user = {say_over_status, recorder};
     struct session *session = &recorder->session;
-    const enum status status = record(recorder, invocation, &user);
+    const enum status status =
+        finish_trace(recorder, record(recorder, invocation, &user), &invocation->error);
     record_status_clear();
     if (status != STATUS_OK) {
         /* Said now, since the command may run on for long. */
         say("%s", invocation->error.message);
         invocation->error.message[0] = 0;
     }
-    const bool never_ran = session->command.has_ended && !session->wall_time;
-    const int command_status = session_end_command(session, status != STATUS_OK);
-    if (status == STATUS_OK || never_ran)
+    const int command_status = session_await_command(session);
+    say_held_notes(recorder);
+    if (status == STATUS_OK || session->command.never_ran)
         invocation->exit_status = command_status;
     if (status == STATUS_OK && !recorder->output->quiet) {
         record_summary_print(session, catalog_number(&session->catalog, FACT_RECORDER_CPU_TIME));
@@ -218,15 +272,15 @@ static enum status watch_app_recorder(struct recorder *recorder, struct app_reco
     };
     const struct output_settings *output = recorder->output;
     TRY(output_open(&recorder->trace, output->path, OUTPUT_RECORDING, &invocation->error));
-    struct pollfd polled[] = {
-        [SIGNALS] = {.fd = signals_install(), .events = POLLIN}, [OUTPUT] = {.fd = STDOUT_FILENO}};
+    struct pollfd polled[] = {[SIGNALS] = {0}, [OUTPUT] = {.fd = STDOUT_FILENO}};
+    signals_install((struct own_signals){0});
     TRY(app_recorder_start(copy, output->app, invocation->arguments, fileno(recorder->trace.file),
                            output->detach, &invocation->error));
     if (output->detach)
         go_silent(recorder);
-    while (!signals_take().stop_signal && !polled[OUTPUT].revents && !app_recorder_has_ended(copy)) {
+    while (!signals_take().end.signal_number && !polled[OUTPUT].revents && !app_recorder_has_ended(copy)) {
         TRY(commit_if_written(recorder, &invocation->error));
-        poll(polled, COUNT_OF(polled), CHECK_MS);
+        signals_poll(polled, COUNT_OF(polled), clock_now() + CHECK_MS * NS_PER_MS);
     }
     return STATUS_OK;
 }

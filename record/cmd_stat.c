@@ -4,7 +4,6 @@
 #include "record/verbs.h"
 
 #include <errno.h>
-#include <signal.h>
 
 #define MIN_INTERVAL NS_PER_MS
 #define MAX_TIME (UINT64_C(1) << 62)
@@ -136,9 +135,6 @@ static enum status show(void *context, const struct tally *tally, double time, s
         view.style = TALLY_CSV;
         view.separator = strcmp(settings->separator, "\\t") == 0 ? "\t" : settings->separator;
     }
-    /* The command has started by now, so it does not inherit this; a reader that leaves must not orphan it.
-     */
-    signal(SIGPIPE, SIG_IGN);
     if (!session->has_written)
         explain_missing(session);
     session->has_written = true;
@@ -160,14 +156,22 @@ static enum status count_all_runs(struct stat_session *session, struct invocatio
     if (session->settings->output)
         TRY(output_open(&session->output, session->settings->output, OUTPUT_TEXT, error));
     describe_subject(session);
-    struct count_outcome outcome = {0};
-    do {
-        const enum status status = count_run(&session->plan, &session->tally, &outcome, error);
-        if (outcome.exit_status)
-            invocation->exit_status = outcome.exit_status;
+    for (bool is_last = false; !is_last;) {
+        struct count_outcome outcome;
+        enum status status = count_run(&session->plan, &session->tally, &outcome, error);
+        is_last = session->tally.runs >= session->settings->repeat.value || outcome.ending.was_interrupted;
+        if (status == STATUS_OK && is_last && !session->plan.interval)
+            status = show(session, &session->tally, 0, error);
+        const int exit_status = ending_await_command(&outcome.ending, &outcome.command, &say_notifier);
+        if (exit_status)
+            invocation->exit_status = exit_status;
         TRY(status);
-    } while (session->tally.runs < session->settings->repeat.value && !outcome.was_interrupted);
-    return session->plan.interval ? STATUS_OK : show(session, &session->tally, 0, error);
+        /* The next run would have to share the machine with a command that was left running. */
+        if (!is_last &&
+            (outcome.ending.was_interrupted || (outcome.command.pid && !outcome.command.has_ended)))
+            return show(session, &session->tally, 0, error);
+    }
+    return STATUS_OK;
 }
 
 static enum status run_stat(struct invocation *invocation)

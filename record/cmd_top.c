@@ -27,7 +27,8 @@ enum status record_live(struct invocation *invocation, live_consumer_opener *ope
         status = watch(&session, &view, error);
     if (view.close)
         view.close(view.context);
-    invocation->exit_status = session_end_command(&session, status != STATUS_OK);
+    session_end_command(&session, status != STATUS_OK);
+    invocation->exit_status = session_await_command(&session);
     session_free(&session);
     return status;
 }

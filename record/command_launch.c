@@ -1,5 +1,8 @@
 #include "record/command_launch.h"
 
+#include "base/clock.h"
+#include "record/session/signals.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -45,7 +48,7 @@ enum status command_hold(struct launched_command *command, char *const *argument
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0)
         return FAIL(error, STATUS_SYSTEM, "cannot start %s: %s; raise `ulimit -n`", command->name,
                     strerror(errno));
-    const pid_t pid = fork();
+    const pid_t pid = signals_fork_command();
     const int cause = errno;
     if (pid == 0) {
         close(ends[0]);
@@ -57,8 +60,6 @@ enum status command_hold(struct launched_command *command, char *const *argument
         return FAIL(error, STATUS_SYSTEM, "cannot start %s: %s; raise `ulimit -u`", command->name,
                     strerror(cause));
     }
-    /* If it was inherited as ignored, the kernel would discard the command's exit status. */
-    signal(SIGCHLD, SIG_DFL);
     command->pid = pid;
     command->channel = ends[0];
     return STATUS_OK;
@@ -89,8 +90,9 @@ enum status command_release(struct launched_command *command, struct error *erro
     command->channel = -1;
     if (cause == 0)
         return STATUS_OK;
-    command->has_ended = true;
+    command->has_ended = command->never_ran = true;
     command->exit_status = cause == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_EXECUTE;
+    signals_forget_command();
     waitpid(command->pid, NULL, 0);
     return FAIL(error, STATUS_NOT_FOUND, "cannot run %s: %s", command->name,
                 exec_advice(command->name, cause));
@@ -102,34 +104,48 @@ void command_abandon(struct launched_command *command)
         return;
     close(command->channel);
     if (!command->has_ended) {
+        signals_forget_command();
         kill(command->pid, SIGKILL);
-        command_wait(command);
+        for (int status; waitpid(command->pid, &status, 0) > 0 && WIFSTOPPED(status);)
+            continue;
     }
     *command = (struct launched_command){0};
 }
 
-static bool reap(struct launched_command *command, int options)
+bool command_has_ended(struct launched_command *command)
 {
     siginfo_t info = {0};
-    if (!command->pid || command->has_ended)
+    if (!command->pid || command->has_ended || command->is_traced)
         return command->has_ended;
-    if (waitid(P_PID, command->pid, &info, WEXITED | WNOWAIT | options) != 0) {
-        command->has_ended = errno != EINTR;
+    if (waitid(P_PID, command->pid, &info, WEXITED | WNOWAIT | WNOHANG) != 0) {
+        command->has_ended = true;
     } else if (info.si_pid && info.si_code != CLD_TRAPPED && info.si_code != CLD_STOPPED) {
         command->exit_status = info.si_status + (info.si_code == CLD_EXITED ? 0 : EXIT_SIGNAL_BASE);
         command->has_ended = true;
+        signals_forget_command();
         waitpid(command->pid, NULL, 0);
     }
     return command->has_ended;
 }
 
-bool command_has_ended(struct launched_command *command)
+int command_stop_signal(const struct launched_command *command)
 {
-    return reap(command, WNOHANG);
+    siginfo_t info = {0};
+    if (command->traced_stop_signal || command->is_traced)
+        return command->traced_stop_signal;
+    waitid(P_PID, command->pid, &info, WSTOPPED | WNOWAIT | WNOHANG);
+    return info.si_pid && info.si_code == CLD_STOPPED ? info.si_status : 0;
 }
 
-void command_wait(struct launched_command *command)
+uint64_t command_share_suspension(const struct launched_command *command)
 {
-    while (command->pid && !reap(command, 0))
-        continue;
+    const bool is_running = command->pid && !command->has_ended;
+    const int stop_signal = is_running ? command_stop_signal(command) : 0;
+    /* A program that reads Ctrl-Z as a key stops only itself, and the shell waits for eprof. */
+    const bool holds_terminal = stop_signal == SIGTSTP && tcgetpgrp(STDIN_FILENO) == getpgrp();
+    if (!holds_terminal && !(signals_ask_to_suspend() && (stop_signal || !is_running)))
+        return 0;
+    const uint64_t start = clock_now();
+    signals_suspend(holds_terminal ? SIGTSTP : 0);
+    return clock_now() - start;
 }

@@ -82,6 +82,18 @@ uint64_t proc_status_number(uint32_t tid, const char *key)
     return value;
 }
 
+bool proc_ignores_signal(uint32_t pid, int signal_number)
+{
+    struct buffer status = {0};
+    sysfs_read(&status, "/proc/%u/status", pid);
+    struct cursor words = cursor_over(buffer_bytes(&status));
+    while (cursor_left(&words) && !text_is(text_word(&words), "SigIgn:"))
+        continue;
+    const uint64_t ignored = hex_of(text_word(&words));
+    buffer_free(&status);
+    return ignored & BIT(signal_number - 1);
+}
+
 uint64_t proc_busy_time(void)
 {
     enum {

@@ -14,6 +14,7 @@ struct proc_stat {
 bool proc_read_stat(uint32_t pid, uint32_t tid, struct proc_stat *stat);
 /* The last number after `key`, such as "Tgid:", in a task's status file; 0 when it is gone. */
 uint64_t proc_status_number(uint32_t tid, const char *key);
+bool proc_ignores_signal(uint32_t pid, int signal_number);
 /* The time that all CPUs have been busy since boot. */
 uint64_t proc_busy_time(void);
 

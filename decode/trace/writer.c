@@ -4,6 +4,9 @@
 #include "decode/trace/coding.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <unistd.h>
 
 /* A chunk is written early once any of these waits. */
 enum {
@@ -12,11 +15,17 @@ enum {
     MAX_WAITING_STACKS = 1 << 17
 };
 
+enum {
+    MAX_BACKLOG = 4 << 20
+};
+
 struct trace_writer {
     int fd;
     const char *path;
     struct catalog *catalog;
     uint64_t size;
+    uint64_t size_before_flush; /* the last one that wrote anything */
+    bool keeps_backlog;
     uint64_t about_hash; /* of the last description that was written */
     struct chunk_packer packer;
     struct buffer event_columns[EVENTS_COLUMN_COUNT];
@@ -30,13 +39,26 @@ static enum status write_out(struct trace_writer *writer, struct error *error)
 {
     if (writer->out.failed || writer->catalog->failed)
         return FAIL_NO_MEMORY(error);
-    if (!file_write_all(writer->fd, buffer_bytes(&writer->out))) {
-        const bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
-        return FAIL(error, STATUS_SYSTEM, "cannot write %s: %s%s", writer->path, strerror(errno),
-                    is_full ? "; make room, or choose another place with -o" : "");
+    struct buffer *out = &writer->out;
+    size_t written = 0;
+    while (written < out->size &&
+           (!writer->keeps_backlog || poll(&(struct pollfd){writer->fd, POLLOUT, 0}, 1, 0) > 0)) {
+        const size_t size = MIN_OF(out->size - written, writer->keeps_backlog ? PIPE_BUF : SIZE_MAX);
+        if (!file_write_all(writer->fd, (struct bytes){out->data + written, size})) {
+            const bool is_full = errno == ENOSPC || errno == EDQUOT || errno == EFBIG;
+            return FAIL(error, STATUS_SYSTEM, "cannot write %s: %s%s", writer->path, strerror(errno),
+                        is_full ? "; make room, or choose another place with -o" : "");
+        }
+        written += size;
     }
-    writer->size += writer->out.size;
-    writer->out.size = 0;
+    if (written) {
+        writer->size_before_flush = writer->size;
+        writer->size += written;
+        out->size -= written;
+        memmove(out->data, out->data + written, out->size);
+    }
+    if (out->size > MAX_BACKLOG)
+        return FAIL(error, STATUS_SYSTEM, "the reader of %s has stalled; name a file with -o", writer->path);
     return STATUS_OK;
 }
 
@@ -129,9 +151,33 @@ enum status trace_writer_flush(struct trace_writer *writer, struct error *error)
 
 enum status trace_writer_finish(struct trace_writer *writer, struct error *error)
 {
+    writer->keeps_backlog = false;
     TRY(pack_waiting(writer, error));
     TRY(chunk_pack(&writer->packer, CHUNK_END, 0, &writer->out, error));
     return write_out(writer, error);
+}
+
+void trace_writer_keep_backlog(struct trace_writer *writer)
+{
+    writer->keeps_backlog = true;
+}
+
+/* Writing comes before truncating, so that no other program can take the room in between. */
+static bool end_file_with_output(const struct trace_writer *writer, uint64_t offset)
+{
+    const bool fits =
+        pwrite(writer->fd, writer->out.data, writer->out.size, (off_t)offset) == (ssize_t)writer->out.size;
+    return ftruncate(writer->fd, (off_t)(offset + (fits ? writer->out.size : 0))) == 0 && fits;
+}
+
+void trace_writer_leave_facts(struct trace_writer *writer, bool at_any_cost)
+{
+    writer->out.size = 0;
+    writer->about_hash = 0;
+    if (pack_about_if_changed(writer, NULL) != STATUS_OK || writer->out.failed)
+        return;
+    if (!end_file_with_output(writer, writer->size) && at_any_cost && writer->size_before_flush)
+        end_file_with_output(writer, writer->size_before_flush);
 }
 
 static enum status accept_event(void *context, const struct event *event, struct error *error)

@@ -82,5 +82,7 @@ const struct arch *arch_host(void);
 uint64_t arch_host_pac_mask(void);
 /* The counter that stamps hardware trace, and its rate in Hz; both 0 where it cannot be read. */
 uint64_t arch_host_counter(uint64_t *rate);
+/* Sets what a trapped system call returns, given the last argument of a handler for SIGSYS. */
+void arch_host_set_call_result(void *signal_context, long result);
 /* The name of the Arm core with this model register, or NULL. */
 const char *midr_core_name(uint64_t midr);

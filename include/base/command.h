@@ -34,6 +34,7 @@ enum option_kind {
     OPTION_TEXT_LIST,     /* struct text_list: one item each time that the option is given */
     OPTION_NUMBER,        /* struct number_option */
     OPTION_DURATION,      /* struct number_option, in nanoseconds; typed in seconds or with a unit */
+    OPTION_MILLISECONDS,  /* struct number_option; typed as a whole number, or with a unit */
     OPTION_CHOICE,        /* struct number_option: an index into `choices` */
 };
 

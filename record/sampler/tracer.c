@@ -101,6 +101,8 @@ static enum status serve_stop(struct tracer *tracer, uint32_t tid, int code, str
     if (tracee && cause == STOP_PROBE)
         tracer_interrupt(tracee);
     const bool is_job_stop = event == PTRACE_EVENT_STOP && signal_number != SIGTRAP;
+    if (tracee && tracee->pid == (uint32_t)tracer->command->pid)
+        tracer->command->traced_stop_signal = is_job_stop ? (int)signal_number : 0;
     /* A thread that could not be listed would never be let go, and would hang at its next stop. */
     ptrace(!tracee ? PTRACE_DETACH : is_job_stop ? PTRACE_LISTEN : PTRACE_CONT, tid, 0L, delivered);
     return status;
@@ -180,6 +182,7 @@ static void detach_all(struct tracer *tracer)
 void tracer_close(struct tracer *tracer)
 {
     tracer->is_detaching = true;
+    tracer->command->traced_stop_signal = 0;
     /* Exiting lets go of every thread without waking it, so detach only if we will wait for a command, or a
      * signal of ours may be on its way. */
     const bool awaits_command = tracer->command->pid && !tracer->command->has_ended;

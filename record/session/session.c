@@ -6,15 +6,11 @@
 #include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 #include "record/proc.h"
-#include "record/session/signals.h"
 
 #include <errno.h>
-#include <poll.h>
-#include <signal.h>
 #include <sys/utsname.h>
 
 enum {
-    COMMAND_GRACE_MS = 2000,
     DEFAULT_CHAIN_LIMIT = 127
 };
 
@@ -69,12 +65,12 @@ enum status session_prepare(struct session *session, const struct record_setting
     if (lacking)
         return FAIL(error, STATUS_USAGE,
                     "--call-graph full samples by ptrace, and so cannot take %s; use auto", lacking);
-    if (session->plan.command)
-        TRY(command_hold(&session->command, session->plan.command, streams, error));
-    session->signal_fd = signals_install();
-    if (session->signal_fd < 0)
+    if (!signals_install((struct own_signals){.pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS}))
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
+    if (session->plan.command)
+        TRY(command_hold(&session->command, session->plan.command, streams, error));
+    session->connection = connection_find(!session->plan.command);
     const struct image_search search = {.live = &live_system_proc,
                                         .describe_kernel = kernel_lookup,
                                         .notifier = &session->notifier,
@@ -132,39 +128,25 @@ enum status session_attach(struct session *session, const struct live_consumer *
     return STATUS_OK;
 }
 
-/* Gives false if the command is still running at the deadline, or when a stop signal comes. */
-static bool wait_for_command(struct session *session, uint64_t deadline, bool heeds_signals)
-{
-    struct pollfd signals = {.fd = session->signal_fd, .events = POLLIN};
-    for (;;) {
-        const struct signal_news news = signals_take();
-        if (command_has_ended(&session->command))
-            return true;
-        if (heeds_signals && news.stop_signal) {
-            session->signal_for_command = news.came_from_terminal ? 0 : news.stop_signal;
-            return false;
-        }
-        if (clock_now() >= deadline)
-            return false;
-        poll(&signals, 1, 100);
-    }
-}
-
-int session_end_command(struct session *session, bool after_failure)
+void session_end_command(struct session *session, bool after_failure)
 {
     struct launched_command *command = &session->command;
     close_sampler(session);
     command_abandon(command);
-    if (!command->pid || command_has_ended(command))
-        return command->exit_status;
     /* Our failure is no reason to cut the program's work short. */
-    if (after_failure && !session->wall_time && wait_for_command(session, UINT64_MAX, true))
-        return command->exit_status;
-    if (session->signal_for_command)
-        kill(command->pid, session->signal_for_command);
-    if (!wait_for_command(session, clock_now() + COMMAND_GRACE_MS * NS_PER_MS, false))
-        notify(session->user, "%s is still running, as process %d", command->name, command->pid);
-    return session->stopped_by_us ? 0 : command->exit_status;
+    if (after_failure && !session->wall_time)
+        ending_choose(&session->ending, ENDS_BY_FAILURE);
+    ending_signal_command(&session->ending, command);
+    if (!session->start_time)
+        return;
+    catalog_set_fact(&session->catalog, FACT_ENDING, ending_name(&session->ending));
+    if (command->has_ended)
+        catalog_set_number(&session->catalog, FACT_EXIT_STATUS, command->exit_status);
+}
+
+int session_await_command(struct session *session)
+{
+    return ending_await_command(&session->ending, &session->command, &say_notifier);
 }
 
 void session_free(struct session *session)

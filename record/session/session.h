@@ -1,13 +1,16 @@
 /* One recording, from holding the command to its last event. The caller supplies where the events go: a trace
  * for `record`, a screen for `top`.
  *
- *     session_prepare, session_attach, session_start, session_run, session_end_command, session_free
+ *     session_prepare, session_attach, session_start, session_run, session_end_command,
+ *     session_await_command, session_free
  *
  * Call session_free whichever of these fails. A session does not move. */
 #pragma once
 
 #include "decode/model/live.h"
 #include "record/sampler/sampler.h"
+#include "record/session/connection.h"
+#include "record/session/ending.h"
 #include "record/session/gauges.h"
 #include "record/session/totals.h"
 
@@ -17,10 +20,9 @@ struct session {
     struct catalog catalog;
     struct totals totals;
     uint64_t start_time;
-    uint64_t wall_time; /* session_run sets this and the next three fields */
+    uint64_t wall_time; /* session_run sets this and the next two fields */
     uint64_t cpu_time;
-    int signal_for_command; /* what session_end_command sends, or 0 */
-    bool stopped_by_us;     /* by --duration or by the consumer, so the command's fate is not its own */
+    struct ending ending;
 
     struct live_consumer consumer;
     const struct notifier *user;
@@ -29,7 +31,7 @@ struct session {
     struct machine *machine;
     struct sampler *sampler;
     struct gauges gauges;
-    int signal_fd;
+    struct connection connection;
     bool is_paused;
 };
 
@@ -42,10 +44,12 @@ enum status session_attach(struct session *session, const struct live_consumer *
                            struct error *error);
 /* Starts sampling, and lets the command run. */
 enum status session_start(struct session *session, struct error *error);
-/* Records until the command or the targets end, the time is up, a signal comes, or standard output hangs up.
+/* Records until the command or the targets end, the time is up, the user insists, or the connection is lost.
  * The consumer has every event by then, but has not been asked to flush the last ones. */
 enum status session_run(struct session *session, struct error *error);
-/* Ends the command if the recording ended first; after a failure, waits for it instead. Gives its exit
- * status, or 0 where there is none to give. */
-int session_end_command(struct session *session, bool after_failure);
+/* Lets go of the program, signals the command if the recording ended first, and puts the ending among the
+ * facts. */
+void session_end_command(struct session *session, bool after_failure);
+/* Gives the exit status for eprof, once the command has ended or is left running. */
+int session_await_command(struct session *session);
 void session_free(struct session *session);

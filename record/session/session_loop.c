@@ -1,11 +1,6 @@
 /* A recording while it runs. */
 #include "base/clock.h"
 #include "record/session/session.h"
-#include "record/session/signals.h"
-
-#include <poll.h>
-#include <signal.h>
-#include <unistd.h>
 
 enum {
     TICK_MS = 250,
@@ -24,6 +19,7 @@ struct schedule {
     uint64_t flush;
     uint64_t resume;
     uint64_t stop;
+    uint64_t duration_left; /* while paused, when `stop` is NEVER */
 };
 
 /* A thread that is asleep all along never switches, so count from now until it shows itself to be running. */
@@ -63,20 +59,30 @@ static enum status emit_notes(struct session *session, struct error *error)
     return status;
 }
 
-static enum status set_paused(struct session *session, bool is_paused, struct error *error)
+static uint64_t later_by(uint64_t time, uint64_t span)
 {
+    return time == NEVER || span == NEVER ? NEVER : time + span;
+}
+
+static enum status set_paused(struct session *session, struct schedule *schedule, bool is_paused,
+                              struct error *error)
+{
+    schedule->resume = NEVER;
     if (is_paused == session->is_paused)
         return STATUS_OK;
+    const uint64_t now = clock_now();
+    if (is_paused && schedule->stop != NEVER)
+        schedule->duration_left = schedule->stop - MIN_OF(now, schedule->stop);
+    schedule->stop = is_paused ? NEVER : later_by(now, schedule->duration_left);
     session->is_paused = is_paused;
     session->sampler->set_paused(session->sampler, is_paused);
-    const struct event marker = marker_event(is_paused ? MARKER_PAUSE : MARKER_RESUME, NO_CPU, clock_now());
+    const struct event marker = marker_event(is_paused ? MARKER_PAUSE : MARKER_RESUME, NO_CPU, now);
     return machine_emit(session->machine, &marker, error);
 }
 
-static enum status end_with(struct session *session, int signal_for_command, bool is_our_choice)
+static enum status end_by(struct session *session, enum ending_cause cause)
 {
-    session->signal_for_command = signal_for_command;
-    session->stopped_by_us = is_our_choice;
+    ending_choose(&session->ending, cause);
     return STATUS_END;
 }
 
@@ -96,7 +102,7 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     TRY(gauges_read(&session->gauges, session->machine, now, error));
     const enum status status = session->consumer.flush(session->consumer.context, error);
     if (status != STATUS_OK)
-        return status == STATUS_END ? end_with(session, SIGTERM, true) : status;
+        return status == STATUS_END ? end_by(session, ENDS_BY_DURATION) : status;
     const bool has_many_unloaded = machine_unload_images(session->machine, now) > MAX_UNLOADED_IMAGES;
     return is_large || has_many_unloaded ? machine_next_segment(session->machine, error) : STATUS_OK;
 }
@@ -105,61 +111,55 @@ static enum status tick(struct session *session, struct schedule *schedule, uint
 {
     schedule->tick = now + TICK_MS * NS_PER_MS;
     if (session->plan.scope == SCOPE_TARGETS && !targets_any_alive(&session->plan.targets))
-        return end_with(session, SIGTERM, true);
+        return end_by(session, session->command.pid ? ENDS_BY_DURATION : ENDS_BY_EXIT);
     const struct live_consumer *consumer = &session->consumer;
     const enum status status = consumer->tick ? consumer->tick(consumer->context, error) : STATUS_OK;
-    return status == STATUS_END ? end_with(session, SIGTERM, true) : status;
+    return status == STATUS_END ? end_by(session, ENDS_BY_DURATION) : status;
 }
 
 static enum status heed_signals(struct session *session, struct schedule *schedule, struct error *error)
 {
     const struct signal_news news = signals_take();
-    if (news.stop_signal)
-        return end_with(session, news.came_from_terminal ? 0 : news.stop_signal, false);
-    if (command_has_ended(&session->command))
+    if (ending_heed(&session->ending, &news, &session->command, &session->plan.targets))
         return STATUS_END;
     if (news.asks_for_snapshot && session->sampler->save_snapshot)
         TRY(session->sampler->save_snapshot(session->sampler, error));
-    if (!news.toggles_pause)
-        return STATUS_OK;
-    schedule->resume = NEVER;
-    return set_paused(session, !session->is_paused, error);
+    return news.toggles_pause ? set_paused(session, schedule, !session->is_paused, error) : STATUS_OK;
 }
 
 /* Gives STATUS_END when the recording is over. */
 static enum status wait_and_work(struct session *session, struct schedule *schedule, struct error *error)
 {
     enum {
-        SAMPLER,
         SIGNALS,
+        SAMPLER,
         INPUT,
-        OUTPUT,
+        CONNECTION,
         POLLED_COUNT
     };
     struct pollfd polled[POLLED_COUNT] = {
         [SAMPLER] = {.fd = session->sampler->fd, .events = POLLIN},
-        [SIGNALS] = {.fd = session->signal_fd, .events = POLLIN},
         [INPUT] = {.fd = session->consumer.input_fd, .events = POLLIN},
-        [OUTPUT] = {.fd = STDOUT_FILENO},
+        [CONNECTION] = connection_pollfd(&session->connection),
     };
     uint64_t next = MIN_OF(MIN_OF(schedule->tick, schedule->flush), MIN_OF(schedule->resume, schedule->stop));
     next = session->sampler->deadline ? MIN_OF(next, session->sampler->deadline) : next;
-    uint64_t now = clock_now();
-    const bool was_interrupted =
-        poll(polled, POLLED_COUNT, next > now ? (int)((next - now) / NS_PER_MS) + 1 : 0) < 0;
-    if (was_interrupted || polled[SIGNALS].revents)
+    signals_poll(polled, POLLED_COUNT, next);
+    if (polled[SIGNALS].revents)
         TRY(heed_signals(session, schedule, error));
-    /* adb does not always signal when its client goes away. */
-    if (polled[OUTPUT].revents & (POLLERR | POLLHUP))
-        return end_with(session, SIGHUP, false);
-    now = clock_now();
-    if (now >= schedule->stop)
-        return end_with(session, SIGTERM, true);
-    if (now >= schedule->resume) {
-        schedule->resume = NEVER;
-        TRY(set_paused(session, false, error));
-    }
     TRY(session->sampler->collect(session->sampler, error));
+    if (command_has_ended(&session->command)) {
+        TRY(heed_signals(session, schedule, error)); /* one of them may be what ended it */
+        return STATUS_END;
+    }
+    if (polled[CONNECTION].revents && connection_note_hang_up(&session->connection))
+        return end_by(session, ENDS_BY_HANG_UP);
+    schedule->stop = later_by(schedule->stop, command_share_suspension(&session->command));
+    const uint64_t now = clock_now();
+    if (now >= schedule->stop)
+        return end_by(session, ENDS_BY_DURATION);
+    if (now >= schedule->resume)
+        TRY(set_paused(session, schedule, false, error));
     TRY(flush_if_due(session, schedule, now, error));
     return now >= schedule->tick || polled[INPUT].revents ? tick(session, schedule, now, error) : STATUS_OK;
 }
@@ -180,12 +180,13 @@ enum status session_run(struct session *session, struct error *error)
 {
     const struct target_settings *target = &session->plan.settings->target;
     const uint64_t start = session->start_time;
-    const uint64_t sampling_start = start + target->delay_ms.value * NS_PER_MS;
+    const uint64_t duration = target->duration.given ? target->duration.value : NEVER;
     struct schedule schedule = {
         .tick = start + TICK_MS * NS_PER_MS,
         .flush = start + FLUSH_MS * NS_PER_MS,
-        .resume = target->delay_ms.value ? sampling_start : NEVER,
-        .stop = target->duration.given ? sampling_start + target->duration.value : NEVER,
+        .resume = target->delay_ms.value ? start + target->delay_ms.value * NS_PER_MS : NEVER,
+        .stop = session->is_paused ? NEVER : later_by(start, duration),
+        .duration_left = duration,
     };
     enum status status = gauges_read(&session->gauges, session->machine, start, error);
     while (status == STATUS_OK)

@@ -1,19 +1,56 @@
-/* The signals that steer a recording. Their handlers only take note, and wake a descriptor. */
+/* Signals, while eprof stands between the user and a program.
+ *
+ * The command shares eprof's process group, so what is sent to the group reaches it directly. What is sent
+ * to eprof alone is passed on at once, by the handler. The command thus gets each signal once, and no signal
+ * that can be caught kills eprof. What is left for the caller to do comes as news. */
 #pragma once
 
+#include <poll.h>
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
 
-struct signal_news {
-    int stop_signal;         /* SIGINT, SIGTERM or SIGHUP, which stays set; or 0 */
-    bool came_from_terminal; /* so the command got it too */
-    bool toggles_pause;      /* SIGUSR1, an odd number of times */
-    bool asks_for_snapshot;  /* SIGUSR2 */
+/* The signals that eprof keeps for itself, when they are sent to it alone. */
+struct own_signals {
+    bool pause;    /* SIGUSR1 */
+    bool snapshot; /* SIGUSR2 */
 };
 
-/* Gives the descriptor, which SIGCHLD wakes too, or -1 with errno set. SIGHUP stays ignored under nohup.
- * A failed write no longer kills eprof. */
-int signals_install(void);
+/* SIGINT, SIGTERM or SIGHUP; without a command, also others that would have killed eprof. */
+struct end_request {
+    int signal_number; /* 0 when there is no request */
+    pid_t sender;      /* 0 for the terminal */
+    bool is_for_group;
+    bool found_command; /* there was one, so it has the signal too */
+    bool is_ignored;    /* eprof's caller had it ignored, as a script does for SIGINT with `&` */
+};
+
+struct signal_news {
+    struct end_request end;
+    bool toggles_pause;     /* an odd number of times */
+    bool asks_for_snapshot; /* at least once */
+};
+
+/* Call it before any thread is started; later calls do nothing. False with errno set. */
+bool signals_install(struct own_signals own);
+/* Forks the command, with the dispositions and the mask that eprof was started with. Gives what fork does. */
+pid_t signals_fork_command(void);
+/* Call it before the command is reaped, for its pid may then be another's. */
+void signals_forget_command(void);
+
+/* Polls until `deadline`, or until there may be news, which SIGCHLD counts as. The first of `polled` is
+ * this module's to fill in, and its `revents` tells of news. */
+void signals_poll(struct pollfd *polled, size_t count, uint64_t deadline);
 /* What has come since the last call. */
 struct signal_news signals_take(void);
-/* A write to this descriptor that is still blocked some seconds after a stop signal fails with EPIPE. */
+/* Whether job control has asked eprof to stop, as with Ctrl-Z, and has not continued it since. */
+bool signals_ask_to_suspend(void);
+/* Stops eprof until SIGCONT, with the signal that asked for that or else with `otherwise`, unless that is 0.
+ */
+void signals_suspend(int otherwise);
+/* Whether a command should be sent SIGHUP for a lost connection: not under nohup, and not twice. */
+bool signals_owe_hang_up(void);
+bool signals_are_under_nohup(void);
+/* After an end signal, a write to this descriptor that stays blocked for some seconds fails with EPIPE. */
 void signals_guard_output(int fd);

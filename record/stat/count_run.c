@@ -1,60 +1,18 @@
 #include "record/stat/count_run.h"
 
 #include "base/clock.h"
-#include "record/command_launch.h"
 
-#include <poll.h>
-#include <signal.h>
+#include <errno.h>
 #include <sys/resource.h>
 
 #define TARGET_CHECK_PERIOD (100 * NS_PER_MS)
 #define HOTPLUG_CHECK_PERIOD (500 * NS_PER_MS)
-#define COMMAND_GRACE (2 * NS_PER_SECOND)
-
-static const int handled_signals[] = {SIGCHLD, SIGINT, SIGTERM, SIGHUP};
-static volatile sig_atomic_t stop_requests;
-static volatile sig_atomic_t signal_to_pass_on;
-
-static void note_signal(int number, siginfo_t *info, void *context)
-{
-    (void)context;
-    if (number == SIGCHLD)
-        return;
-    stop_requests++;
-    /* A terminal has sent it to the command too. */
-    if (info->si_code != SI_KERNEL)
-        signal_to_pass_on = number;
-}
-
-/* Blocks them, but for the waits. What nohup ignores stays ignored. */
-static void take_signals(sigset_t *original)
-{
-    struct sigaction action = {.sa_sigaction = note_signal, .sa_flags = SA_SIGINFO | SA_RESTART};
-    sigemptyset(&action.sa_mask);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++)
-        sigaddset(&action.sa_mask, handled_signals[i]);
-    sigprocmask(SIG_BLOCK, &action.sa_mask, original);
-    for (size_t i = 0; i < COUNT_OF(handled_signals); i++) {
-        struct sigaction before;
-        sigaction(handled_signals[i], NULL, &before);
-        if (before.sa_handler != SIG_IGN || handled_signals[i] == SIGCHLD)
-            sigaction(handled_signals[i], &action, NULL);
-    }
-}
-
-static void sleep_until_signal(uint64_t deadline)
-{
-    const uint64_t start = clock_now();
-    const uint64_t left = MIN_OF(deadline > start ? deadline - start : 0, 3600 * NS_PER_SECOND);
-    sigset_t none;
-    sigemptyset(&none);
-    ppoll(NULL, 0, &(struct timespec){left / NS_PER_SECOND, left % NS_PER_SECOND}, &none);
-}
 
 struct run {
     const struct count_plan *plan;
     struct tally *tally;
     struct launched_command command;
+    struct ending ending;
     struct counter_set counters;
     struct reading *shown; /* the totals at `shown_at`; as many again follow, as room to work in */
     uint64_t start;
@@ -130,13 +88,15 @@ static enum status take_reading(struct run *run, uint64_t time, struct error *er
 
 static bool has_ended(struct run *run)
 {
-    if (run->command.pid && command_has_ended(&run->command))
+    const struct target_list *targets = &run->plan->targets;
+    const bool has_command_ended = command_has_ended(&run->command);
+    const struct signal_news news = signals_take();
+    if (ending_heed(&run->ending, &news, &run->command, targets) || has_command_ended)
         return true;
-    if (run->command.pid && signal_to_pass_on)
-        kill(run->command.pid, signal_to_pass_on);
-    signal_to_pass_on = 0;
-    return stop_requests > (run->command.pid ? 1 : 0) ||
-           (run->plan->targets.count && !targets_any_alive(&run->plan->targets));
+    if (!targets->count || targets_any_alive(targets))
+        return false;
+    ending_choose(&run->ending, ENDS_BY_DURATION);
+    return true;
 }
 
 static enum status wait_for_end(struct run *run, struct error *error)
@@ -145,7 +105,13 @@ static enum status wait_for_end(struct run *run, struct error *error)
     const uint64_t end = plan->duration ? run->start + plan->duration : UINT64_MAX;
     uint64_t tick = plan->interval ? run->start + plan->interval : UINT64_MAX;
     uint64_t check = plan->counts_whole_cpus ? run->start + HOTPLUG_CHECK_PERIOD : UINT64_MAX;
-    for (uint64_t time; !has_ended(run) && (time = clock_now()) < end;) {
+    while (!has_ended(run)) {
+        command_share_suspension(&run->command);
+        const uint64_t time = clock_now();
+        if (time >= end) {
+            ending_choose(&run->ending, ENDS_BY_DURATION);
+            break;
+        }
         if (plan->interval && time >= tick) {
             TRY(take_reading(run, time, error));
             tick += ((time - tick) / plan->interval + 1) * plan->interval;
@@ -155,23 +121,13 @@ static enum status wait_for_end(struct run *run, struct error *error)
             check = time + HOTPLUG_CHECK_PERIOD;
         }
         const uint64_t next = MIN_OF(end, MIN_OF(tick, check));
-        sleep_until_signal(plan->targets.count ? MIN_OF(next, time + TARGET_CHECK_PERIOD) : next);
+        signals_poll(&(struct pollfd){0}, 1,
+                     plan->targets.count ? MIN_OF(next, time + TARGET_CHECK_PERIOD) : next);
     }
     return STATUS_OK;
 }
 
-static void end_command(struct launched_command *command)
-{
-    kill(command->pid, SIGTERM);
-    for (const uint64_t deadline = clock_now() + COMMAND_GRACE;
-         !command_has_ended(command) && clock_now() < deadline;)
-        sleep_until_signal(deadline);
-    if (!command->has_ended)
-        kill(command->pid, SIGKILL);
-    command_wait(command);
-}
-
-static enum status measure(struct run *run, struct count_outcome *outcome, struct error *error)
+static enum status measure(struct run *run, struct error *error)
 {
     run->start = run->shown_at = clock_now();
     counters_start(&run->counters);
@@ -181,11 +137,9 @@ static enum status measure(struct run *run, struct count_outcome *outcome, struc
     counters_stop(&run->counters);
     if (status == STATUS_OK)
         status = take_reading(run, clock_now(), error);
-    /* That eprof ended the command is no failure of the command's. */
-    if (run->command.pid && !run->command.has_ended)
-        end_command(&run->command);
-    else
-        outcome->exit_status = run->command.exit_status;
+    if (status != STATUS_OK && run->ending.cause == ENDS_BY_EXIT)
+        ending_choose(&run->ending, ENDS_BY_FAILURE);
+    ending_signal_command(&run->ending, &run->command);
     return status;
 }
 
@@ -207,21 +161,22 @@ enum status count_run(const struct count_plan *plan, struct tally *tally, struct
                       struct error *error)
 {
     struct run run = {.plan = plan, .tally = tally, .counters = {.events = plan->events}};
+    *outcome = (struct count_outcome){0};
+    if (!signals_install((struct own_signals){0}))
+        return FAIL(error, STATUS_SYSTEM, "cannot set up the count: %s; raise `ulimit -n`", strerror(errno));
     if (plan->command)
         TRY(command_hold(&run.command, plan->command, COMMAND_SHARES_STREAMS, error));
     /* The next run's command must inherit what this one did. */
-    sigset_t mask;
     struct rlimit descriptors = {0};
     struct rusage usage = {0};
-    take_signals(&mask);
     getrlimit(RLIMIT_NOFILE, &descriptors);
     getrusage(RUSAGE_CHILDREN, &usage);
 
     struct target_list threads = {0};
     enum status status = open_counters(&run, &threads, error);
     if (status == STATUS_OK)
-        status = measure(&run, outcome, error);
-    if (status == STATUS_OK && counts_command(plan))
+        status = measure(&run, error);
+    if (status == STATUS_OK && counts_command(plan) && run.command.has_ended)
         add_cpu_time(tally, &usage);
 
     command_abandon(&run.command);
@@ -229,7 +184,6 @@ enum status count_run(const struct count_plan *plan, struct tally *tally, struct
     VEC_FREE(&threads);
     free(run.shown);
     setrlimit(RLIMIT_NOFILE, &descriptors);
-    sigprocmask(SIG_SETMASK, &mask, NULL);
-    outcome->was_interrupted = stop_requests > 0;
+    *outcome = (struct count_outcome){run.command, run.ending};
     return status;
 }

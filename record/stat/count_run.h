@@ -1,6 +1,7 @@
 /* One run of `eprof stat`: open the counters, start the command, wait for the end, and read. */
 #pragma once
 
+#include "record/session/ending.h"
 #include "record/stat/tally.h"
 #include "record/targets.h"
 
@@ -22,11 +23,11 @@ struct count_plan {
 };
 
 struct count_outcome {
-    int exit_status;
-    bool was_interrupted;
+    struct launched_command command; /* which may still be running */
+    struct ending ending;
 };
 
-/* Adds a run to `tally`. The first, with a zeroed tally, also fits the events. SIGINT, SIGTERM and SIGHUP
- * are passed on to the command; without one, or the second time, they end the run. */
+/* Adds a run to `tally`. The first, with a zeroed tally, also fits the events. Call ending_await_command
+ * on the outcome afterwards, even after a failure. */
 enum status count_run(const struct count_plan *plan, struct tally *tally, struct count_outcome *outcome,
                       struct error *error);

@@ -221,13 +221,14 @@ def test_streams_to_standard_output_with_the_command_kept_off_it(eprof, chores):
 
 def test_status_line_is_only_for_a_terminal(eprof, chores):
     assert "\r" not in eprof("--", chores, "first=600", text=False).stderr.decode()
-    pid, terminal = os.forkpty()
-    if pid == 0:
-        os.execv(eprof, ["eprof", "--", chores, f"first={FOREVER}"])
-    shown = b""
-    while not re.search(rb"recording for [\d.]+ s, [1-9]\d* samples", shown):
-        shown += os.read(terminal, 4096)
-    os.write(terminal, b"\x03")
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 128 + signal.SIGINT
+    with chores.start(f"first={FOREVER}") as program:
+        pid, terminal = os.forkpty()
+        if pid == 0:
+            os.execv(eprof, ["eprof", "-p", str(program.pid)])
+        shown = b""
+        while not re.search(rb"recording for [\d.]+ s, [1-9]\d* samples", shown):
+            shown += os.read(terminal, 4096)
+        os.write(terminal, b"\x03")
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == 0
     os.close(terminal)
     assert info()["finished"]

@@ -44,11 +44,12 @@ def test_works_with_its_streams_closed_from_the_start(eprof, chores):
     assert b"eprof:" not in Path("trace.eprof").read_bytes()
 
 
-def test_a_hang_up_on_standard_output_finishes_the_trace(eprof, chores):
+def test_a_hang_up_on_both_streams_finishes_the_trace(eprof, chores):
     with eprof.start("--", chores, *BUSY) as recorder:
         pid = ready_pid(recorder)
         wait_for_samples()
         recorder.stdout.close()
+        recorder.stderr.close()
         recorder.wait(60)
     assert info()["finished"] and state_of(pid) == "X"
 

@@ -16,4 +16,10 @@ struct event_sink trace_writer_sink(struct trace_writer *writer);
 enum status trace_writer_flush(struct trace_writer *writer, struct error *error);
 /* Flushes, and marks the trace as finished. */
 enum status trace_writer_finish(struct trace_writer *writer, struct error *error);
+/* From now on only trace_writer_finish waits for a pipe's reader. What the reader does not take stays in
+ * memory, and a flush fails when that exceeds some megabytes. */
+void trace_writer_keep_backlog(struct trace_writer *writer);
+/* After a failure, ends a regular file with the catalog's facts, in the place of a part that was cut short.
+ * With `at_any_cost`, they replace the last flush where there is no other room. */
+void trace_writer_leave_facts(struct trace_writer *writer, bool at_any_cost);
 uint64_t trace_writer_size(const struct trace_writer *writer);

@@ -30,7 +30,9 @@ static bool follows_call(const struct code *code, uint64_t address, uint64_t *ta
         if (instruction.flow == FLOW_CALL && instruction.size == size)
             return true;
     }
-    return false;
+    /* Before BLX, an indirect call was `mov lr, pc` and a jump. */
+    *target = 0;
+    return address % 4 == 0 && (code_read(code, address - 8, 4) & 0x0fffffff) == 0x01a0e00f;
 }
 
 static bool pushes_link(const struct code *code, uint64_t address)

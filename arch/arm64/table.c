@@ -39,7 +39,6 @@ static const struct frame_abi frames = {
     .preserved = {A64_LR, A64_FP, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
     .data_address_mask = BIT(56) - 1,
     .signed_widths = {52, 48, 47, 42, 39, 36},
-    .trusts_inferred_zero = true, /* musl's */
     .has_frame_records = true,
     .syscall_number = 8,
     .syscall_result = 0,

@@ -76,6 +76,7 @@ static const struct frame_abi x86_frame_abi = {
     .has_frame_records = true,
     .tables_are_exact = true,
     .ptrace = {ptrace_32_bit_registers, sizeof ptrace_32_bit_registers},
+    .follows_call = x64_follows_call, /* calls have the same forms and lengths in both modes */
 };
 
 static unsigned decode_plt_stub(const struct code *code, uint64_t address, uint64_t *slot)

@@ -45,8 +45,14 @@ void image_set_destroy(struct image_set *set)
     VEC_FREE(&set->modules);
     VEC_FREE(&set->images);
     map_free(&set->index);
+    map_free(&set->checked_sources);
     arena_free(&set->memory);
     free(set);
+}
+
+void image_set_use_origin(struct image_set *set, struct recording_origin origin)
+{
+    set->origin = origin;
 }
 
 uint32_t image_set_count(const struct image_set *set)
@@ -116,6 +122,7 @@ static struct image *add_image(struct image_set *set, const struct image_identit
     struct image *image = &made->image;
     *image =
         (struct image){.id = set->images.count + 1, .identity = *identity, .set = set, .state = &made->state};
+    image->origin = set->origin;
     image->identity.path = memcpy(made->path, identity->path, path_size);
     image->identity.build_id.size = MIN_OF(identity->build_id.size, sizeof identity->build_id.bytes);
     if (identity->kind == IMAGE_KERNEL)

@@ -10,6 +10,8 @@
 struct found_file {
     struct elf_file elf;
     struct bytes mapping; /* of the whole file or archive; none for supplied content */
+    uint64_t modified_at; /* in nanoseconds since 1970; 0 when unknown */
+    bool is_unproven;     /* only its name says that it is the recorded file */
     char path[];
 };
 
@@ -43,6 +45,9 @@ struct loaded_module {
 
 struct image_set {
     struct image_search search;
+    struct recording_origin origin;
+    unsigned unproven_files, edited_sources;
+    struct map checked_sources; /* by the hash of the path */
     VEC(struct image *) images;
     struct map index; /* by kind, path and pid */
     struct arena memory;
@@ -71,6 +76,11 @@ struct found_file *search_supplement(struct image *image, const char *path, cons
 /* Borrows the content. Gives NULL unless it is an ELF file. */
 struct found_file *found_file_parse(const struct image *image, struct bytes content);
 void found_file_free(struct found_file *found);
+
+/* provenance.c */
+struct fingerprint fingerprint_of(const struct elf_file *file);
+/* Tells the user of a file that was taken by its name alone. */
+void report_unproven(struct image *image, const struct found_file *found);
 
 /* The ELF file inside .gnu_debugdata, or NULL. */
 const struct elf_file *image_mini_debug_info(struct image *image);

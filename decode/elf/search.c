@@ -1,8 +1,10 @@
 #include "decode/elf/search.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "decode/elf/zip.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdio.h>
 #include <sys/auxv.h>
@@ -89,15 +91,33 @@ static struct found_file *found_file_create(const char *path)
     return found;
 }
 
-static bool is_right_file(struct search *search, const struct elf_file *file, const char *path,
-                          enum evidence evidence)
+static void note_refused(struct search *search, const struct found_file *candidate)
 {
+    if (search->refused)
+        return;
+    search->refused = arena_copy(&search->image->set->memory, bytes_of_string(candidate->path));
+    search->refused_id = candidate->elf.build_id;
+}
+
+/* A debug file has no code to compare, and a perf.data has no fingerprint. */
+static bool is_right_namesake(struct search *search, struct found_file *candidate)
+{
+    const struct fingerprint wanted = search->image->identity.fingerprint;
+    const struct fingerprint actual = wanted.layout ? fingerprint_of(&candidate->elf) : wanted;
+    candidate->is_unproven = !wanted.code || !actual.code;
+    if (actual.layout == wanted.layout && (candidate->is_unproven || actual.code == wanted.code))
+        return true;
+    note_refused(search, candidate);
+    return false;
+}
+
+static bool is_right_file(struct search *search, struct found_file *candidate, enum evidence evidence)
+{
+    const struct elf_file *file = &candidate->elf;
     if (search->build_id.size) {
         const bool agrees = build_id_equal(&search->build_id, &file->build_id);
-        if (!agrees && !search->refused && fits_the_cpu(search, file)) {
-            search->refused = arena_copy(&search->image->set->memory, bytes_of_string(path));
-            search->refused_id = file->build_id;
-        }
+        if (!agrees && fits_the_cpu(search, file))
+            note_refused(search, candidate);
         return agrees;
     }
     if (evidence == EVIDENCE_PROVEN)
@@ -106,16 +126,16 @@ static bool is_right_file(struct search *search, const struct elf_file *file, co
         return false;
     const struct found_file *original = search->image->state->file;
     if (!original)
-        return evidence == EVIDENCE_NAME;
+        return evidence == EVIDENCE_NAME && is_right_namesake(search, candidate);
     if (!has_same_layout(&original->elf, file))
         return false;
-    return search->link ? crc32_z(0, file->bytes.data, file->bytes.size) == search->link_crc ||
-                              (file->has_code && evidence == EVIDENCE_NAME)
-                        : evidence == EVIDENCE_NAME;
+    if (search->link && crc32_z(0, file->bytes.data, file->bytes.size) == search->link_crc)
+        return true;
+    return evidence == EVIDENCE_NAME && (file->has_code || !search->link) &&
+           is_right_namesake(search, candidate);
 }
 
-static bool is_wanted(struct search *search, struct found_file *candidate, const char *path,
-                      enum evidence evidence)
+static bool is_wanted(struct search *search, struct found_file *candidate, enum evidence evidence)
 {
     struct zip_member member = {.content = candidate->mapping};
     if (search->goal == GOAL_ARCHIVE)
@@ -123,8 +143,7 @@ static bool is_wanted(struct search *search, struct found_file *candidate, const
                zip_find_at(candidate->mapping, search->image->state->last_mapping.offset, &member);
     if (search->member && !zip_find_named(candidate->mapping, search->member, &member))
         member.content = candidate->mapping;
-    if (!elf_file_parse(&candidate->elf, member.content) ||
-        !is_right_file(search, &candidate->elf, path, evidence))
+    if (!elf_file_parse(&candidate->elf, member.content) || !is_right_file(search, candidate, evidence))
         return false;
     if (search->goal != GOAL_DEBUG_FILE)
         return candidate->elf.has_code || search->goal == GOAL_SUPPLEMENT;
@@ -133,7 +152,7 @@ static bool is_wanted(struct search *search, struct found_file *candidate, const
 }
 
 /* Takes over the mapping. */
-static bool offer_mapping(struct search *search, struct bytes mapping, const char *path,
+static bool offer_mapping(struct search *search, struct bytes mapping, const char *path, uint64_t modified_at,
                           enum evidence evidence)
 {
     struct found_file *candidate = found_file_create(path);
@@ -142,7 +161,8 @@ static bool offer_mapping(struct search *search, struct bytes mapping, const cha
         return false;
     }
     candidate->mapping = mapping;
-    if (!is_wanted(search, candidate, path, evidence)) {
+    candidate->modified_at = modified_at;
+    if (!is_wanted(search, candidate, evidence)) {
         found_file_free(candidate);
         return false;
     }
@@ -151,16 +171,32 @@ static bool offer_mapping(struct search *search, struct bytes mapping, const cha
     return search->goal != GOAL_DEBUG_FILE || richness_of(candidate) == RICHNESS_LINES;
 }
 
+void search_note_unreadable(struct search *search, const char *path, int cause)
+{
+    if (search->unreadable)
+        return;
+    search->unreadable = arena_copy(&search->image->set->memory, bytes_of_string(path));
+    search->unreadable_cause = cause;
+}
+
 bool search_offer(struct search *search, int fd, const char *path, enum evidence evidence)
 {
     if (fd < 0)
         return false;
+    const struct mapped_file *mapped = &search->image->state->first_mapping;
     if (evidence == EVIDENCE_INODE)
-        evidence = mapped_file_is(&search->image->state->first_mapping, fd) ? EVIDENCE_PROVEN : EVIDENCE_NONE;
+        evidence = mapped_file_is(mapped, fd) ? EVIDENCE_PROVEN : EVIDENCE_NONE;
+    else if (evidence == EVIDENCE_NAME && !search->image->identity.fingerprint.layout &&
+             image_is_recorded_file(search->image, mapped, fd))
+        evidence = EVIDENCE_PROVEN;
+    struct stat info;
+    const uint64_t modified_at = fstat(fd, &info) == 0 ? clock_nanoseconds(info.st_mtim) : 0;
     struct bytes mapping;
     const enum status status = file_map_fd(fd, path, &mapping, NULL);
+    if (status != STATUS_OK)
+        search_note_unreadable(search, path, status == STATUS_LIMIT ? EFBIG : errno);
     close(fd);
-    return status == STATUS_OK && offer_mapping(search, mapping, path, evidence);
+    return status == STATUS_OK && offer_mapping(search, mapping, path, modified_at, evidence);
 }
 
 bool search_offer_memory(struct search *search)
@@ -171,7 +207,7 @@ bool search_offer_memory(struct search *search)
         return false;
     uint64_t bias = 0;
     const struct bytes copy = loaded_copy_make(search->image->set->search.live, &state->last_mapping, &bias);
-    if (!offer_mapping(search, copy, "[memory]", EVIDENCE_PROVEN))
+    if (!offer_mapping(search, copy, "[memory]", 0, EVIDENCE_PROVEN))
         return false;
     /* glibc's loader rewrites the dynamic segment with run-time addresses. */
     if (!search->found->elf.sections[SECTION_DYNSTR].bytes.size)
@@ -187,11 +223,31 @@ static void report_refusal(const struct search *search)
     if (search->found || !search->refused || state->refused)
         return;
     state->refused = search->refused;
+    if (!search->build_id.size) {
+        notify(
+            search->image->set->search.notifier,
+            "not using %s: its code is not that of the recorded %s; give the matching build with --debug-dir",
+            search->refused, search->image->identity.path);
+        return;
+    }
     notify(search->image->set->search.notifier,
            "not using %s: its build ID is %s, but %s had %s; give the matching build with --debug-dir",
            search->refused,
            search->refused_id.size ? build_id_format(&search->refused_id, actual) : "missing",
            search->image->identity.path, build_id_format(&search->build_id, wanted));
+}
+
+static void report_unreadable(const struct search *search)
+{
+    struct image *image = search->image;
+    if (search->found || !search->unreadable || image->is_unreadable)
+        return;
+    image->is_unreadable = true;
+    const int cause = search->unreadable_cause;
+    notify(image->set->search.notifier, "cannot read %s: %s; %s", search->unreadable, strerror(cause),
+           cause == ENOMEM   ? "raise `ulimit -v`, or give a copy of it to a host with --symfs"
+           : cause == EMFILE ? "raise `ulimit -n`"
+                             : "give a readable copy of it with --symfs");
 }
 
 static void read_debug_link(struct search *search, const struct elf_file *file)
@@ -221,6 +277,9 @@ static struct found_file *run_search(struct image *image, enum search_goal goal)
         read_debug_link(&search, &image->state->file->elf);
     search_all_places(&search);
     report_refusal(&search);
+    report_unreadable(&search);
+    if (!image->state->file || !image->state->file->is_unproven)
+        report_unproven(image, search.found);
     return search.found;
 }
 
@@ -275,6 +334,9 @@ const struct elf_file *image_find_file(struct image *image)
         state->file = find_file(image);
         if (state->file)
             complete_identity(&image->identity, &state->file->elf);
+        if (state->file && !state->file->is_unproven && !image->identity.build_id.size &&
+            !image->identity.fingerprint.layout)
+            image->identity.fingerprint = fingerprint_of(&state->file->elf);
     }
     return state->file ? &state->file->elf : NULL;
 }

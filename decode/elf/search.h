@@ -30,11 +30,15 @@ struct search {
     struct found_file *found;
     const char *refused;
     struct build_id refused_id;
+    const char *unreadable; /* the first likely file that could not be opened or mapped */
+    int unreadable_cause;
 };
 
 bool search_all_places(struct search *search);
 /* Takes over the descriptor, which may be -1. */
 bool search_offer(struct search *search, int fd, const char *path, enum evidence evidence);
+/* Remembers why a file that is there cannot be read, in case the pass finds no other. */
+void search_note_unreadable(struct search *search, const char *path, int cause);
 /* Offers a copy of what the image's process has loaded. */
 bool search_offer_memory(struct search *search);
 

@@ -4,9 +4,11 @@
 #include "base/parse.h"
 #include "decode/elf/search.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #define SYSTEM_DEBUG_DIR "/usr/lib/debug"
 
@@ -24,8 +26,16 @@ __attribute__((format(printf, 4, 5))) static bool try_path(struct search *search
     va_start(arguments, format);
     const int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    return length >= 0 && length < PATH_MAX &&
-           search_offer(search, image_set_open(search->image->set, pid, path), path, evidence);
+    if (length < 0 || length >= PATH_MAX)
+        return false;
+    errno = 0;
+    const int fd = image_set_open(search->image->set, pid, path);
+    /* A folder that is closed to us may hold nothing, so only a file that we can see counts. */
+    const int cause = errno;
+    if (fd < 0 && cause && cause != ENOENT && pid == OWN_ROOT && evidence != EVIDENCE_NONE &&
+        access(path, F_OK) == 0)
+        search_note_unreadable(search, path, cause);
+    return search_offer(search, fd, path, evidence);
 }
 
 static bool try_other_processes(struct search *search)

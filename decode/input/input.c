@@ -1,16 +1,24 @@
 #include "decode/input/input.h"
 
+#include "base/clock.h"
 #include "decode/etm/folder.h"
 #include "decode/etm/stage.h"
 #include "decode/perf_data/file.h"
 #include "decode/trace/chunk.h"
 #include "decode/trace/reader.h"
 
+#include <sys/stat.h>
 #include <unistd.h>
 
 static enum status read_content(struct bytes content, struct source *source, const struct event_sink *sink,
                                 struct error *error)
 {
+    struct stat info;
+    image_set_use_origin(source->catalog->images,
+                         (struct recording_origin){source->meter && stat(source->path, &info) == 0
+                                                       ? clock_nanoseconds(info.st_mtim)
+                                                       : 0,
+                                                   trace_recognise(content)});
     source->summary.size = content.size;
     if (trace_recognise(content))
         return trace_read(content, source, sink, error);

@@ -1,12 +1,14 @@
 #include "decode/input/input.h"
 #include "decode/machine/naming.h"
 #include "decode/machine/stack_builder.h"
+#include "decode/unwind/scrub.h"
 
 struct symbolizer {
     struct stage_link link;
     struct unwinder *unwinder;
     struct stack_builder builder;
     VEC(frame_id) kernel_frames;
+    struct buffer scrubbed;
 };
 
 /* Gives the sample's stack, or a better one. */
@@ -53,6 +55,8 @@ static enum status accept_event(void *state, const struct event *event, struct e
         failed.user_frames += catalog->stacks.items[repaired.sample.stack].depth -
                               catalog->stacks.items[event->sample.stack].depth;
         detail.failed_unwind = catalog->stacks.items[repaired.sample.stack].cut ? &failed : NULL;
+        /* Traces of version 1 hold the whole copy, which an export must not pass on. */
+        catalog->failed |= detail.failed_unwind && !failed_unwind_scrub(&failed, &stage->scrubbed);
         repaired.sample.detail = &detail;
         event = &repaired;
     }
@@ -67,6 +71,7 @@ static void release(void *state)
     unwinder_destroy(stage->unwinder);
     VEC_FREE(&stage->builder.path);
     VEC_FREE(&stage->kernel_frames);
+    buffer_free(&stage->scrubbed);
 }
 
 const struct stage symbolize_stage = {sizeof(struct symbolizer), .accept = accept_event, .release = release};

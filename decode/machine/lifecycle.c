@@ -18,6 +18,8 @@ static bool inherit_images(struct image_set *images, struct process *process)
         struct image *image = image_set_inherit(images, mapping->image, process->pid);
         if (!image)
             return false;
+        if (image != mapping->image)
+            image->process_started_at = process->started_at;
         mapping->image = image;
     }
     return true;
@@ -31,6 +33,10 @@ enum status machine_fork(struct machine *machine, const struct record_origin *ch
     if (!task)
         return FAIL_NO_MEMORY(error);
     const bool is_process = child->pid != parent_pid && child->pid == child->tid;
+    if (is_process) {
+        task->process->started_at = child->time;
+        doubt_inherit(task->process, parent->process);
+    }
     if (is_process && !inherits)
         task_exec(task, (struct bytes){0});
     if (is_process && !inherit_images(machine->config.catalog->images, task->process))
@@ -50,6 +56,8 @@ enum status machine_exec(struct machine *machine, const struct record_origin *or
         return FAIL_NO_MEMORY(error);
     image_set_forget_process(machine->config.catalog->images, origin->pid);
     task_exec(task, name);
+    task->process->started_at = origin->time;
+    doubt_end(machine, task->process);
     return machine_emit_in(machine, task, origin, (struct event){.kind = EVENT_EXEC}, error);
 }
 

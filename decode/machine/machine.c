@@ -21,6 +21,7 @@ void machine_destroy(struct machine *machine)
     VEC_FREE(&machine->deferred);
     VEC_FREE(&machine->streams);
     VEC_FREE(&machine->branches);
+    buffer_free(&machine->scrubbed);
     VEC_FREE(&machine->counters);
     counter_totals_free(&machine->totals);
     map_free(&machine->stream_by_id);
@@ -168,6 +169,7 @@ enum status machine_feed(struct machine *machine, const struct perf_record *reco
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error)
 {
     TRY(deferred_give_up(machine, NULL, error));
+    doubt_report(machine);
     VEC_EACH (task, &machine->tasks.tasks)
         TRY(off_cpu_end(machine, *task, time, error));
     return STATUS_OK;

@@ -42,7 +42,8 @@ struct machine {
     struct address_space kernel_space;
     struct mapping whole_kernel; /* for kernel addresses outside `kernel_space` */
     struct mapping live_page;    /* the last that the running kernel was asked about */
-    uint64_t last_loss_time;
+    uint64_t losses;             /* how often a ring has dropped records of any kind */
+    uint64_t doubtful_samples;
 
     bool follows_off_cpu;
     bool sees_switches;
@@ -53,6 +54,7 @@ struct machine {
     struct unwinder *unwinder;
     struct stack_builder builder;
     size_t kept_failure_bytes;
+    struct buffer scrubbed;
     VEC(struct branch) branches;
     VEC(struct counter_value) counters;
     struct counter_totals totals; /* of events that are not inherited */
@@ -69,6 +71,24 @@ enum status machine_emit_in(struct machine *machine, struct task *task, const st
 /* mappings.c */
 /* Guesses the privilege level of an address that comes without one. */
 bool machine_is_kernel_address(const struct machine *machine, uint64_t address);
+
+/* doubt.c */
+/* Whether records of the process may have been lost since its mappings were last known. */
+static inline bool doubt_is_open(const struct machine *machine, const struct process *process)
+{
+    return process->doubt.known_losses != machine->losses;
+}
+/* Reads the process's mappings again if they are in doubt. */
+enum status doubt_before_sample(struct machine *machine, struct process *process, uint64_t time,
+                                struct error *error);
+/* Call it before the mapping is entered; it may choose an equal image. False when memory runs out. */
+bool doubt_note_mapping(struct process *process, struct mapping *mapping, uint64_t time);
+/* The process has no mappings, as after an exec. */
+void doubt_end(const struct machine *machine, struct process *process);
+void doubt_inherit(struct process *child, const struct process *parent);
+/* Cuts the stack before its first contested frame. A contested leaf is kept in `leaf`, without a mapping. */
+void doubt_cut_stack(const struct process *process, struct unwind_result *result, struct unwound_frame *leaf);
+void doubt_report(const struct machine *machine);
 
 /* sideband.c: every record but a sample and a deferred chain. */
 enum status sideband_feed(struct machine *machine, const struct perf_record *record,

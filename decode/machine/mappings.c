@@ -30,9 +30,13 @@ enum status machine_map_image(struct machine *machine, uint32_t pid, const struc
                               uint64_t time, struct error *error)
 {
     struct task *task = tasks_get(&machine->tasks, pid, pid);
-    if (!task || !mapping->image || !address_space_map(&task->process->space, mapping))
+    struct mapping entered = *mapping;
+    if (!task || !entered.image || !doubt_note_mapping(task->process, &entered, time) ||
+        !address_space_map(&task->process->space, &entered))
         return FAIL_NO_MEMORY(error);
-    return announce(machine, mapping, task, time, error);
+    if (entered.image->identity.kind == IMAGE_JIT)
+        entered.image->process_started_at = task->process->started_at;
+    return announce(machine, &entered, task, time, error);
 }
 
 enum status machine_map(struct machine *machine, const struct mapped_file *mapped, uint64_t time,

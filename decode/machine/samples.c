@@ -1,6 +1,7 @@
 /* From a parsed sample to a sample event: its stack, its branches and its other details. */
 #include "decode/elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
 #include "decode/machine/machine_state.h"
+#include "decode/unwind/scrub.h"
 
 enum {
     WORD = sizeof(uint64_t),
@@ -63,7 +64,8 @@ static struct frame kernel_frame(struct machine *machine, uint64_t address, bool
 static struct frame user_frame(struct machine *machine, const struct task *task, uint64_t address,
                                bool is_return)
 {
-    const struct mapping *mapping = address_space_find(&task->process->space, address);
+    const bool is_contested = address_space_find(&task->process->doubt.contested, address);
+    const struct mapping *mapping = is_contested ? NULL : address_space_find(&task->process->space, address);
     return frame_at(machine->config.catalog, mapping, address, is_return, false);
 }
 
@@ -112,8 +114,8 @@ static void keep_if_repairable(struct delivery *delivery, const struct unwind_in
                                const struct unwind_result *result)
 {
     struct machine *machine = delivery->machine;
-    const bool needs_files =
-        result->cut == CUT_NO_FILE || result->cut == CUT_NO_RULES || result->cut == CUT_BAD_RULES;
+    const bool needs_files = result->cut == CUT_NO_FILE || result->cut == CUT_UNREADABLE_FILE ||
+                             result->cut == CUT_NO_RULES || result->cut == CUT_BAD_RULES;
     if (!needs_files || !machine->config.keep_failed_unwinds || !input->stack.size ||
         machine->kept_failure_bytes >= MAX_KEPT_FAILURE_BYTES)
         return;
@@ -121,6 +123,7 @@ static void keep_if_repairable(struct delivery *delivery, const struct unwind_in
     delivery->unwind = (struct failed_unwind){input->kernel,        input->space,    input->registers,
                                               input->stack,         input->chain,    input->stack_requested,
                                               input->chain_is_full, input->pac_mask, result->count};
+    machine->config.catalog->failed |= !failed_unwind_scrub(&delivery->unwind, &machine->scrubbed);
     delivery->detail.failed_unwind = &delivery->unwind;
 }
 
@@ -155,12 +158,12 @@ static enum status retry_if_stale(struct machine *machine, struct process *proce
     if (result->cut != CUT_UNMAPPED || !hooks->refresh_process || process->refreshed_at >= stale_since)
         return STATUS_OK;
     process->refreshed_at = stale_since;
-    TRY(hooks->refresh_process(hooks->context, process->pid, error));
+    TRY(hooks->refresh_process(hooks->context, process->pid, &(struct process_reading){0}, error));
     *result = unwind(machine->unwinder, input);
     return STATUS_OK;
 }
 
-static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
+static void unwind_user(struct delivery *delivery, stack_id *stack)
 {
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
@@ -178,12 +181,14 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     };
     struct unwind_result result = unwind(machine->unwinder, &input);
     if (has_registers_of_old_program(delivery, &result))
-        return STATUS_OK;
+        return;
     delivery->task->is_in_exec = false;
-    TRY(retry_if_stale(machine, process, &input, machine->last_loss_time, &result, error));
-    keep_if_repairable(delivery, &input, &result);
+    struct unwound_frame contested_leaf;
+    if (process->doubt.contested.mappings.count)
+        doubt_cut_stack(process, &result, &contested_leaf);
+    else
+        keep_if_repairable(delivery, &input, &result);
     *stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
-    return STATUS_OK;
 }
 
 static stack_id push_frame(struct machine *machine, struct frame frame)
@@ -243,6 +248,11 @@ static enum status build_stack(struct delivery *delivery, stack_id *stack, struc
     const struct perf_sample *sample = delivery->sample;
     const struct split_chain *chain = delivery->chain;
     const bool in_kernel = is_kernel_mode(sample->misc);
+    struct process *process = delivery->task->process;
+    if (machine->losses && (!in_kernel || has_user_context(delivery))) {
+        TRY(doubt_before_sample(machine, process, sample->origin.time, error));
+        machine->doubtful_samples += doubt_is_open(machine, process) && !process->doubt.read_at;
+    }
     *stack = stack_builder_start(&machine->builder, machine->config.catalog,
                                  chain->is_deferred ? CUT_DEFERRED : CUT_NONE);
     if (!in_kernel)
@@ -254,7 +264,7 @@ static enum status build_stack(struct delivery *delivery, stack_id *stack, struc
     else if (takes_chain)
         *stack = push_finished_chain(delivery);
     else if (!chain->is_deferred && has_user_context(delivery))
-        TRY(unwind_user(delivery, stack, error));
+        unwind_user(delivery, stack);
     if (!in_kernel &&
         (machine->builder.depth == 0 || (takes_chain && word_at(chain->user, 0) != sample->address)))
         *stack = push_frame(machine, user_frame(machine, delivery->task, sample->address, false));
@@ -358,16 +368,18 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
     if (origin->time > task->off_cpu_since && !is_leaving)
         TRY(off_cpu_end(machine, task, origin->time, error));
 
+    stack_id stack;
+    TRY(build_stack(&delivery, &stack, error));
     struct event event = {
         .kind = EVENT_SAMPLE,
         .thread = task_thread(task, machine->config.catalog),
         .cpu = origin->cpu,
         .time = origin->time,
         .sample = {.event_type = delivery.stream->event_type,
+                   .stack = stack,
                    .address = sample->address,
                    .period = sample->period},
     };
-    TRY(build_stack(&delivery, &event.sample.stack, error));
     if (role != STREAM_SAMPLES)
         off_cpu_note_stack(machine, task, origin, &event.sample);
     if (role == STREAM_OFF_CPU)

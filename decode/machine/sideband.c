@@ -107,7 +107,7 @@ static enum status read_loss(struct sideband *in)
 {
     if (in->record->type == RECORD_LOST)
         cursor_skip(&in->payload, sizeof(uint64_t));
-    in->machine->last_loss_time = in->origin.time;
+    in->machine->losses += in->record->type == RECORD_LOST;
     return emit(in, (struct event){EVENT_LOST, .lost.count = cursor_u64(&in->payload)});
 }
 

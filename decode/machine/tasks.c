@@ -30,6 +30,7 @@ static void destroy(struct task *task)
 {
     if (task->process && --task->process->references == 0) {
         address_space_free(&task->process->space);
+        address_space_free(&task->process->doubt.contested);
         free(task->process);
     }
     VEC_FREE(&task->claims);

@@ -29,6 +29,10 @@ static const struct cut_description descriptions[CUT_COUNT] = {
                           "record with --call-graph auto or full"},
     [CUT_IMPORTED] = {"imported", "simpleperf's own unwinding stopped before the thread's entry",
                       "record with eprof, or with simpleperf's --no-unwind and give the files with --symfs"},
+    [CUT_UNREADABLE_FILE] = {"unreadable-file", "the file that holds the code could not be opened or mapped",
+                             "mend what the note on that file names, or give a copy of it with --symfs"},
+    [CUT_LOST_MAPPINGS] = {"lost-mappings", "records were lost while the program changed its mappings",
+                           "record with a larger -m"},
 };
 
 const struct cut_description *cut_describe(unsigned reason)

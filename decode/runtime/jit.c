@@ -27,7 +27,7 @@ struct jit_names {
     struct list_reader list;
     size_t parent_count; /* how many names the parent had at the fork */
     uint32_t own_pid;
-    bool told_of_stale_map;
+    bool told_of_stale_map, told_of_reuse;
     uint64_t read_at, searched_at;
 };
 
@@ -56,22 +56,31 @@ static void read_process_file(const struct image *image, const char *name, struc
         image_set_read(image->set, path, content);
 }
 
-/* Nothing deletes these maps, so one may be left from an earlier process with the same pid. */
-static bool is_older_than_process(const struct image *image, int fd)
+/* In seconds since 1970; 0 when unknown. A short process is often gone before its samples are named. */
+static int64_t process_start(const struct image *image)
 {
     struct buffer text = {0};
-    struct stat info;
     uint64_t start_ticks = 0;
     read_process_file(image, "stat", &text);
     const char *name_end = strrchr(buffer_string(&text), ')');
     struct cursor fields = cursor_over(bytes_of_string(name_end ? name_end + 1 : ""));
     for (unsigned i = 1; i < START_TIME_FIELD; i++)
         text_word(&fields);
-    const bool is_known = parse_number(text_word(&fields), &start_ticks) && fstat(fd, &info) == 0;
+    const bool is_alive = parse_number(text_word(&fields), &start_ticks);
     buffer_free(&text);
-    const int64_t boot = (clock_read(CLOCK_REALTIME) - clock_read(CLOCK_BOOTTIME)) / NS_PER_SECOND;
-    return is_known &&
-           info.st_mtime + CLOCK_SLACK_SECONDS < boot + (int64_t)(start_ticks / sysconf(_SC_CLK_TCK));
+    const uint64_t wall_time = clock_read(CLOCK_REALTIME);
+    if (is_alive)
+        return (wall_time - clock_read(CLOCK_BOOTTIME)) / NS_PER_SECOND + start_ticks / sysconf(_SC_CLK_TCK);
+    const uint64_t now = clock_now();
+    const uint64_t started_at = image_set_search(image->set)->live ? image->process_started_at : 0;
+    return started_at && started_at <= now ? (wall_time - (now - started_at)) / NS_PER_SECOND : 0;
+}
+
+/* Nothing deletes these maps, so one may be left from an earlier process with the same pid. */
+static bool is_older_than_process(const struct image *image, int fd)
+{
+    struct stat info;
+    return fstat(fd, &info) == 0 && info.st_mtime + CLOCK_SLACK_SECONDS < process_start(image);
 }
 
 static bool try_map(struct image *image, uint32_t root_pid, const char *root, const char *folder,
@@ -124,6 +133,31 @@ static void find_live_map(struct image *image, const struct live_system *live)
         try_app_folder(image);
 }
 
+/* Nothing in a map says which process wrote it, or on which machine. */
+static void report_unproven_names(const struct image *image, const char *path)
+{
+    if (path)
+        notify(
+            image_set_search(image->set)->notifier,
+            "using %s, which cannot be shown to be the recorded process's: if it is another's, JIT code has "
+            "wrong names; give the right one with --debug-dir",
+            path);
+}
+
+/* The recorder has taken or refused any map that it could see. A later one may be of any process. */
+static void offer_later_map(struct image *image)
+{
+    char path[64];
+    struct stat info;
+    snprintf(path, sizeof path, "/tmp/perf-%" PRIu32 ".map", image->identity.pid);
+    if (!image_added_names(image)->names.count && stat(path, &info) == 0 &&
+        clock_nanoseconds(info.st_mtim) >= image->origin.written_at)
+        notify(image_set_search(image->set)->notifier,
+               "not using %s: it was written after the recording; if the recorded process wrote it, add "
+               "--debug-dir /tmp",
+               path);
+}
+
 static void find_saved_map(struct image *image)
 {
     const struct image_search *search = image_set_search(image->set);
@@ -134,8 +168,12 @@ static void find_saved_map(struct image *image)
     for (size_t i = 0; i < search->debug_dir_count; i++)
         if (try_map(image, 0, search->debug_dirs[i], "", pid))
             return;
-    if (arch == ARCH_UNKNOWN || arch == arch_host()->id)
-        try_map_folders(image, 0, "", pid);
+    if (arch != ARCH_UNKNOWN && arch != arch_host()->id)
+        return;
+    if (image->origin.has_jit_names)
+        offer_later_map(image);
+    else if (try_map_folders(image, 0, "", pid))
+        report_unproven_names(image, names_of(image)->map.path);
 }
 
 /* False when the names were young enough. On a host they are read once. */
@@ -164,14 +202,29 @@ static bool refresh(struct image *image, uint64_t max_age)
     return true;
 }
 
+/* A recorder follows the names as they change. A host has only the finished list. */
+static void report_reuse(struct image *image, uint64_t address)
+{
+    struct jit_names *jit = image->runtime_data.data;
+    const struct image_search *search = image_set_search(image->set);
+    if (search->live || jit->told_of_reuse || !added_names_are_ambiguous(image_added_names(image), address))
+        return;
+    jit->told_of_reuse = true;
+    notify(search->notifier,
+           "process %" PRIu32 " put new JIT code in the place of old, whose samples have the new names; "
+           "record with eprof while the process writes its map",
+           image->identity.pid);
+}
+
 static bool find_symbol(struct image *image, uint64_t address, struct symbol *symbol)
 {
     if (image->identity.kind != IMAGE_JIT || image->is_unloaded || !names_of(image))
         return false;
     const struct added_names *own = image_added_names(image);
     const bool is_known = added_names_find(own, SIZE_MAX, address, symbol);
-    if (refresh(image, is_known ? MAX_AGE_ON_HIT : MAX_AGE_ON_MISS) &&
-        added_names_find(own, SIZE_MAX, address, symbol))
+    const bool is_refreshed = refresh(image, is_known ? MAX_AGE_ON_HIT : MAX_AGE_ON_MISS);
+    report_reuse(image, address);
+    if (is_refreshed && added_names_find(own, SIZE_MAX, address, symbol))
         return true;
     for (unsigned depth = 0; !is_known && image->parent && depth < MAX_ANCESTORS;
          depth++, image = image->parent) {
@@ -194,8 +247,10 @@ static bool notice_fork(struct image *child)
     return true;
 }
 
-static int open_saved_dump(const struct image_set *set, const char *recorded, char path[PATH_MAX])
+static int open_saved_dump(const struct image *file, const struct mapped_file *mapped, char path[PATH_MAX])
 {
+    const struct image_set *set = file->set;
+    const char *recorded = mapped->path;
     const struct image_search *search = image_set_search(set);
     int fd = -1;
     for (size_t i = 0; i < search->debug_dir_count && fd < 0; i++) {
@@ -205,7 +260,10 @@ static int open_saved_dump(const struct image_set *set, const char *recorded, ch
     if (fd >= 0)
         return fd;
     snprintf(path, PATH_MAX, "%s%s", search->symfs ? search->symfs : "", recorded);
-    return image_set_open(set, 0, path);
+    fd = image_set_open(set, 0, path);
+    if (fd >= 0 && !search->symfs && !image_is_recorded_file(file, mapped, fd))
+        report_unproven_names(file, path);
+    return fd;
 }
 
 static int open_live_dump(const struct image_set *set, const struct mapped_file *mapped)
@@ -243,7 +301,7 @@ static bool notice_mapping(struct image *file, const struct mapped_file *mapped)
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", mapped->path);
     const int fd = image_set_search(file->set)->live ? open_live_dump(file->set, mapped)
-                                                     : open_saved_dump(file->set, mapped->path, path);
+                                                     : open_saved_dump(file, mapped, path);
     if (fd >= 0) {
         growing_file_close(&jit->dump);
         growing_file_adopt(&jit->dump, fd, mapped->pid, path);

@@ -113,6 +113,8 @@ static void encode_image(struct image *image, struct buffer *out)
     put_bytes(&entry, (struct bytes){identity->build_id.bytes, identity->build_id.size});
     put_bytes(&entry, image->content);
     buffer_uleb(&entry, image_entry_offset(image));
+    buffer_uleb(&entry, identity->fingerprint.layout);
+    buffer_uleb(&entry, identity->fingerprint.code);
     put_bytes(out, buffer_bytes(&entry));
     out->failed |= entry.failed;
     buffer_free(&entry);
@@ -135,6 +137,10 @@ static void decode_image(struct cursor *images, struct id_maps *ids)
     cursor_copy(&build_id, identity.build_id.bytes, identity.build_id.size);
     const struct bytes content = get_bytes(&in);
     const uint64_t entry_offset = cursor_uleb(&in);
+    if (cursor_left(&in)) {
+        identity.fingerprint.layout = cursor_uleb(&in);
+        identity.fingerprint.code = cursor_uleb(&in);
+    }
     if (in.failed || id == 0) {
         cursor_fail(images);
         return;

@@ -48,5 +48,9 @@ bool analyse_follows_clone(const struct analysis *analysis);
 /* Whether the function itself makes the system call that ends a thread, as those that call main and a
  * thread's function do. */
 bool analyse_ends_thread(const struct analysis *analysis, struct extent function);
+/* Whether the code calls or jumps away before it builds any frame. */
+bool analyse_leaves_without_frame(const struct analysis *analysis);
+/* Whether the function, which ends at or before `end`, can leave only by a call that does not return. */
+bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end);
 /* Whether the code only jumps elsewhere, as a PLT entry or a veneer does. */
 bool analyse_is_stub(const struct analysis *analysis);

@@ -64,8 +64,12 @@ static enum cut_reason follow_chain(struct walk *walk, struct rule rule, size_t 
         const struct site caller = walk_locate(walk, chain_entry(walk, index), false);
         if (rule.kind != FRAME_ROW && !walk_trusts_record(walk, &caller))
             return cut_for_kind(rule.kind);
+        if (!caller.address)
+            return walk_ends_at_zero(walk) ? CUT_NONE : lacking;
         if (!caller.mapping)
-            return caller.address ? CUT_UNMAPPED : CUT_NONE;
+            return CUT_UNMAPPED;
+        if (walk_return_origin(walk, &caller) == RETURN_FALSE)
+            return CUT_BAD_RULES;
         if (walk->count == UNWIND_MAX_FRAMES)
             return CUT_TOO_DEEP;
         walk->site = caller;
@@ -116,14 +120,56 @@ static bool link_is_caller(struct walk *walk)
     return rule && rule->kind == FRAME_ROW && !rule->is_general && !(rule->restored & 1);
 }
 
+/* A chain does not say whether its process is a 32-bit one, so only a file of the kernel's CPU is judged. */
+static struct rule rule_to_judge_by(struct walk *walk)
+{
+    const struct mapping *mapping = walk->site.mapping;
+    if (!mapping || !walk->abi->has_frame_records)
+        return (struct rule){.kind = FRAME_NO_RULES};
+    const struct rule rule = *rule_cache_get(&walk->unwinder->cache, &walk->site);
+    return mapping->image->identity.arch == walk->abi->id ? rule : (struct rule){.kind = FRAME_NO_RULES};
+}
+
+/* Whether the kernel's next entry is this frame's caller, as far as the rule alone can tell. */
+static bool leads_to_caller(struct walk *walk, const struct rule *rule)
+{
+    if (rule->kind != FRAME_ROW)
+        return rule->kind != FRAME_SIGNAL;
+    return walk->site.is_interrupted && has_link_register(walk->abi) ? rule_saves_pair(rule)
+                                                                     : walk_has_record(walk, rule);
+}
+
+/* Without registers nothing can fill a gap, so the frames beyond one are kept, and the stack is marked cut.
+ */
 enum cut_reason walk_pass_chain(struct walk *walk)
 {
+    enum cut_reason gap = CUT_NONE;
+    struct rule rule = {.kind = FRAME_NO_RULES};
     for (size_t index = 0; index < chain_length(walk); index++) {
         if (walk->count == UNWIND_MAX_FRAMES)
             return CUT_TOO_DEEP;
+        if (walk->abi) {
+            const bool had_rule = rule.kind == FRAME_ROW;
+            const struct site site = walk_locate(walk, chain_entry(walk, index), index == 0);
+            if (!site.address && had_rule)
+                break;
+            walk->site = site;
+            rule = rule_to_judge_by(walk);
+            if (rule.origin == RETURN_FALSE || (!walk->site.mapping && gap))
+                return CUT_NO_FRAME_POINTER;
+            if (!walk->site.mapping && had_rule)
+                return CUT_UNMAPPED;
+        }
         list_unchecked(walk, chain_entry(walk, index));
+        const bool skips_caller = !leads_to_caller(walk, &rule);
         if (index == 0 && link_is_caller(walk))
             list_unchecked(walk, walk_locate(walk, walk->registers[walk->abi->link], false).address);
+        else if (rule.kind == FRAME_ROOT || (skips_caller && is_in_start_code(walk)))
+            return gap;
+        else if (skips_caller)
+            gap = rule.kind == FRAME_SIGNAL ? CUT_SIGNAL_FRAME : CUT_NO_FRAME_POINTER;
     }
-    return walk->input->chain_is_full ? CUT_CHAIN_LIMIT : CUT_NONE;
+    if (walk->input->chain_is_full)
+        return CUT_CHAIN_LIMIT;
+    return gap || rule.kind != FRAME_ROW || walk_ends_at_zero(walk) ? gap : CUT_NO_FRAME_POINTER;
 }

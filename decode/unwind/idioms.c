@@ -78,6 +78,48 @@ bool analyse_is_stub(const struct analysis *analysis)
     return false;
 }
 
+bool analyse_leaves_without_frame(const struct analysis *analysis)
+{
+    const struct frame_abi *abi = analysis->abi;
+    struct symbolic_state state;
+    struct instruction instruction;
+    symbolic_begin(&state);
+    uint64_t address = analysis->address;
+    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
+        abi->decode(&analysis->code, address, &instruction);
+        symbolic_run(&state, abi, &instruction);
+        const struct value sp = state.registers[abi->sp];
+        if (sp.kind == VALUE_REGISTER && sp.base == abi->sp && sp.offset < 0)
+            return false;
+        if (!goes_on(&instruction))
+            return instruction.flow == FLOW_CALL || instruction.flow == FLOW_JUMP;
+    }
+    return false;
+}
+
+/* Reads straight on. Without a table, the function is over where the next one starts to show: the call before
+ * has spoiled the link register, so only another function can save it or return through it. */
+bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end)
+{
+    const struct frame_abi *abi = analysis->abi;
+    struct instruction instruction;
+    bool has_called = analysis->is_return;
+    uint64_t address = analysis->address;
+    for (unsigned count = 0; count < ANALYSIS_MAX_STEPS; count++, address += instruction.size) {
+        if (without_mode(abi, address) >= end)
+            return has_called;
+        abi->decode(&analysis->code, address, &instruction);
+        if (has_link_effect(abi, &instruction, EFFECT_LOAD) || instruction.flow == FLOW_STOP)
+            return false;
+        if (instruction.flow == FLOW_RETURN)
+            return has_called && instruction.via == abi->link;
+        if (has_called && has_link_effect(abi, &instruction, EFFECT_STORE))
+            return true;
+        has_called |= instruction.flow == FLOW_CALL;
+    }
+    return false;
+}
+
 bool analyse_ends_thread(const struct analysis *analysis, struct extent function)
 {
     const struct frame_abi *abi = analysis->abi;

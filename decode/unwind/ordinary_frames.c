@@ -24,11 +24,11 @@ static inline __attribute__((always_inline)) void pass_frames(struct walk *walk,
     uint64_t mapping_key = rule_cache_mapping_key(cache, abi, mapping);
     uint64_t address = walk->site.address;
     uint64_t known = walk->known;
+    const struct rule *rule = rule_cache_find(cache, rule_cache_key(mapping_key, address, false));
+    if (!rule)
+        return;
 
-    while (frame < last) {
-        const struct rule *rule = rule_cache_find(cache, rule_cache_key(mapping_key, address, false));
-        if (!rule || !rule->is_ordinary || !(known & BIT(rule->cfa_register)))
-            break;
+    while (frame < last && rule->is_ordinary && known & BIT(rule->cfa_register)) {
         const uint64_t cfa = walk->registers[rule->cfa_register] + rule->cfa_offset;
         struct cursor stack = cursor_at(view.bytes, ((cfa + rule->save_offset) & data_mask) - view.address);
         const struct bytes saved = cursor_bytes(&stack, -(int64_t)rule->save_offset);
@@ -37,13 +37,16 @@ static inline __attribute__((always_inline)) void pass_frames(struct walk *walk,
         const uint64_t link = saved_word(saved, rule->slots[LINK_SLOT], word_size) & unsigned_mask;
         const uint64_t call = (link & modeless_mask) - 1;
         *frame = (struct unwound_frame){address & modeless_mask, mapping, true};
+        const struct mapping *caller_mapping = mapping;
         if (!mapping_holds(mapping, call)) {
-            const struct mapping *other = address_space_find(walk->input->space, call);
-            if (!other)
+            caller_mapping = address_space_find(walk->input->space, call);
+            if (!caller_mapping)
                 break;
-            mapping = other;
-            mapping_key = rule_cache_mapping_key(cache, abi, mapping);
+            mapping_key = rule_cache_mapping_key(cache, abi, caller_mapping);
         }
+        const struct rule *caller_rule = rule_cache_find(cache, rule_cache_key(mapping_key, link, false));
+        if (!caller_rule || caller_rule->origin == RETURN_FALSE)
+            break;
         for (unsigned left = rule->restored & ~1U; left; left &= left - 1) {
             const unsigned index = __builtin_ctz(left);
             known |= BIT(abi->preserved[index]);
@@ -51,6 +54,8 @@ static inline __attribute__((always_inline)) void pass_frames(struct walk *walk,
         }
         *sp = cfa;
         address = link;
+        mapping = caller_mapping;
+        rule = caller_rule;
         frame++;
     }
     walk->count = frame - walk->unwinder->frames;

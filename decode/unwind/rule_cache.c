@@ -58,7 +58,7 @@ struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const stru
     site_describe(site, &description);
     struct rule rule = {.kind = description.kind,
                         .is_inferred = description.is_inferred,
-                        .is_synthetic_return = description.is_synthetic_return,
+                        .origin = description.origin,
                         .is_root_in_child = description.is_root_in_child};
     if (description.kind == FRAME_SIGNAL)
         rule.cfa_offset = description.context;

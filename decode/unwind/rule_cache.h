@@ -28,10 +28,10 @@ struct rule {
     unsigned is_general : 1;  /* the row does not fit here: describe the site again */
     unsigned is_ordinary : 1; /* from tables; the return address and each slot lie below the CFA */
     unsigned is_inferred : 1;
-    unsigned is_synthetic_return : 1;
     unsigned is_root_in_child : 1;
-    unsigned follows_call : 2; /* these three are verdicts, computed when first needed */
-    unsigned builds_record : 2;
+    unsigned origin : 2;          /* an enum return_origin */
+    unsigned continues_entry : 1; /* set once site_continues_entry has said so */
+    unsigned builds_record : 2;   /* these two are verdicts, computed when first needed */
     unsigned is_start_code : 2;
 };
 

@@ -121,14 +121,29 @@ static bool find_trampoline(const struct place *place, struct frame_description 
     return false;
 }
 
-/* What makecontext leaves at the bottom of a coroutine's stack. */
-static bool is_synthetic_return(const struct place *place)
+/* A file may be handed on with its tables whole and its code zeroed. */
+static bool is_blanked(const struct place *place)
 {
+    const struct code *code = &place->analysis.code;
+    return place->table_status == STATUS_OK && !code_read(code, place->address - 4, 4) &&
+           !code_read(code, place->address, 4);
+}
+
+static enum return_origin origin_of_return(const struct place *place)
+{
+    const struct analysis *analysis = &place->analysis;
     uint64_t target;
-    const bool is_blanked =
-        place->table_status == STATUS_OK && !code_read(&place->analysis.code, place->address - 4, 4);
-    return place->analysis.is_return && !is_blanked && !follows_call(place, &target) &&
-           starts_function(place);
+    if (!analysis->is_return || !analysis->code.bytes.size)
+        return RETURN_UNCHECKED;
+    if (analysis->abi->follows_call(&analysis->code, analysis->address, &target))
+        return RETURN_AFTER_CALL;
+    return is_blanked(place) ? RETURN_UNCHECKED : RETURN_FALSE;
+}
+
+/* What makecontext leaves at the bottom of a coroutine's stack, as against any pointer to a function. */
+static bool is_coroutine_exit(const struct place *place)
+{
+    return starts_function(place) && analyse_leaves_without_frame(&place->analysis);
 }
 
 static bool is_entry_code(const struct place *place)
@@ -206,17 +221,19 @@ static void prefer_unsaved_pair(const struct place *place, struct row *row)
         row->registers[abi->fp] = row->registers[abi->link] = (struct recovery){RECOVER_SAME, 0};
 }
 
-static enum frame_kind kind_from_tables(const struct site *site, const struct place *place,
-                                        const struct row *row)
+static enum rule_kind kind_from_tables(const struct site *site, const struct place *place,
+                                       const struct row *row)
 {
     if (place->table_status == STATUS_OK)
         return row->registers[row->return_register].kind == RECOVER_UNDEFINED ? FRAME_ROOT : FRAME_ROW;
+    if (place->table_status == STATUS_NO_MEMORY || (!place->image && site->mapping->image->is_unreadable))
+        return FRAME_UNREADABLE_FILE;
     if (place->table_status != STATUS_NOT_FOUND)
         return FRAME_BAD_RULES;
     return place->image || site->mapping->image->identity.kind == IMAGE_JIT ? FRAME_NO_RULES : FRAME_NO_FILE;
 }
 
-/* Reading code brings its pages into our memory, so the common case does without. */
+/* Whether the code need not be analysed, which is the common case. */
 static bool tables_suffice(const struct place *place, const struct row *row)
 {
     const struct analysis *analysis = &place->analysis;
@@ -232,13 +249,22 @@ void site_describe(const struct site *site, struct frame_description *descriptio
     open_place(site, &place);
     look_in_tables(&place, &description->row);
     description->kind = kind_from_tables(site, &place, &description->row);
-    description->is_inferred = description->is_synthetic_return = description->is_root_in_child = false;
-    if (tables_suffice(&place, &description->row) || !has_code(&place) ||
-        find_trampoline(&place, description))
+    description->is_inferred = description->is_root_in_child = false;
+    description->origin = origin_of_return(&place);
+    if (description->origin == RETURN_FALSE && description->kind == FRAME_ROW &&
+        description->row.is_signal_frame)
+        description->origin = RETURN_TO_TRAMPOLINE;
+    if (tables_suffice(&place, &description->row) || !has_code(&place))
         return;
-    if (is_synthetic_return(&place)) {
-        description->kind = FRAME_ROOT;
-        description->is_synthetic_return = true;
+    if (find_trampoline(&place, description)) {
+        description->origin = RETURN_TO_TRAMPOLINE;
+        return;
+    }
+    if (description->origin == RETURN_FALSE) {
+        if (is_coroutine_exit(&place)) {
+            description->kind = FRAME_ROOT;
+            description->origin = RETURN_TO_TRAMPOLINE;
+        }
         return;
     }
     place.analysis.row_at_call = row_at_call;
@@ -259,12 +285,22 @@ void site_describe(const struct site *site, struct frame_description *descriptio
         prefer_unsaved_pair(&place, &description->row);
 }
 
-bool site_follows_call(const struct site *site)
+bool site_continues_entry(const struct site *site)
 {
     struct place place;
-    uint64_t target;
+    struct row row;
+    if (!has_link_register(site->abi))
+        return false;
     open_place(site, &place);
-    return follows_call(&place, &target);
+    look_in_tables(&place, &row);
+    if (!has_code(&place))
+        return false;
+    if (is_blanked(&place))
+        return true;
+    if (site->is_interrupted && site->abi->with_mode)
+        place.analysis.address = site->abi->with_mode(&place.analysis.code, place.analysis.address);
+    return analyse_ends_in_call(&place.analysis,
+                                place.table_status == STATUS_OK ? place.extent.end : UINT64_MAX);
 }
 
 bool site_builds_record(const struct site *site)

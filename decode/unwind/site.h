@@ -13,28 +13,40 @@ struct site {
     const struct memory_reader *live_code; /* may be NULL */
 };
 
-enum frame_kind {
+enum rule_kind {
     FRAME_ROW,
     FRAME_SIGNAL, /* a signal trampoline */
     FRAME_ROOT,
     FRAME_NO_RULES,
     FRAME_NO_FILE,
+    FRAME_UNREADABLE_FILE,
     FRAME_BAD_RULES
 };
 
+/* What the code says of how a return address came to be. */
+enum return_origin {
+    RETURN_UNCHECKED, /* the code cannot be read, or the site is no return address */
+    RETURN_FALSE,
+    RETURN_AFTER_CALL,
+    RETURN_TO_TRAMPOLINE /* the kernel or makecontext left it */
+};
+
 struct frame_description {
-    enum frame_kind kind;
-    bool is_inferred;         /* the row comes from the code, so its return address must be checked */
-    bool is_synthetic_return; /* a return address that no call made, at a function's first instruction */
-    bool is_root_in_child;    /* a root if the system call's result is 0 */
-    uint16_t context;         /* of a signal frame: from the stack pointer to its registers */
+    enum rule_kind kind;
+    enum return_origin origin;
+    bool is_inferred;      /* the row comes from the code, so its return address must be checked */
+    bool is_root_in_child; /* a root if the system call's result is 0 */
+    uint16_t context;      /* of a signal frame: from the stack pointer to its registers */
     struct row row;
 };
 
 void site_describe(const struct site *site, struct frame_description *description);
 
+/* Whether the function may be one that entry code jumps to with the link register cleared, as musl's and
+ * Bionic's does. Nothing else may have a return address of zero. */
+bool site_continues_entry(const struct site *site);
+
 /* The sites below are return addresses. */
-bool site_follows_call(const struct site *site);
 /* Whether the function's code points the frame pointer at its saved pair. */
 bool site_builds_record(const struct site *site);
 /* Whether the function is the C library's caller of main or of a thread's function. */

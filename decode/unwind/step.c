@@ -63,15 +63,28 @@ struct site walk_locate(const struct walk *walk, uint64_t address, bool is_inter
     return locate(walk, address, is_interrupted);
 }
 
-/* Whether a call, or the kernel, can have left this return address. */
+enum return_origin walk_return_origin(struct walk *walk, const struct site *site)
+{
+    return rule_cache_get(&walk->unwinder->cache, site)->origin;
+}
+
+/* Whether the code shows that a call, or the kernel, left this return address. */
 static bool walk_is_return_address(struct walk *walk, const struct site *site)
 {
-    if (!site->mapping)
+    if (!site->mapping || !walk->abi->decode)
         return false;
-    struct rule *rule = rule_cache_get(&walk->unwinder->cache, site);
-    if (rule->follows_call == VERDICT_OPEN)
-        rule->follows_call = rule->kind == FRAME_SIGNAL || site_follows_call(site) ? VERDICT_YES : VERDICT_NO;
-    return rule->follows_call == VERDICT_YES;
+    const struct rule *rule = rule_cache_get(&walk->unwinder->cache, site);
+    return rule->origin == RETURN_AFTER_CALL || rule->kind == FRAME_SIGNAL;
+}
+
+bool walk_ends_at_zero(struct walk *walk)
+{
+    if (!walk->site.mapping)
+        return false;
+    struct rule *rule = rule_cache_get(&walk->unwinder->cache, &walk->site);
+    if (!rule->continues_entry)
+        rule->continues_entry = site_continues_entry(&walk->site);
+    return rule->continues_entry;
 }
 
 bool walk_trusts_record(struct walk *walk, const struct site *caller)
@@ -122,17 +135,15 @@ static inline bool makes_progress(struct walk *walk, uint64_t cfa, bool may_swit
            (may_switch && walk->stack_switches++ < MAX_STACK_SWITCHES);
 }
 
+/* A table is believed unless the code contradicts it. An inferred rule needs the code to confirm it. */
 static inline enum step check_caller(struct walk *walk, const struct site *caller, bool is_inferred)
 {
-    /* A zero proves little after an inferred rule. */
-    if (caller->address == 0 && is_inferred && !walk->abi->trusts_inferred_zero)
-        return STEP_REFUSED;
-    /* A leaf read in the wrong instruction set still gives its caller, but with a wrong stack pointer. */
     if (caller->address == 0)
-        return walk->abi->mode_bit && walk->guessed_frame == walk->count ? STEP_REFUSED : STEP_ROOT;
+        return walk_ends_at_zero(walk) ? STEP_ROOT : STEP_REFUSED;
+    if (!is_inferred && !caller->mapping)
+        return STEP_UNMAPPED;
     if (!is_inferred)
-        return caller->mapping ? STEP_TAKEN : STEP_UNMAPPED;
-    walk->guessed_frame = walk->count + 1;
+        return walk_return_origin(walk, caller) == RETURN_FALSE ? STEP_REFUSED : STEP_TAKEN;
     return walk_is_return_address(walk, caller) ? STEP_TAKEN : STEP_REFUSED;
 }
 

@@ -76,7 +76,7 @@ static enum cut_reason walk_stack(struct walk *walk)
             continue;
         const bool had_rule = rule.kind == FRAME_ROW || rule.kind == FRAME_SIGNAL;
         if (outcome == STEP_ROOT ||
-            (outcome == STEP_REFUSED && had_rule && site_is_thread_entry(&walk->site)))
+            (outcome != STEP_UNREADABLE && had_rule && site_is_thread_entry(&walk->site)))
             return CUT_NONE;
         if (outcome == STEP_UNMAPPED)
             return CUT_UNMAPPED;
@@ -89,26 +89,28 @@ static enum cut_reason walk_stack(struct walk *walk)
     return CUT_TOO_DEEP;
 }
 
-struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input *input)
+bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwind_input *input)
 {
     const struct arch *kernel = input->kernel;
-    const bool is_compat = input->registers.is_32_bit;
-    const struct frame_abi *abi = is_compat ? kernel->compat->frames : kernel->frames;
-    struct walk walk = {.unwinder = unwinder, .input = input, .abi = abi};
-    walk.site.live_code = input->code ? input->code : input->memory;
-    unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
+    const struct frame_abi *abi = input->registers.is_32_bit ? kernel->compat->frames : kernel->frames;
+    *walk = (struct walk){.unwinder = unwinder, .input = input, .abi = abi};
+    walk->site.live_code = input->code ? input->code : input->memory;
     if (abi)
-        load_registers(&walk, is_compat ? kernel->sampled_compat : kernel->sampled);
+        load_registers(walk, walk_register_order(input));
+    if (!abi || !walk_knows(walk, abi->pc) || !walk_knows(walk, abi->sp))
+        return false;
+    walk->sampled_pc = walk->registers[abi->pc];
+    walk->sampled_fp = walk->registers[abi->fp];
+    walk->view = (struct stack_view){input->stack, walk_untagged(walk, walk->registers[abi->sp])};
+    walk->site = walk_locate(walk, walk->sampled_pc, true);
+    return true;
+}
 
-    enum cut_reason cut;
-    if (abi && walk_knows(&walk, abi->pc) && walk_knows(&walk, abi->sp)) {
-        walk.sampled_pc = walk.registers[abi->pc];
-        walk.sampled_fp = walk.registers[abi->fp];
-        walk.view = (struct stack_view){input->stack, walk_untagged(&walk, walk.registers[abi->sp])};
-        walk.site = walk_locate(&walk, walk.sampled_pc, true);
-        cut = walk_stack(&walk);
-    } else {
-        cut = walk_pass_chain(&walk);
-    }
+struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input *input)
+{
+    struct walk walk;
+    unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
+    const enum cut_reason cut =
+        walk_begin(&walk, unwinder, input) ? walk_stack(&walk) : walk_pass_chain(&walk);
     return (struct unwind_result){unwinder->frames, walk.count, cut};
 }

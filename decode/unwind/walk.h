@@ -31,7 +31,6 @@ struct walk {
     struct stack_view view;
     unsigned stack_switches;
     size_t count;
-    size_t guessed_frame; /* the `count` of the last frame whose stack pointer came from an inferred rule */
 
     /* The current frame. Its mapping is NULL where nothing is mapped. */
     struct site site;
@@ -47,6 +46,14 @@ enum step {
     STEP_REFUSED /* the rule makes no progress, lacks a register, or leads to no return address */
 };
 
+/* Puts the walk at the sampled frame. False without a stack pointer and a program counter. */
+bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwind_input *input);
+
+static inline struct register_order walk_register_order(const struct unwind_input *input)
+{
+    return input->registers.is_32_bit ? input->kernel->sampled_compat : input->kernel->sampled;
+}
+
 /* Lists and steps frames for as long as their rules are cached and step_by_rule would meet nothing unusual.
  * The frame that it stops at is not yet listed. */
 void walk_ordinary_frames(struct walk *walk);
@@ -60,6 +67,10 @@ enum step step_from_null_call(struct walk *walk);
 
 /* The site of a code address that may be signed. Its address is 0 when the signed one was. */
 struct site walk_locate(const struct walk *walk, uint64_t address, bool is_interrupted);
+/* The site is mapped. */
+enum return_origin walk_return_origin(struct walk *walk, const struct site *site);
+/* Whether the current frame is the root, given that its return address is zero. */
+bool walk_ends_at_zero(struct walk *walk);
 /* Whether a call can have left the return address in the record of the current frame, which has no rules. */
 bool walk_trusts_record(struct walk *walk, const struct site *caller);
 /* Whether the frame pointer points at the current frame's own record. */
@@ -95,10 +106,10 @@ static inline struct rule walk_list_frame(struct walk *walk)
     const struct site *site = &walk->site;
     const struct rule rule =
         site->mapping ? *rule_cache_get(&walk->unwinder->cache, site) : (struct rule){.kind = FRAME_NO_RULES};
-    walk->unwinder->frames[walk->count++] = (struct unwound_frame){
-        .address = without_mode(walk->abi, site->address),
-        .mapping = site->mapping,
-        .is_return = !site->is_interrupted && rule.kind != FRAME_SIGNAL && !rule.is_synthetic_return};
+    walk->unwinder->frames[walk->count++] =
+        (struct unwound_frame){.address = without_mode(walk->abi, site->address),
+                               .mapping = site->mapping,
+                               .is_return = !site->is_interrupted && rule.origin != RETURN_TO_TRAMPOLINE};
     return rule;
 }
 
@@ -110,7 +121,9 @@ static inline bool walk_is_at_root(const struct walk *walk, const struct rule *r
 }
 
 /* Why a frame without a usable rule is the last. */
-static inline enum cut_reason cut_for_kind(enum frame_kind kind)
+static inline enum cut_reason cut_for_kind(enum rule_kind kind)
 {
+    if (kind == FRAME_UNREADABLE_FILE)
+        return CUT_UNREADABLE_FILE;
     return kind == FRAME_NO_FILE ? CUT_NO_FILE : kind == FRAME_BAD_RULES ? CUT_BAD_RULES : CUT_NO_RULES;
 }

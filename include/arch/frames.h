@@ -37,9 +37,8 @@ struct frame_abi {
     uint8_t
         signed_widths[6]; /* where return addresses are signed: the sizes of address space, widest first */
     bool has_exidx;
-    bool trusts_inferred_zero; /* a C library's entry code has no tables, and only a zero ends its stack */
-    bool has_frame_records;    /* `fp` points at the caller's `fp`, and the return address comes next */
-    bool tables_are_exact;     /* compilers describe every instruction of a prologue and an epilogue */
+    bool has_frame_records; /* `fp` points at the caller's `fp`, and the return address comes next */
+    bool tables_are_exact;  /* compilers describe every instruction of a prologue and an epilogue */
 
     uint8_t syscall_number;
     uint8_t syscall_result;
@@ -50,10 +49,10 @@ struct frame_abi {
     struct register_order context; /* the words of a signal frame's context */
     struct register_order ptrace;  /* the words of NT_PRSTATUS */
 
-    /* The rest is NULL for a CPU whose code we do not read. */
-    void (*decode)(const struct code *code, uint64_t address, struct instruction *instruction);
     /* Whether a call ends at `address`. Its target is 0 when it is indirect. */
     bool (*follows_call)(const struct code *code, uint64_t address, uint64_t *target);
+    /* The rest is NULL for a CPU whose code we do not analyse. */
+    void (*decode)(const struct code *code, uint64_t address, struct instruction *instruction);
     /* The nearest place before `address`, and above `floor`, that looks like the start of a prologue. */
     bool (*find_prologue)(const struct code *code, uint64_t address, uint64_t floor, uint64_t *start);
     /* Whether the code from `start` to `end` points `fp` at the pair that it saves. May be NULL. */

@@ -5,11 +5,16 @@
 
 #include <time.h>
 
+static inline uint64_t clock_nanoseconds(struct timespec time)
+{
+    return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
 static inline uint64_t clock_read(clockid_t clock)
 {
     struct timespec now = {0};
     clock_gettime(clock, &now);
-    return now.tv_sec * NS_PER_SECOND + now.tv_nsec;
+    return clock_nanoseconds(now);
 }
 
 /* The clock that samples are stamped with. */

@@ -29,10 +29,16 @@ static enum status accept_event(void *context, const struct event *event, struct
     return sink_accept(&session->consumer.sink, event, error);
 }
 
-static enum status refresh_process(void *context, uint32_t pid, struct error *error)
+static enum status refresh_process(void *context, uint32_t pid, struct process_reading *reading,
+                                   struct error *error)
 {
     const struct session *session = context;
-    return proc_load_mappings(session->machine, pid, clock_now(), error);
+    struct proc_stat stat;
+    TRY(proc_load_mappings(session->machine, pid, clock_now(), error));
+    if (proc_read_stat(pid, pid, &stat))
+        memcpy(reading->name, stat.name, sizeof reading->name - 1);
+    reading->time = clock_now();
+    return STATUS_OK;
 }
 
 static void describe_system(struct catalog *catalog)

@@ -47,6 +47,25 @@ static void rank_functions(const struct annotation *annotation, const char *patt
     keyed_sums_sort(ranking, ANNOTATED_SELF);
 }
 
+/* The hottest function that has the pattern as its name within a scope, or else anywhere in its name. */
+static const struct label *suggest_function(const struct annotation *annotation, const char *pattern,
+                                            const uint64_t *totals)
+{
+    static const char *const surroundings[][2] = {{"*::", ""}, {"*.", ""}, {"*", "*"}};
+    const struct label *found = NULL;
+    for (size_t i = 0; !found && i < COUNT_OF(surroundings); i++) {
+        struct buffer wider = {0};
+        struct keyed_sums ranking = {0};
+        buffer_printf(&wider, "%s%s%s", surroundings[i][0], pattern, surroundings[i][1]);
+        rank_functions(annotation, buffer_string(&wider), totals, &ranking);
+        if (ranking.count)
+            found = &annotation->profile->labels.items[ranking.items[0].sums[ANNOTATED_LABEL]];
+        keyed_sums_free(&ranking);
+        buffer_free(&wider);
+    }
+    return found;
+}
+
 static enum status choose_function(struct annotation *annotation, const char *pattern, const uint64_t *totals,
                                    struct error *error)
 {
@@ -63,11 +82,15 @@ static enum status choose_function(struct annotation *annotation, const char *pa
         return FAIL_NO_MEMORY(error);
     if (!annotation->function && !pattern)
         return FAIL(error, STATUS_NOT_FOUND, "no sample is in a known function; see `eprof info --missing`");
-    if (!annotation->function)
-        return FAIL(error, STATUS_NOT_FOUND,
-                    "no stack holds '%s'; `eprof report --all` lists the functions, and * is a wildcard",
-                    pattern);
-    return STATUS_OK;
+    if (annotation->function)
+        return STATUS_OK;
+    const struct label *suggestion = suggest_function(annotation, pattern, totals);
+    if (suggestion)
+        return FAIL(error, STATUS_NOT_FOUND, "no stack holds '%s'; did you mean '%s'?", pattern,
+                    suggestion->name);
+    return FAIL(error, STATUS_NOT_FOUND,
+                "no stack holds '%s'; `eprof report --all` lists the functions, and * is a wildcard",
+                pattern);
 }
 
 /* For each label of the function, its row of `lines` plus 1. */

@@ -1,4 +1,5 @@
 #include "base/file.h"
+#include "decode/elf/lines.h"
 #include "report/annotate/annotate.h"
 
 #include <inttypes.h>
@@ -30,17 +31,33 @@ static const struct label *label_of_row(const struct annotation *annotation, con
     return &annotation->profile->labels.items[row->sums[ANNOTATED_LABEL]];
 }
 
-static bool map_source(const struct annotation *annotation, const char *path, struct bytes *content)
+struct source_file {
+    struct bytes content;
+    bool is_found;
+    bool is_newer; /* than the program */
+};
+
+static struct source_file map_source_at(const struct image *image, const char *path)
 {
+    struct source_file source = {0};
+    source.is_found = file_map(path, &source.content, NULL) == STATUS_OK;
+    source.is_newer = source.is_found && image && image_source_is_newer(image, path);
+    return source;
+}
+
+static struct source_file map_source(const struct annotation *annotation, const struct label *line)
+{
+    const struct catalog *catalog = &annotation->profile->inputs.catalog;
+    const struct image *image = image_set_get(catalog->images, catalog->frames.items[line->frame].image);
     const char *symfs = annotation->profile->inputs.search.symfs;
-    if (file_map(path, content, NULL) == STATUS_OK)
-        return true;
+    struct source_file source = map_source_at(image, line->file);
+    if (source.is_found || !symfs)
+        return source;
     struct buffer other = {0};
-    if (symfs)
-        buffer_printf(&other, "%s/%s", symfs, path);
-    const bool found = symfs && file_map(buffer_string(&other), content, NULL) == STATUS_OK;
+    buffer_printf(&other, "%s/%s", symfs, line->file);
+    source = map_source_at(image, buffer_string(&other));
     buffer_free(&other);
-    return found;
+    return source;
 }
 
 static void add_line(struct table *table, const struct annotation *annotation, const struct keyed_row *row,
@@ -87,22 +104,27 @@ static enum status print_file(const struct terminal *terminal, const struct anno
                               struct error *error)
 {
     const char *path = label_of_row(annotation, rows)->file;
-    struct bytes content = {0};
-    const bool found = *path && map_source(annotation, path, &content);
+    const struct source_file source = map_source(annotation, label_of_row(annotation, rows));
     struct table table = {0};
     TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "Total", "Line");
     TABLE_COLUMNS(&table, COLUMN_TEXT, "");
-    rows = add_source(&table, annotation, content, rows, end, context);
+    rows = add_source(&table, annotation, source.content, rows, end, context);
     const bool is_short = rows < end;
     for (; rows < end; rows++)
         add_line(&table, annotation, rows, rows->key[1], (struct bytes){0});
-    if (found)
-        file_unmap(content);
+    if (source.is_found)
+        file_unmap(source.content);
     TRY(table_print(&table, terminal, *path ? path : "Code without a source line", error));
     if (*path && is_short)
         terminal_line(terminal, TINT_NONE, 2,
-                      found ? "  This file is shorter than the one that was compiled; has it changed?"
-                            : "  The source is not there; say where it is with --source-map OLD=NEW.");
+                      source.is_found
+                          ? "  This file is shorter than the one that was compiled; has it changed?"
+                          : "  The source is not there; say where it is with --source-map OLD=NEW.");
+    else if (source.is_newer)
+        terminal_line(
+            terminal, TINT_BOLD, 2,
+            "  This file is newer than the program: if it was edited, these are the wrong lines. Give "
+            "the one that was compiled with --source-map OLD=NEW.");
     return STATUS_OK;
 }
 

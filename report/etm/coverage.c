@@ -134,6 +134,7 @@ static bool cover_row(void *context, const struct line_row *row)
     coverage->failed |= !line;
     if (!line || coverage->failed)
         return false;
+    image_check_source(image_set_get(coverage->catalog->images, coverage->image), row->file);
     const uint64_t times = times_in(coverage, row->offset, row->offset + row->size);
     line->times = MAX_OF(line->times, times);
     if (id && row->offset == coverage->catalog->functions.items[id].start) {

@@ -193,7 +193,8 @@ static void append_source_path(struct labels *labels, const char *file)
     buffer_printf(&labels->scratch, "%s", file);
 }
 
-static label_id at_line(struct labels *labels, label_id function, const struct source_frame *source)
+static label_id at_line(struct labels *labels, const struct image *image, label_id function,
+                        const struct source_frame *source)
 {
     if (!labels->settings.lines || !source->file || !source->line || labels->failed)
         return function;
@@ -209,6 +210,8 @@ static label_id at_line(struct labels *labels, label_id function, const struct s
         return function;
     label.file = label.text + file_start;
     label.line = source->line;
+    if (!labels->settings.is_quiet)
+        image_check_source(image, label.file);
     return intern(labels, label);
 }
 
@@ -233,7 +236,7 @@ static void append_run(struct labels *labels, frame_id id)
     /* Without inlined frames, the line is that of the instruction itself, as in perf and llvm-symbolizer. */
     size_t level = count && labels->settings.inlines ? count - 1 : 0;
     for (;; label = source_function_label(labels, id, sources[--level].function, true)) {
-        const label_id placed = count ? at_line(labels, label, &sources[level]) : label;
+        const label_id placed = count ? at_line(labels, image, label, &sources[level]) : label;
         labels->failed |= !VEC_PUSH(&labels->runs, placed);
         if (level == 0)
             break;

@@ -183,3 +183,10 @@ def test_branches_and_memory_fields():
     sample = play(event.sample(1, 0x44, rest=rest), events=[event]).samples[0]
     assert (sample["branches"], sample["fields"][2:6]) == (
         [[0x10, 0x20, 1], [0x30, 0x40, 2]], [300, 4, 5, 0x142])
+
+
+def test_a_loss_puts_mappings_in_doubt_until_an_exec():
+    dump = play(E.mmap(1, 0x1000, 0x1000, "/x/a"), E.sample(2, 0x1000), E.lost(3, 5), E.sample(4, 0x1000),
+                E.fork(5, 20, 20), E.sample(6, 0x1000, 20), E.comm(7, "new", 20, exec=True),
+                E.sample(8, 0x1000, 20), E.fork(9, 30, 30, parent=20), E.sample(10, 0x1000, 30))
+    assert "2 samples follow lost records" in dump.notes

@@ -109,10 +109,18 @@ def test_fp_ignores_a_stale_link_register(arm64):
     assert arm64.unwind(**sample("in__start", copied=0, flags=[])) == ["none", "in_framed", "in__start"]
 
 
-def test_a_chain_without_registers_passes_as_it_is(cases):
-    chain = ["frameless", "in_recordless", 0x1234, "in_other"]
-    assert cases.unwind(chain=chain, flags=[]) == ["none", *chain]
-    assert cases.unwind(chain=chain, flags=["chain-full"]) == ["chain-limit", *chain]
+def test_a_chain_without_registers_is_judged_by_the_files(cases):
+    def judged(*chain, flags=()):
+        return cases.unwind(chain=list(chain), flags=list(flags))
+    start = ["in_framed", "in_other"]
+    assert judged(*start, "in__start", 0x1234) == ["none", *start, "in__start"]
+    assert judged(*start) == ["no-frame-pointer", *start]
+    assert judged(*start, flags=["chain-full"]) == ["chain-limit", *start]
+    assert judged(*start, "recordless", "in__start") == ["no-frame-pointer", *start]
+    assert judged(*start, 0x1234, "in__start") == ["unmapped", *start]
+    skipping = [*start, "in_recordless", "in__start"]
+    assert judged(*skipping) == ["no-frame-pointer", *skipping]
+    assert judged(0x1234, 0x5678) == ["none", 0x1234, 0x5678]
 
 
 def test_perfs_link_register_completes_such_a_chain(arm64):
@@ -163,6 +171,34 @@ def test_code_without_tables(cases):
 def test_code_without_tables_must_return_to_a_call(cases):
     assert cases.unwind(**sample("in_bare_framed", "other", "in__start")) == [
         "no-rules", "in_framed", "in_bare_framed"]
+
+
+def liars(cases):
+    """Addresses of code that no call returns to: within a function, and at the start of one."""
+    return [cases.labels["other"] + (4 if cases.cpu == "arm64" else 1), "recordless"]
+
+
+@pytest.mark.parametrize("callee", ["in_framed", "in_computed"])
+def test_a_table_must_lead_to_a_call(cases, callee):
+    for liar in liars(cases):
+        assert cases.unwind(**sample(callee, liar, "in__start")) == ["bad-rules", "in_framed", callee]
+
+
+def test_a_chain_must_lead_to_a_call(cases):
+    for liar in liars(cases):
+        assert cases.unwind(**deep(liar, "in__start")) == ["bad-rules", *RECURSION]
+
+
+@pytest.mark.parametrize("last, reason", [("in_other", "bad-rules"), ("in_opaque", "bad-rules"),
+                                          ("in_bare_framed", "no-rules")])
+def test_a_zero_is_no_root(cases, last, reason):
+    assert cases.unwind(**sample(last, 0)) == [reason, "in_framed", last]
+    assert cases.unwind(**deep(last, 0))[0] != "none"
+
+
+def test_a_zero_ends_only_what_entry_code_can_jump_to(cases):
+    reason = "none" if cases.cpu == "arm64" else "bad-rules"
+    assert cases.unwind(**sample("in_exits", 0)) == [reason, "in_framed", "in_exits"]
 
 
 def test_expressions(cases):
@@ -260,3 +296,5 @@ def test_arm32_mixes_exidx_and_cfi_and_never_joins(kernel):
     callers = ["frameless", "in_with_cfi", "in_with_exidx"]
     assert arm.unwind(**state, stack=[0, in_exidx << 32, in_start << 32]) == ["none", *callers, "in__start"]
     assert arm.unwind(**state, stack=[0, in_exidx << 32]) == ["stack-copy", *callers]
+    assert arm.unwind(**state, stack=[0, in_exidx << 32, 0]) == ["bad-rules", *callers]
+    assert arm.unwind(**state, stack=[0, (in_exidx - 2) << 32, in_start << 32]) == ["bad-rules", *callers[:2]]

@@ -86,6 +86,18 @@ in_stuck:
     TRAP
     .cfi_endproc
 
+/* As musl's and Bionic's callers of main, which entry code jumps to with the link register cleared. */
+exits:
+    .cfi_startproc
+    SAVE
+    DESCRIBE_SAVE
+    POINT
+    DESCRIBE_POINT
+    CALL_POINTER
+in_exits:
+    CALL frameless
+    .cfi_endproc
+
 /* The CFA by an expression that counts to sp + 16 in a loop. */
 computed:
     .cfi_startproc

@@ -30,4 +30,6 @@ struct added_names {
 bool added_names_add(struct added_names *table, uint64_t start, uint64_t size, struct bytes name);
 /* Looks only at the first `count` ranges that were added. */
 bool added_names_find(const struct added_names *table, size_t count, uint64_t address, struct symbol *symbol);
+/* Whether the newest range around the address has another name than the one before it. */
+bool added_names_are_ambiguous(const struct added_names *table, uint64_t address);
 void added_names_free(struct added_names *table);

@@ -28,6 +28,12 @@ struct build_id {
     uint8_t bytes[32];
 };
 
+/* Stands in for the build ID of a file that has none. Stripping changes neither part; 0 is unknown. */
+struct fingerprint {
+    uint32_t layout; /* which a debug file shares */
+    uint32_t code;
+};
+
 struct image_identity {
     enum image_kind kind;
     const char *path; /* as the device names it; "base.apk!/lib/x.so" for a library in an archive */
@@ -39,6 +45,13 @@ struct image_identity {
     uint64_t code_offset;
     /* Tells apart images that are otherwise alike: a path's files without build IDs, a pid's programs. */
     uint32_t variant;
+    struct fingerprint fingerprint;
+};
+
+/* The file that a host is reading, as far as it tells which of the host's files are the recorded ones. */
+struct recording_origin {
+    uint64_t written_at; /* in nanoseconds since 1970; 0 when unknown */
+    bool has_jit_names;  /* its recorder has read the perf maps */
 };
 
 /* Another layer's data about an image, which is released with it. */
@@ -54,9 +67,12 @@ struct image {
     struct bytes content;  /* the whole ELF file, when it came by image_supply_content */
     uint64_t entry_offset; /* as a trace tells it, for want of the file; or 0 */
     bool is_bytecode, is_unloaded;
-    bool has_current_names; /* a runtime sets this, and image_set_expire_jit_names clears it */
-    struct image *parent;   /* of a forked process's JIT code */
+    bool is_unreadable;          /* the search found no file but one that it could not open or map */
+    bool has_current_names;      /* a runtime sets this, and image_set_expire_jit_names clears it */
+    struct image *parent;        /* of a forked process's JIT code */
+    uint64_t process_started_at; /* of JIT code, on the recording's clock; 0 when unknown */
     struct image_set *set;
+    struct recording_origin origin;
     struct image_attachment unwind_data, runtime_data;
     struct image_state *state;
 };
@@ -108,6 +124,8 @@ struct image_search {
 struct image_set *image_set_create(const struct image_search *search);
 void image_set_destroy(struct image_set *set);
 const struct image_search *image_set_search(const struct image_set *set);
+/* It holds for the images that are made from now on. */
+void image_set_use_origin(struct image_set *set, struct recording_origin origin);
 uint32_t image_set_count(const struct image_set *set);
 /* Gives NULL for 0, for an id past the count, and for a freed image. */
 struct image *image_set_get(const struct image_set *set, uint32_t id);

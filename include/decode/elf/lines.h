@@ -36,3 +36,9 @@ struct line_row {
  * image has no line tables. `visit` must not call this header's functions. */
 bool image_each_line(struct image *image, bool (*visit)(void *context, const struct line_row *row),
                      void *context);
+
+/* Whether a source file of the image was modified after the image was built or recorded, so that its lines
+ * may have moved. */
+bool image_source_is_newer(const struct image *image, const char *path);
+/* Tells the notifier if so, once for each path. */
+void image_check_source(const struct image *image, const char *path);

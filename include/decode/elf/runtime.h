@@ -19,6 +19,9 @@ struct runtime {
 int image_set_open(const struct image_set *set, uint32_t pid, const char *path);
 /* Appends a small file of /proc or /sys. */
 void image_set_read(const struct image_set *set, const char *path, struct buffer *content);
+/* On a host: whether the open file is the very one that was mapped, and has not changed since the recording.
+ */
+bool image_is_recorded_file(const struct image *image, const struct mapped_file *mapped, int fd);
 /* The JIT image of a process, made if need be; NULL when memory runs out. */
 struct image *image_set_jit_image(struct image_set *set, uint32_t pid, enum arch_id arch);
 struct added_names *image_added_names(struct image *image);

@@ -11,12 +11,18 @@
 
 struct machine;
 
+struct process_reading {
+    uint64_t time;               /* when the reading ended */
+    char name[KERNEL_NAME_SIZE]; /* the main thread's; empty if it is unknown */
+};
+
 /* What the machine may ask of whoever feeds it. Each function may be NULL. */
 struct machine_hooks {
     /* Completes a mapping before it is used, for example with a build ID from a file's header. */
     void (*complete_mapping)(void *context, struct mapped_file *mapped);
-    /* Records were lost and a sample fell outside the mappings: a chance to call machine_map. */
-    enum status (*refresh_process)(void *context, uint32_t pid, struct error *error);
+    /* The process's mappings are in doubt: calls machine_map for each that it has now. */
+    enum status (*refresh_process)(void *context, uint32_t pid, struct process_reading *reading,
+                                   struct error *error);
     /* Takes over an AUX record, whose data only the feeder has: it adds the data and the queue.
      * Without this hook and with `emit_mappings`, the sink gets the event with all of its data absent. */
     enum status (*aux_record)(void *context, const struct record_origin *origin, struct event *event,

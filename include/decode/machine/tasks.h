@@ -8,7 +8,19 @@
 
 enum {
     TASK_NAME_SIZE = 128,
+    KERNEL_NAME_SIZE = 16,
     LINGERING_TASKS = 256
+};
+
+/* How far a process's mappings can be believed after records were lost. */
+struct mapping_doubt {
+    uint64_t known_losses; /* how many of the machine's losses they are known to have come through */
+    bool is_beyond_reach;  /* reading them again has failed */
+    struct address_space *confirmed; /* during a reading: what it has shown so far */
+    /* The rest lasts from a reading until the records have caught up with it. */
+    uint64_t read_at;
+    struct address_space contested; /* where the reading and the records disagree */
+    char old_name[KERNEL_NAME_SIZE], new_name[KERNEL_NAME_SIZE];
 };
 
 struct process {
@@ -17,6 +29,8 @@ struct process {
     char name[TASK_NAME_SIZE];
     bool has_own_name; /* from an exec, as against its parent's or a guess */
     struct address_space space;
+    struct mapping_doubt doubt;
+    uint64_t started_at;   /* when it was forked or last ran exec; 0 if that was not seen */
     uint64_t marked_at;    /* when its images were last marked as used */
     uint64_t refreshed_at; /* when its mappings were last read from the live system */
 };

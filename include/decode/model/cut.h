@@ -10,7 +10,7 @@ enum cut_reason {
     CUT_NO_FRAME_POINTER, /* the chain stops at, or would skip, a function that keeps no frame record */
     CUT_NO_FILE,          /* the image's file was not found */
     CUT_NO_RULES,         /* no table covers the address, and its code does not tell either */
-    CUT_BAD_RULES,        /* the rules are damaged, make no progress, or need a register that we lack */
+    CUT_BAD_RULES,        /* the rules are damaged, lead to no caller, or need a register that we lack */
     CUT_UNMAPPED,         /* an address is in no executable mapping */
     CUT_TOO_DEEP,         /* more than UNWIND_MAX_FRAMES */
     CUT_DEFERRED,         /* the kernel never delivered the deferred user chain */
@@ -18,6 +18,8 @@ enum cut_reason {
     CUT_TRACE_GAP,        /* instruction trace began, or resumed, inside these calls */
     CUT_SIGNAL_FRAME,     /* the chain runs into a signal frame, whose registers were not copied */
     CUT_IMPORTED,         /* simpleperf unwound the stack, and stopped short */
+    CUT_UNREADABLE_FILE,  /* the image's file is there, but could not be opened or mapped */
+    CUT_LOST_MAPPINGS,    /* records were lost, and it is not known what was mapped at an address */
     CUT_COUNT,
     CUT_LIMIT = 32
 };

@@ -29,7 +29,7 @@ struct memory_reader {
 };
 
 /* Any of the registers, the stack and the chain may be absent: the unwinder uses what there is. Without
- * a stack pointer and a program counter nothing can be checked, and the chain is passed through as it is. */
+ * a stack pointer and a program counter, the chain is taken as it is wherever no file contradicts it. */
 struct unwind_input {
     const struct arch *kernel;
     const struct address_space *space;

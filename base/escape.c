@@ -55,6 +55,12 @@ static const char *replacement(uint32_t code, struct bytes encoded, enum escape_
     return space;
 }
 
+bool text_is_formula(const char *text)
+{
+    text += strspn(text, " ");
+    return *text && strchr("=+-@", *text);
+}
+
 static void escape(const char *text, enum escape_style style, void (*put)(void *, const void *, size_t),
                    void *out)
 {
@@ -63,6 +69,8 @@ static void escape(const char *text, enum escape_style style, void (*put)(void *
     const char *unwritten = at;
     if (quoted)
         put(out, "\"", 1);
+    if (style == ESCAPE_CSV && text_is_formula(text))
+        put(out, "'", 1);
     while (*at) {
         const char *start = at;
         const uint32_t code = (uint8_t)*at < 0x80 ? (uint8_t)*at++ : utf8_next(&at);

@@ -1,6 +1,7 @@
 #include "base/file.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
+#include "base/map.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -147,4 +148,13 @@ const char *file_base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
+}
+
+uint64_t file_identity(const char *path)
+{
+    struct stat info;
+    const bool exists = (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(path, &info)) == 0;
+    return exists && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))
+               ? hash_pair(info.st_dev + 1, info.st_ino)
+               : 0;
 }

@@ -1,11 +1,13 @@
 #include "base/output.h"
 
+#include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -153,13 +155,35 @@ enum status output_open(struct output *output, const char *path, enum output_kin
     return STATUS_OK;
 }
 
-enum status output_commit(struct output *output, struct error *error)
+enum status output_check_spares(const char *path, const char *input, struct error *error)
 {
-    if (output->file && output->needs_trimming &&
-        (fflush(output->file) != 0 || ftruncate(fileno(output->file), ftello(output->file)) != 0))
-        return fail_to_write(output, error);
-    if (!output->temporary[0])
+    const uint64_t identity = path && strcmp(path, "-") != 0 ? file_identity(path) : 0;
+    if (!identity || identity != file_identity(input))
         return STATUS_OK;
+    return FAIL(error, STATUS_DENIED,
+                "%s is also an input, which would be lost; choose another name for the output", path);
+}
+
+/* Makes two eprofs take turns to put a file in place, so that the second finds the first one's lock. Gives
+ * the descriptor to close, or -1. The wait is bounded, since another program may hold the folder for good. */
+static int lock_folder(const struct output *output)
+{
+    enum {
+        TRIES = 1000,
+        PAUSE_MICROSECONDS = 1000
+    };
+    char folder[PATH_MAX + 1];
+    snprintf(folder, sizeof folder, "%.*s.", (int)(file_base_name(output->target) - output->target),
+             output->target);
+    const int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    for (int tries = 0; fd >= 0 && tries < TRIES && flock(fd, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+         tries++)
+        usleep(PAUSE_MICROSECONDS);
+    return fd;
+}
+
+static enum status put_in_place(struct output *output, struct error *error)
+{
     TRY(check_no_recorder(output, error));
     char old[PATH_MAX + sizeof ".old"];
     snprintf(old, sizeof old, "%s.old", output->target);
@@ -171,6 +195,20 @@ enum status output_commit(struct output *output, struct error *error)
         return fail_to_write(output, error);
     output->temporary[0] = 0;
     return STATUS_OK;
+}
+
+enum status output_commit(struct output *output, struct error *error)
+{
+    if (output->file && output->needs_trimming &&
+        (fflush(output->file) != 0 || ftruncate(fileno(output->file), ftello(output->file)) != 0))
+        return fail_to_write(output, error);
+    if (!output->temporary[0])
+        return STATUS_OK;
+    const int folder = lock_folder(output);
+    const enum status status = put_in_place(output, error);
+    if (folder >= 0)
+        close(folder);
+    return status;
 }
 
 enum status output_close(struct output *output, enum status status, struct error *error)

@@ -2,14 +2,13 @@
 #include "report/diff/diff.h"
 #include "report/verbs.h"
 
-#include <math.h>
+#include <errno.h>
 
 enum {
     DEFAULT_ROWS = 10,
     DEFAULT_DRIFT_PERCENT = 6,
-    /* The gate leaves out functions that grew by less of the whole than this. */
-    GATED_PERCENT = 1,
-    FREQUENCY_TOLERANCE_PERCENT = 3
+    EXIT_REGRESSION = 1, /* as with diff(1) */
+    EXIT_TROUBLE = 2
 };
 
 struct diff_settings {
@@ -17,22 +16,27 @@ struct diff_settings {
     const char *fail_above;
     const char *drift;
     bool normalize;
+    bool wall;
     const char *svg;
     bool csv;
+    bool json;
     bool all;
     struct profile_settings profile;
 };
 
 #define FIELD(name) .field = offsetof(struct diff_settings, name)
 static const struct option_spec diff_options[] = {
-    {"old", 0, OPTION_TEXT_LIST, FIELD(runs[SIDE_OLD]), .value_name = "FILE",
-     .help = "A run of the old build. Repeat it, in place of the operands, to have the noise between runs "
+    {"old", 0, OPTION_TEXT_LIST, FIELD(runs[SIDE_OLD]), .value_name = "FILE...",
+     .help = "Runs of the old build, in place of the operands. With several, the noise between runs is "
              "measured."},
-    {"new", 0, OPTION_TEXT_LIST, FIELD(runs[SIDE_NEW]), .value_name = "FILE",
+    {"new", 0, OPTION_TEXT_LIST, FIELD(runs[SIDE_NEW]), .value_name = "FILE...",
      .help = "The same for the new build."},
     {"fail-above", 0, OPTION_TEXT, FIELD(fail_above), .value_name = "PERCENT",
      .help =
-         "Exit with 1 if the whole, or a function, got slower by more than PERCENT and by more than noise."},
+         "Exit with 1 if the whole, or a function, got slower by more than PERCENT and by more than noise, "
+         "or if only the new build failed. Runs that cannot be compared give 2."},
+    {"wall", 0, OPTION_FLAG, FIELD(wall),
+     .help = "Compare running and blocked time together. Needs recordings made with --off-cpu."},
     {"drift", 0, OPTION_TEXT, FIELD(drift), .value_name = "PERCENT",
      .help = "By how much two runs of one build can differ on this machine. The default is 6."},
     {"normalize", 0, OPTION_FLAG, FIELD(normalize),
@@ -40,137 +44,171 @@ static const struct option_spec diff_options[] = {
     {"svg", 0, OPTION_TEXT, FIELD(svg), .value_name = "FILE",
      .help = "Also write a differential flame graph."},
     {"csv", 0, OPTION_FLAG, FIELD(csv), .help = "Print every function's figures as CSV."},
+    {"json", 0, OPTION_FLAG, FIELD(json), .help = "Print the whole comparison as JSON."},
     {"all", 0, OPTION_FLAG, FIELD(all), .help = "List every function, however small its change."},
     {0},
 };
 
-static double mean_frequency(const struct quality *quality, size_t old_runs, enum side side)
-{
-    double sum = 0;
-    double readings = 0;
-    VEC_EACH (gauge, &quality->gauges) {
-        if (gauge->kind == GAUGE_CPU_KHZ && (gauge->input < old_runs) == (side == SIDE_OLD)) {
-            sum += gauge->sum / gauge->readings;
-            readings++;
-        }
-    }
-    return readings ? sum / readings : 0;
-}
-
-static void warn_of_conditions(const struct quality *quality, size_t old_runs)
-{
-    const double before = mean_frequency(quality, old_runs, SIDE_OLD);
-    const double after = mean_frequency(quality, old_runs, SIDE_NEW);
-    if (before > 0 && after > 0 && percent_of(fabs(after - before), before) > FREQUENCY_TOLERANCE_PERCENT)
-        say("the CPU frequencies differed (%.0f MHz, then %.0f MHz), which changes the figures by itself; "
-            "fix the "
-            "frequency with the performance governor, and let the board cool",
-            before / 1e3, after / 1e3);
-    if (percent_of(quality->lost, quality->samples) >= 1 || quality->throttles)
-        say("samples were lost or throttled, so some figures are too low; record with a lower -F or a larger "
-            "-m");
-    if (!quality->finished)
-        say("a recording was cut off, so its figures may be too low");
-}
-
-static enum status apply_gate(const struct comparison *comparison, double limit, struct error *error)
-{
-    const struct change *worst = NULL;
-    VEC_EACH (change, &comparison->of_labels) {
-        const double growth = change->after - change->before;
-        if (change->is_significant && change_percent(*change) > limit &&
-            percent_of(growth, comparison->whole.before) >= MIN_OF(limit, GATED_PERCENT) &&
-            (!worst || growth > worst->after - worst->before))
-            worst = change;
-    }
-    const char *name =
-        worst ? comparison->profile->labels.items[worst - comparison->of_labels.items].text : "the whole";
-    if (!worst && comparison->whole.is_significant && change_percent(comparison->whole) > limit)
-        worst = &comparison->whole;
-    if (!worst)
-        return STATUS_OK;
-    if (worst->before <= 0)
-        return FAIL(error, STATUS_LIMIT, "%s is new, and adds %.1f%% to the whole", name,
-                    percent_of(worst->after, comparison->whole.before));
-    return FAIL(error, STATUS_LIMIT, "%s got %.1f%% slower, which is above --fail-above %g", name,
-                change_percent(*worst), limit);
-}
-
-static enum status show(const struct comparison *comparison, const struct diff_settings *settings,
-                        struct error *error)
-{
-    const struct terminal terminal = terminal_of(stdout);
-    if (settings->svg) {
-        struct output output;
-        enum status status = output_open(&output, settings->svg, OUTPUT_TEXT, error);
-        if (status == STATUS_OK)
-            status = comparison_write_svg(output.file, comparison, error);
-        TRY(output_close(&output, status, error));
-        if (strcmp(settings->svg, "-") == 0)
-            return STATUS_OK;
-    }
-    if (settings->csv)
-        return comparison_print_csv(stdout, comparison, error);
-    return comparison_print(&terminal, comparison, settings->all ? 0 : DEFAULT_ROWS, error);
-}
-
-/* Puts the old runs, then the new, into `files`; two operands are already in that order. */
-static enum status plan_runs(const struct invocation *invocation, struct experiment *plan,
-                             struct text_list *files, struct error *error)
-{
-    const struct diff_settings *settings = invocation->settings;
-    const size_t operands = invocation->operand_count + settings->profile.input.files.count;
-    const size_t old_count = settings->runs[SIDE_OLD].count;
-    const size_t new_count = settings->runs[SIDE_NEW].count;
-    if (operands ? operands != 2 || old_count || new_count : !old_count || !new_count)
-        return FAIL(error, STATUS_USAGE,
-                    "diff takes two files, OLD and NEW; or several runs of each, with --old and --new");
-    double drift = DEFAULT_DRIFT_PERCENT;
-    if (settings->drift)
-        TRY(parse_percent("--drift", settings->drift, &drift, error));
-    *plan = (struct experiment){{MAX_OF(old_count, 1), MAX_OF(new_count, 1)},
-                                .drift = drift / 100,
-                                .shares_only = settings->normalize};
-    const struct text_list *lists[] = {&settings->profile.input.files, &settings->runs[SIDE_OLD],
-                                       &settings->runs[SIDE_NEW]};
-    for (size_t i = 0; i < COUNT_OF(lists); i++)
-        VEC_EACH (path, lists[i])
-            if (!VEC_PUSH(files, *path))
-                return FAIL_NO_MEMORY(error);
-    return STATUS_OK;
-}
-
 struct diff {
+    const struct diff_settings *options;
     struct profile_settings settings;
     struct profile profile;
     struct comparison comparison;
+    double limit;
+    struct judgement gate;
 };
 
-static enum status load_and_compare(struct diff *diff, struct invocation *invocation)
+static enum status show(const struct diff *diff, struct error *error)
 {
-    const struct diff_settings *settings = invocation->settings;
-    struct error *error = &invocation->error;
-    struct experiment plan;
-    double limit = 0;
-    if (settings->fail_above)
-        TRY(parse_percent("--fail-above", settings->fail_above, &limit, error));
-    TRY(plan_runs(invocation, &plan, &diff->settings.input.files, error));
-    TRY(profile_load(&diff->profile, &diff->settings, &(struct profile_needs){.by_input = true}, invocation));
-    TRY(profile_require_samples(&diff->profile, error));
-    TRY(compare_runs(&diff->comparison, &diff->profile, &plan, error));
-    warn_of_conditions(&diff->profile.quality, plan.runs[SIDE_OLD]);
-    TRY(show(&diff->comparison, settings, error));
-    fflush(stdout);
-    return settings->fail_above ? apply_gate(&diff->comparison, limit, error) : STATUS_OK;
+    const struct diff_settings *options = diff->options;
+    const struct comparison *comparison = &diff->comparison;
+    const bool svg_is_all = options->svg && strcmp(options->svg, "-") == 0;
+    VEC_EACH (warning, &comparison->warnings)
+        say("%s", *warning);
+    if (svg_is_all || options->csv)
+        say("%s", comparison_describe_resolution(comparison).text);
+    if (options->svg) {
+        struct output output;
+        enum status status = output_open(&output, options->svg, OUTPUT_TEXT, error);
+        if (status == STATUS_OK)
+            status = comparison_write_svg(output.file, comparison, error);
+        TRY(output_close(&output, status, error));
+    }
+    if (svg_is_all)
+        return STATUS_OK;
+    if (options->json)
+        return comparison_print_json(stdout, comparison, options->fail_above ? &diff->gate : NULL, error);
+    if (options->csv)
+        return comparison_print_csv(stdout, comparison, error);
+    const struct terminal terminal = terminal_of(stdout);
+    return comparison_print(&terminal, comparison, options->all ? 0 : DEFAULT_ROWS, error);
+}
+
+/* The item that is the word, or its end after "--old="; else NULL. */
+static const char *value_in(const struct text_list *list, const char *word)
+{
+    VEC_EACH (item, list)
+        if (strchr(*item, 0) == strchr(word, 0))
+            return *item;
+    return NULL;
+}
+
+/* Appends each value of an option, with the operands that were typed right after it. */
+static bool add_side(struct text_list *files, const struct text_list *values,
+                     const struct invocation *invocation)
+{
+    bool follows_value = false;
+    for (char *const *word = invocation->arguments; *word; word++) {
+        const char *path = value_in(values, *word);
+        for (size_t i = 0; follows_value && i < invocation->operand_count; i++)
+            path = invocation->operands[i] == *word ? *word : path;
+        follows_value = path;
+        if (path && !VEC_PUSH(files, path))
+            return false;
+    }
+    return true;
+}
+
+/* Lists the old files, then the new. */
+static enum status list_files(struct diff *diff, const struct invocation *invocation, struct error *error)
+{
+    const struct text_list *runs = diff->options->runs;
+    const struct text_list *inputs = &diff->options->profile.input.files;
+    struct input_settings *input = &diff->settings.input;
+    const size_t given =
+        inputs->count + invocation->operand_count + runs[SIDE_OLD].count + runs[SIDE_NEW].count;
+    const bool has_sides = runs[SIDE_OLD].count || runs[SIDE_NEW].count;
+    bool ok = add_side(&input->files, &runs[SIDE_OLD], invocation);
+    input->second_side_start = has_sides ? input->files.count : 1;
+    ok = ok && add_side(&input->files, &runs[SIDE_NEW], invocation);
+    for (size_t i = 0; !has_sides && i < given; i++)
+        ok = ok && VEC_PUSH(&input->files,
+                            i < inputs->count ? inputs->items[i] : invocation->operands[i - inputs->count]);
+    if (!ok)
+        return FAIL_NO_MEMORY(error);
+    if (has_sides ? !runs[SIDE_OLD].count || !runs[SIDE_NEW].count || input->files.count != given
+                  : given != 2)
+        return FAIL(error, STATUS_USAGE,
+                    "diff takes two files, OLD and NEW; or several runs of each, after --old and --new");
+    return STATUS_OK;
+}
+
+static enum status read_options(struct diff *diff, const struct invocation *invocation, struct error *error)
+{
+    const struct diff_settings *options = diff->options;
+    double drift = DEFAULT_DRIFT_PERCENT;
+    if (options->csv + options->json + (options->svg && strcmp(options->svg, "-") == 0) > 1)
+        return FAIL(error, STATUS_USAGE, "--csv, --json and `--svg -` each take standard output; give one");
+    if (options->fail_above)
+        TRY(parse_percent("--fail-above", options->fail_above, &diff->limit, error));
+    if (options->drift)
+        TRY(parse_percent("--drift", options->drift, &drift, error));
+    diff->comparison.experiment =
+        (struct experiment){.drift = drift / 100, .shares_only = options->normalize};
+    diff->settings.input.output = options->svg;
+    diff->settings.labels.across_builds = true;
+    return list_files(diff, invocation, error);
+}
+
+static enum status count_losses(void *context, const struct event *event, struct error *error)
+{
+    struct diff *diff = context;
+    const size_t input = diff->profile.inputs.current;
+    if (event->kind != EVENT_LOST)
+        return STATUS_OK;
+    if (!VEC_EXTEND_TO(&diff->comparison.runs, input + 1))
+        return FAIL_NO_MEMORY(error);
+    diff->comparison.runs.items[input].lost += event->lost.count;
+    return STATUS_OK;
+}
+
+static enum status load(struct diff *diff, struct invocation *invocation)
+{
+    const struct profile_needs needs = {
+        .by_input = true, .observer = {count_losses, diff}, .before_labels = match_libraries};
+    TRY(read_options(diff, invocation, &invocation->error));
+    invocation->operand_count = 0; /* they are among the files now */
+    TRY(profile_load(&diff->profile, &diff->settings, &needs, invocation));
+    return comparison_list_runs(&diff->comparison, &diff->profile) ? STATUS_OK
+                                                                   : FAIL_NO_MEMORY(&invocation->error);
+}
+
+static enum status compare(struct diff *diff, struct error *error)
+{
+    struct comparison *comparison = &diff->comparison;
+    comparison_judge_endings(comparison);
+    enum status status = profile_require_samples(&diff->profile, error);
+    if (status == STATUS_OK)
+        status = compare_runs(comparison, diff->options->wall, error);
+    /* A run that failed at once has no samples, and its failure is the news. */
+    if (status == STATUS_NOT_FOUND && comparison->endings.outcome != OUTCOME_PASS) {
+        diff->gate = comparison->endings;
+        *error = comparison->endings.reason;
+    }
+    TRY(status);
+    comparison_check_conditions(comparison);
+    if (diff->options->fail_above)
+        diff->gate = comparison_apply_gate(comparison, diff->limit);
+    else if (comparison->endings.outcome != OUTCOME_PASS)
+        comparison_warn(comparison, "%s", comparison->endings.reason.message);
+    TRY(comparison->warnings.failed ? FAIL_NO_MEMORY(error) : show(diff, error));
+    if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
+        return FAIL(error, STATUS_SYSTEM, "cannot write the output: %s", strerror(errno));
+    return diff->gate.outcome == OUTCOME_PASS ? STATUS_OK
+                                              : FAIL(error, STATUS_LIMIT, "%s", diff->gate.reason.message);
 }
 
 static enum status run_diff(struct invocation *invocation)
 {
-    const struct diff_settings *settings = invocation->settings;
-    struct diff diff = {.settings = settings->profile};
+    const struct diff_settings *options = invocation->settings;
+    struct diff diff = {options, .settings = options->profile};
     diff.settings.input.files = (struct text_list){0};
-    diff.settings.labels.across_builds = true;
-    const enum status status = load_and_compare(&diff, invocation);
+    enum status status = load(&diff, invocation);
+    if (status == STATUS_OK)
+        status = compare(&diff, &invocation->error);
+    if (status != STATUS_OK)
+        invocation->exit_status =
+            options->fail_above && diff.gate.outcome == OUTCOME_REGRESSION ? EXIT_REGRESSION : EXIT_TROUBLE;
     comparison_free(&diff.comparison);
     profile_free(&diff.profile);
     VEC_FREE(&diff.settings.input.files);
@@ -184,7 +222,7 @@ const struct verb diff_verb = {
     .details =
         "Both should cover the same work. Functions are matched by name, so the binaries may be rebuilt.\n\n"
         "  eprof diff --svg change.svg before.eprof after.eprof\n"
-        "  eprof diff --fail-above 5 --old=old{1,2,3}.eprof --new=new{1,2,3}.eprof\n",
+        "  eprof diff --fail-above 5 --old old*.eprof --new new*.eprof\n",
     PROFILE_VERB_OPTIONS(struct diff_settings, "Comparison", diff_options),
     .run = run_diff,
 };

@@ -11,7 +11,10 @@ static const struct option_spec export_options[] = {
     {"output", 'o', OPTION_TEXT, FIELD(output), .value_name = "FILE",
      .help = "Write to FILE instead of standard output."},
     {"period", 0, OPTION_FLAG, FIELD(period),
-     .help = "In folded and firefox, give summed periods in place of numbers of samples."},
+     .help = "In folded and firefox, give summed periods. That is the default where numbers of samples would "
+             "give other shares."},
+    {"samples", 0, OPTION_FLAG, FIELD(samples),
+     .help = "In folded and firefox, always give numbers of samples."},
     {0},
 };
 
@@ -38,9 +41,9 @@ static enum status choose_format(const struct export_settings *settings, const s
     return STATUS_USAGE;
 }
 
-static enum status write_profile(const struct export_format *format, FILE *out, struct invocation *invocation)
+static enum status write_profile(const struct export_format *format, FILE *out,
+                                 const struct export_settings *settings, struct invocation *invocation)
 {
-    const struct export_settings *settings = invocation->settings;
     struct profile profile;
     struct error emptiness;
     enum status status = profile_load(&profile, &settings->profile, &format->needs, invocation);
@@ -54,14 +57,17 @@ static enum status write_profile(const struct export_format *format, FILE *out, 
 
 static enum status run_export(struct invocation *invocation)
 {
-    const struct export_settings *settings = invocation->settings;
+    struct export_settings settings = *(const struct export_settings *)invocation->settings;
+    settings.profile.input.output = settings.output;
     const struct export_format *format = NULL;
-    TRY(choose_format(settings, &format, &invocation->error));
+    TRY(choose_format(&settings, &format, &invocation->error));
+    if (settings.period && settings.samples)
+        return FAIL(&invocation->error, STATUS_USAGE, "--period and --samples exclude each other; give one");
     struct output output;
-    enum status status = output_open(&output, settings->output, format->kind, &invocation->error);
+    enum status status = output_open(&output, settings.output, format->kind, &invocation->error);
     if (status == STATUS_OK)
-        status = format->write ? write_profile(format, output.file, invocation)
-                               : format->convert(&output, settings, invocation);
+        status = format->write ? write_profile(format, output.file, &settings, invocation)
+                               : format->convert(&output, &settings, invocation);
     return output_close(&output, status, &invocation->error);
 }
 

@@ -53,8 +53,8 @@ static bool count_weights(struct info *info)
     struct map threads = {0};
     bool ok = true;
     VEC_EACH (weight, &profile->weights) {
-        const struct thread *thread = &catalog->threads.items[weight->thread];
-        ok = ok && map_set(&processes, thread->pid, 1) && map_set(&threads, thread->tid, 1);
+        ok = ok && map_set(&processes, profile_task_id(profile, weight->thread, TASK_PROCESS), 1) &&
+             map_set(&threads, profile_task_id(profile, weight->thread, TASK_THREAD), 1);
         if (!catalog->stacks.items[weight->stack].cut &&
             profile->unfiltered.items[weight->event_type].samples &&
             (all_are_records || weight->event_type != profile->off_cpu_event))

@@ -20,7 +20,7 @@ static enum status read_content(struct bytes content, struct source *source, con
                                                        : 0,
                                                    trace_recognise(content)});
     source->summary.size = content.size;
-    if (trace_recognise(content))
+    if (source->offset || trace_recognise(content))
         return trace_read(content, source, sink, error);
     if (perf_file_recognise(content))
         return perf_file_read(content, source, sink, error);
@@ -34,19 +34,19 @@ static enum status read_content(struct bytes content, struct source *source, con
 static enum status read_standard_input(struct source *source, const struct event_sink *sink,
                                        struct error *error)
 {
-    if (isatty(STDIN_FILENO))
-        return FAIL(error, STATUS_USAGE, "standard input is a terminal; pipe a trace in, or name a file");
-    struct buffer piped = {0};
-    source->path = "standard input";
-    enum status status = file_read_fd(STDIN_FILENO, source->path, SIZE_MAX / 4, &piped, error);
-    if (status == STATUS_OK)
-        status = read_content(buffer_bytes(&piped), source, sink, error);
-    buffer_free(&piped);
-    return status;
+    if (!source->offset) {
+        if (isatty(STDIN_FILENO))
+            return FAIL(error, STATUS_USAGE, "standard input is a terminal; pipe a trace in, or name a file");
+        source->path = "standard input";
+        TRY(file_read_fd(STDIN_FILENO, source->path, SIZE_MAX / 4, &source->piped, error));
+    }
+    return read_content(buffer_bytes(&source->piped), source, sink, error);
 }
 
 static enum status read_path(struct source *source, const struct pipeline *pipeline, struct error *error)
 {
+    if (source->piped.size || strcmp(source->path, "-") == 0)
+        return read_standard_input(source, &pipeline->sink, error);
     if (etm_is_folder(source->path)) {
         source->summary = (struct source_summary){.format = "snapshot", .finished = true};
         if (pipeline->first && pipeline->first->stage == &etm_stage)
@@ -54,8 +54,6 @@ static enum status read_path(struct source *source, const struct pipeline *pipel
         return FAIL(error, STATUS_UNSUPPORTED,
                     "%s is an Arm snapshot; read it with `eprof etm` or `eprof report`", source->path);
     }
-    if (strcmp(source->path, "-") == 0)
-        return read_standard_input(source, &pipeline->sink, error);
     struct file_meter meter = {0};
     enum status status = file_map(source->path, &meter.content, error);
     if (status == STATUS_NOT_FOUND)
@@ -72,12 +70,16 @@ enum status source_read(struct source *source, const struct stage_use *stages, s
                         const struct event_sink *sink, struct error *error)
 {
     struct pipeline pipeline;
-    catalog_next_file(source->catalog);
+    source->summary = (struct source_summary){0};
     enum status status = pipeline_open(&pipeline, source, stages, stage_count, sink, error);
     if (status == STATUS_OK)
         status = read_path(source, &pipeline, error);
     if (status == STATUS_OK)
         status = pipeline_finish(&pipeline, error);
     pipeline_close(&pipeline);
+    if (status != STATUS_OK)
+        source->offset = 0;
+    if (!source->offset)
+        buffer_free(&source->piped);
     return status == STATUS_END ? STATUS_OK : status;
 }

@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "base/parse.h"
+#include "decode/kernel/print_format.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -136,7 +137,8 @@ static bool is_text(const struct field *field)
            !contains(field->type, "unsigned") && !contains(field->type, "*");
 }
 
-static void append_value(struct buffer *out, const struct field *field, struct cursor value)
+static void append_value(struct buffer *out, const struct field *field, struct cursor value,
+                         struct bytes print_format)
 {
     if (value.failed) {
         buffer_u8(out, '?');
@@ -144,7 +146,13 @@ static void append_value(struct buffer *out, const struct field *field, struct c
         const struct bytes text = cursor_until(&value, 0);
         buffer_put(out, text.data, text.size);
     } else if (!field->is_array && is_word_size(field->size)) {
+        const size_t start = out->size;
+        struct cursor again = value;
+        const uint64_t bits = cursor_uint(&again, field->size);
         append_number(out, field, &value, field->size);
+        if (print_format.size)
+            print_format_name_value(out, start, print_format, field->name,
+                                    field->is_signed ? (uint64_t)sign_extend(bits, field->size * 8) : bits);
     } else {
         const size_t size = field->is_array ? item_size(field) : 1;
         buffer_u8(out, '{');
@@ -157,11 +165,22 @@ static void append_value(struct buffer *out, const struct field *field, struct c
     }
 }
 
+/* None when it has no names to give, which spares the work for most tracepoints. */
+static struct bytes find_print_format(const char *format)
+{
+    const size_t max_size = 64 * KIB; /* it is read again for each field */
+    const struct bytes text = tracepoint_property(bytes_of_string(format), "print fmt");
+    return text.size <= max_size && (contains(text, "__print_") || contains(text, "?")) ? text
+                                                                                        : (struct bytes){0};
+}
+
 void tracepoint_append_fields(struct buffer *out, const char *format, struct bytes raw)
 {
     /* Fields may overlap, so a small format and record could otherwise ask for gigabytes. */
     const size_t max_text_size = MIB;
     const size_t start = out->size;
+    const struct bytes print_format = find_print_format(format);
+    unsigned fields_to_name = 64;
     struct cursor lines = cursor_over(bytes_of_string(format));
     while (cursor_left(&lines) && out->size - start < max_text_size) {
         const struct bytes line = cursor_until(&lines, '\n');
@@ -174,6 +193,7 @@ void tracepoint_append_fields(struct buffer *out, const char *format, struct byt
             buffer_u8(out, ' ');
         buffer_put(out, field.name.data, field.name.size);
         buffer_u8(out, '=');
-        append_value(out, &field, locate(&field, raw));
+        append_value(out, &field, locate(&field, raw), fields_to_name ? print_format : (struct bytes){0});
+        fields_to_name -= fields_to_name > 0;
     }
 }

@@ -118,9 +118,11 @@ void catalog_next_segment(struct catalog *catalog)
     free_tables(&old);
 }
 
-void catalog_next_file(struct catalog *catalog)
+void catalog_next_input(struct catalog *catalog)
 {
-    catalog->first_input = catalog->input_count;
+    catalog->input++;
+    catalog->input_has_waits = false;
+    catalog->facts.count = 0;
 }
 
 /* The id of the entry that was just pushed, making the table `count` long. */
@@ -193,8 +195,7 @@ stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame)
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread)
 {
     struct thread placed = *thread;
-    placed.input += catalog->first_input;
-    catalog->input_count = MAX_OF(catalog->input_count, placed.input + 1);
+    placed.input = catalog->input;
     const uint64_t key = hash_bytes((struct bytes){(const uint8_t *)&placed, sizeof placed});
     struct map_probe probe = map_probe(&catalog->thread_index, key);
     for (thread_id id; (id = map_next(&catalog->thread_index, &probe));)
@@ -213,6 +214,7 @@ static const char *keep(struct catalog *catalog, const char *text)
 
 uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type)
 {
+    catalog->input_has_waits |= type->kind == TYPE_WAIT;
     VEC_EACH (known, &catalog->event_types) {
         if (known->kind != type->kind || known->unit != type->unit || known->origin != type->origin ||
             strcmp(known->name, type->name) != 0)

@@ -88,10 +88,11 @@ static bool learn_fork(struct history *history, uint32_t pid, const struct event
 static bool learn_thread(struct history *history, thread_id id)
 {
     const struct thread *thread = &history->catalog->threads.items[id];
-    const uint64_t key = (uint64_t)thread->input << 32 | thread->tid;
-    const uint32_t known = map_get(&history->thread_index, key);
+    if (thread->input != history->catalog->input)
+        return true;
+    const uint32_t known = map_get(&history->thread_index, thread->tid);
     const size_t number = known ? known : history->threads.count + 1;
-    if (!VEC_EXTEND_TO(&history->threads, number) || !map_set(&history->thread_index, key, number))
+    if (!VEC_EXTEND_TO(&history->threads, number) || !map_set(&history->thread_index, thread->tid, number))
         return false;
     history->threads.items[number - 1] = (struct known_thread){thread->pid, id};
     return true;
@@ -112,8 +113,6 @@ static bool learn_threads(struct history *history, thread_id current)
     for (; history->threads_seen < catalog->threads.count; history->threads_seen++)
         if (history->threads_seen && !learn_thread(history, history->threads_seen))
             return false;
-    history->input =
-        current ? catalog->threads.items[current].input : MAX_OF(history->input, catalog->first_input);
     return !current || learn_thread(history, current);
 }
 
@@ -168,7 +167,7 @@ void history_forget_switches(struct history *history, uint32_t cpu, uint64_t tim
 
 const struct known_thread *history_thread(const struct history *history, uint32_t tid)
 {
-    const uint32_t number = map_get(&history->thread_index, (uint64_t)history->input << 32 | tid);
+    const uint32_t number = map_get(&history->thread_index, tid);
     return number ? &history->threads.items[number - 1] : NULL;
 }
 

@@ -1,6 +1,9 @@
 /* The chunk that describes the recording: its facts and event types. */
 #include "decode/trace/coding.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
 enum {
     ABOUT_FACTS,
     ABOUT_EVENT_TYPES,
@@ -48,6 +51,8 @@ static struct event_type decode_event_type(struct cursor *in, uint32_t version)
 
 void about_decode(struct chunk *chunk, struct id_maps *ids)
 {
+    /* The header's version has no checksum, and this has. */
+    ids->version = cursor_left(&chunk->columns[ABOUT_SEGMENT]) ? TRACE_VERSION : 1;
     struct cursor *in = &chunk->columns[ABOUT_FACTS];
     while (cursor_left(in) && ids->catalog->facts.count < MAX_FACTS) {
         const char *key = cursor_string(in);
@@ -65,5 +70,12 @@ void about_decode(struct chunk *chunk, struct id_maps *ids)
 uint32_t id_maps_event_type(struct id_maps *ids, uint64_t file_id)
 {
     const uint32_t known = map_get(&ids->event_types, file_id);
-    return known ? known - 1 : catalog_event_type(ids->catalog, &(struct event_type){.name = "unknown"});
+    if (known)
+        return known - 1;
+    /* An event whose definition was damaged gets a stand-in, which keeps its samples apart from all others.
+     */
+    char name[64];
+    snprintf(name, sizeof name, "[damaged event %u.%" PRIu64 "]", ids->catalog->input + 1,
+             MIN_OF(file_id, MAX_EVENT_TYPES) + 1);
+    return catalog_event_type(ids->catalog, &(struct event_type){.name = name});
 }

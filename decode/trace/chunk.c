@@ -61,7 +61,8 @@ static void deflate_columns(struct chunk_packer *packer, size_t count, struct by
         deflate_into(packer->deflater, column, column.size >= OWN_BLOCK_FROM ? Z_BLOCK : Z_NO_FLUSH, out);
         packer->columns[i].size = 0;
     }
-    deflate_into(packer->deflater, (struct bytes){0}, Z_FINISH, out);
+    const struct bytes tag = {(const uint8_t *)&packer->tag, packer->tag ? sizeof packer->tag : 0};
+    deflate_into(packer->deflater, tag, Z_FINISH, out);
 }
 
 enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t column_count,
@@ -69,7 +70,7 @@ enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t
 {
     uint8_t directory_space[1 + 10 * CHUNK_MAX_COLUMNS];
     struct buffer directory = {.data = directory_space, .capacity = sizeof directory_space};
-    uint64_t body_size = 0;
+    uint64_t body_size = packer->tag ? sizeof packer->tag : 0;
     buffer_uleb(&directory, column_count);
     for (size_t i = 0; i < column_count; i++) {
         buffer_uleb(&directory, packer->columns[i].size);
@@ -116,15 +117,19 @@ bool trace_recognise(struct bytes content)
     return content.size && memcmp(content.data, magic, MIN_OF(content.size, BEFORE_LINE_ENDING)) == 0;
 }
 
-enum status chunk_scanner_init(struct chunk_scanner *scanner, struct bytes content, const char *path,
-                               struct error *error)
+enum status chunk_scanner_init(struct chunk_scanner *scanner, struct bytes content, size_t start,
+                               const char *path, struct error *error)
 {
-    *scanner = (struct chunk_scanner){.file = cursor_over(content)};
-    const struct bytes start = cursor_bytes(&scanner->file, sizeof magic);
+    *scanner = (struct chunk_scanner){.file = cursor_at(content, start), .version = TRACE_VERSION};
+    if (start && cursor_peek(&scanner->file) != magic[0]) {
+        scanner->damaged_bytes = TRACE_HEADER_SIZE;
+        return STATUS_OK;
+    }
+    const struct bytes signature = cursor_bytes(&scanner->file, sizeof magic);
     scanner->version = cursor_u32(&scanner->file);
     if (scanner->file.failed)
         return FAIL(error, STATUS_CORRUPT, "%s stops inside its header; copy it again", path);
-    if (!bytes_equal(start, (struct bytes){magic, sizeof magic}))
+    if (!bytes_equal(signature, (struct bytes){magic, sizeof magic}))
         return FAIL(
             error, STATUS_CORRUPT,
             "%s had its line endings changed, as a terminal does; copy it again with `adb pull` or scp",
@@ -161,6 +166,9 @@ static bool split_columns(struct bytes body, struct chunk *chunk)
         cursor_uleb(&data);
     for (uint64_t i = 0; i < CHUNK_MAX_COLUMNS; i++)
         chunk->columns[i] = cursor_split(&data, i < count ? cursor_uleb(&directory) : 0);
+    for (uint64_t i = CHUNK_MAX_COLUMNS; i < count && !data.failed; i++)
+        cursor_skip(&data, cursor_uleb(&directory));
+    chunk->tag = cursor_left(&data) >= sizeof chunk->tag ? cursor_u32(&data) : 0;
     return !data.failed;
 }
 
@@ -183,10 +191,45 @@ static enum status read_chunk(struct chunk_scanner *scanner, struct cursor *file
         scanner->wasted_work += covered.size;
         return STATUS_CORRUPT;
     }
+    chunk->tag = 0;
     if (chunk->type < CHUNK_ABOUT || chunk->type > CHUNK_END)
         return STATUS_OK;
     TRY(inflate_body(stored, body_size, &scanner->body));
     return split_columns(buffer_bytes(&scanner->body), chunk) ? STATUS_OK : STATUS_CORRUPT;
+}
+
+/* Stops the scanner if another trace's header lies among the bytes from its place up to `end`. */
+static bool stop_at_header(struct chunk_scanner *scanner, size_t end)
+{
+    struct cursor rest = scanner->file;
+    const struct bytes skipped = cursor_bytes(&rest, end - rest.at);
+    const uint8_t *header =
+        skipped.size < TRACE_HEADER_SIZE
+            ? NULL
+            : memmem(skipped.data, skipped.size - sizeof scanner->version, magic, sizeof magic);
+    if (header) {
+        scanner->next_trace = header - scanner->file.data;
+        scanner->tail_bytes = header - skipped.data;
+    }
+    return header;
+}
+
+/* Moves the scanner past the chunk, unless that belongs to another trace. */
+static enum status take_chunk(struct chunk_scanner *scanner, const struct chunk *chunk)
+{
+    if (stop_at_header(scanner, chunk->offset))
+        return STATUS_END;
+    const size_t skipped = chunk->offset - scanner->file.at;
+    if (scanner->has_ended || (scanner->tag && chunk->tag && chunk->tag != scanner->tag)) {
+        scanner->next_trace = chunk->offset;
+        scanner->tail_bytes = skipped;
+        return STATUS_END;
+    }
+    scanner->tag = chunk->tag ? chunk->tag : scanner->tag;
+    scanner->has_ended = chunk->type == CHUNK_END;
+    scanner->damaged_bytes += skipped;
+    cursor_seek(&scanner->file, chunk->offset + chunk->size);
+    return STATUS_OK;
 }
 
 enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struct error *error)
@@ -203,14 +246,12 @@ enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struc
         const enum status status = read_chunk(scanner, &after, chunk);
         if (status == STATUS_NO_MEMORY)
             return FAIL_NO_MEMORY(error);
-        if (status == STATUS_OK) {
-            scanner->damaged_bytes += search.at - scanner->file.at;
-            scanner->file = after;
-            return STATUS_OK;
-        }
+        if (status == STATUS_OK)
+            return take_chunk(scanner, chunk);
         cursor_skip(&search, 1);
     }
-    scanner->tail_bytes = cursor_left(&scanner->file);
+    if (!stop_at_header(scanner, scanner->file.size))
+        scanner->tail_bytes = cursor_left(&scanner->file);
     return STATUS_END;
 }
 

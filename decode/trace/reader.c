@@ -12,6 +12,8 @@ struct reader {
     const struct event_sink *sink;
     struct source_summary *summary;
     struct file_meter *meter;
+    bool has_about;
+    bool has_looked_ahead;
 };
 
 static bool events_failed(const struct cursor *columns)
@@ -44,6 +46,7 @@ static enum status read_chunk(struct reader *reader, struct chunk *chunk, struct
     switch (chunk->type) {
     case CHUNK_ABOUT:
         about_decode(chunk, &reader->ids);
+        reader->has_about = true;
         break;
     case CHUNK_TABLES:
         tables_decode(chunk, &reader->ids);
@@ -63,28 +66,50 @@ static enum status read_chunk(struct reader *reader, struct chunk *chunk, struct
     return reader->ids.catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
+/* Each about chunk repeats all that earlier ones said, so the later ones make up for one that was damaged. */
+static enum status read_later_abouts(struct reader *reader, struct error *error)
+{
+    struct chunk_scanner ahead = reader->scanner;
+    struct chunk chunk;
+    enum status status;
+    ahead.body = (struct buffer){0};
+    reader->has_looked_ahead = true;
+    while ((status = chunk_next(&ahead, &chunk, error)) == STATUS_OK) {
+        if (chunk.type == CHUNK_ABOUT)
+            about_decode(&chunk, &reader->ids);
+        file_meter_pass(reader->meter, chunk.size);
+    }
+    chunk_scanner_free(&ahead);
+    return status == STATUS_END ? STATUS_OK : status;
+}
+
 static enum status read_chunks(struct reader *reader, struct error *error)
 {
-    /* What follows the end is not ours: `adb exec-out`, for one, appends the recorder's summary. */
-    while (!reader->summary->finished) {
-        const enum status status = chunk_next(&reader->scanner, &reader->chunk, error);
-        if (status != STATUS_OK)
-            return status == STATUS_END ? STATUS_OK : status;
+    enum status status;
+    while ((status = chunk_next(&reader->scanner, &reader->chunk, error)) == STATUS_OK) {
+        const bool may_lack_about = reader->scanner.damaged_bytes || !reader->has_about;
+        if (may_lack_about && reader->chunk.type != CHUNK_ABOUT && !reader->has_looked_ahead)
+            TRY(read_later_abouts(reader, error));
         TRY(read_chunk(reader, &reader->chunk, error));
         file_meter_pass(reader->meter, reader->chunk.size);
     }
-    return STATUS_OK;
+    return status == STATUS_END ? STATUS_OK : status;
 }
 
 static void tell_of_damage(const struct reader *reader, const char *path, const struct notifier *notifier)
 {
-    const uint64_t inner_damage = reader->summary->damaged_bytes - reader->scanner.tail_bytes;
-    if (inner_damage)
+    if (reader->summary->damaged_bytes)
         notify(notifier, "%s has %" PRIu64 " damaged bytes, which were skipped; copy it again if you can",
-               path, inner_damage);
+               path, reader->summary->damaged_bytes);
+    /* Text after the end is no loss: `adb exec-out`, for one, appends the recorder's summary. */
+    struct cursor rest = reader->scanner.file;
+    const struct bytes tail = cursor_bytes(&rest, reader->scanner.tail_bytes);
     if (!reader->summary->finished)
         notify(notifier, "%s was cut off, or is still being recorded; this is all that it holds so far",
                path);
+    else if (tail.size && memchr(tail.data, 0, tail.size))
+        notify(notifier, "%s has %zu bytes after its end that are no trace, and were skipped", path,
+               tail.size);
 }
 
 enum status trace_read(struct bytes content, struct source *source, const struct event_sink *sink,
@@ -95,14 +120,18 @@ enum status trace_read(struct bytes content, struct source *source, const struct
         .ids.catalog = source->catalog, .sink = sink, .summary = summary, .meter = source->meter};
     reader.decoder.ids = &reader.ids;
     reader.ids.first_variant = image_set_count(source->catalog->images) << 12;
-    enum status status = chunk_scanner_init(&reader.scanner, content, source->path, error);
-    summary->format = "eprof";
-    summary->version = reader.ids.version = reader.scanner.version;
+    enum status status = chunk_scanner_init(&reader.scanner, content, source->offset, source->path, error);
+    reader.ids.version = reader.scanner.version;
     if (status == STATUS_OK)
         status = read_chunks(&reader, error);
-    summary->damaged_bytes += reader.scanner.damaged_bytes + reader.scanner.tail_bytes;
+    summary->format = "eprof";
+    summary->version = reader.ids.version;
+    summary->size = (reader.scanner.next_trace ? reader.scanner.next_trace : content.size) - source->offset;
+    summary->damaged_bytes += reader.scanner.damaged_bytes;
     if (status == STATUS_OK)
         tell_of_damage(&reader, source->path, source->notifier);
+    summary->damaged_bytes += summary->finished ? 0 : reader.scanner.tail_bytes;
+    source->offset = reader.scanner.next_trace;
     event_decoder_free(&reader.decoder);
     id_maps_free(&reader.ids);
     chunk_scanner_free(&reader.scanner);

@@ -22,7 +22,6 @@ enum table_column {
     TABLES_STACK_PARENTS,
     TABLES_STACK_CODES,
     TABLES_STACK_FRAMES,
-    TABLES_THREAD_INPUTS,
     TABLES_COLUMN_COUNT
 };
 
@@ -43,7 +42,6 @@ enum {
 };
 enum {
     MAX_STACK_DEPTH = 1 << 16,
-    MAX_INPUTS = 1 << 16,
     MAX_MISSING_IMAGES = 1 << 16,
     MAX_MISSING_STACKS = 1 << 22 /* in damaged chunks, over a whole file */
 };
@@ -182,7 +180,6 @@ static void encode_threads(const struct catalog *catalog, size_t first, struct b
         put_signed(out, (uint64_t)thread->tid - thread->pid);
         buffer_uleb(out, thread->name);
         buffer_uleb(out, thread->process_name);
-        buffer_uleb(&columns[TABLES_THREAD_INPUTS], thread->input);
         last_tid = thread->tid;
     }
 }
@@ -195,7 +192,6 @@ static void decode_threads(struct cursor *columns, uint64_t id, struct id_maps *
         struct thread thread = {.tid = tid, .pid = tid - get_signed(in)};
         thread.name = map_get(&ids->strings, cursor_uleb(in));
         thread.process_name = map_get(&ids->strings, cursor_uleb(in));
-        thread.input = ids->version == 1 ? 0 : cursor_uleb(&columns[TABLES_THREAD_INPUTS]) % MAX_INPUTS;
         if (!in->failed)
             define(ids, &ids->threads, id, catalog_thread(ids->catalog, &thread));
     }

@@ -103,6 +103,9 @@ static enum status pack_about_if_changed(struct trace_writer *writer, struct err
     uint64_t hash = 1;
     for (size_t i = 0; i < count; i++)
         hash = hash_pair(hash, hash_bytes(buffer_bytes(&columns[i])));
+    if (!writer->packer.tag)
+        writer->packer.tag =
+            hash_mix(hash_pair(hash, hash_bytes(buffer_bytes(&writer->event_columns[EVENTS_TIMES])))) | 1;
     if (hash != writer->about_hash) {
         writer->about_hash = hash;
         return chunk_pack(&writer->packer, CHUNK_ABOUT, count, &writer->out, error);

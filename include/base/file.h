@@ -33,5 +33,9 @@ enum status file_read_fd(int fd, const char *path, size_t limit, struct buffer *
 /* Writes everything, or gives false with errno set. */
 bool file_write_all(int fd, struct bytes bytes);
 
+/* A number that is the same for all names of one file or folder, through links of either kind; 0 for anything
+ * else. "-" is standard input. */
+uint64_t file_identity(const char *path);
+
 /* The part after the last slash. */
 const char *file_base_name(const char *path);

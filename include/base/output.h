@@ -1,5 +1,5 @@
 /* The one way in which a verb writes a file. The file is made under a temporary name and then renamed, so a
- * failure loses nothing, even when the output is also an input. What cannot be replaced is added to, and
+ * failure loses nothing. What cannot be replaced is added to, and
  * never emptied: a pipe, a device, or the file that standard output or error is redirected to. A file that
  * another eprof is still recording to is refused. */
 #pragma once
@@ -33,6 +33,8 @@ struct output {
 /* "-" means standard output. So does NULL, except for a recording, which then goes to trace.eprof, here or
  * else in a temporary folder. Close or abandon the output even when this fails. */
 enum status output_open(struct output *output, const char *path, enum output_kind kind, struct error *error);
+/* Fails if the output `path`, which may be NULL, is the file `input` under any name. */
+enum status output_check_spares(const char *path, const char *input, struct error *error);
 /* Puts the file in place now, for a verb that goes on writing to it. */
 enum status output_commit(struct output *output, struct error *error);
 /* Puts the file in place if `status` is STATUS_OK and every write worked. Gives the first failure. */

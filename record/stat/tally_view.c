@@ -116,7 +116,8 @@ static void append_csv_row(struct buffer *out, const struct tally *tally, const 
     buffer_printf(out, "%s%s", value, separator);
     escape_append(out, tally_unit(row), ESCAPE_TERMINAL);
     buffer_printf(out, "%s", separator);
-    const bool needs_quotes = strstr(row->spec->name, separator) || strchr(row->spec->name, '"');
+    const bool needs_quotes = strstr(row->spec->name, separator) || strchr(row->spec->name, '"') ||
+                              text_is_formula(row->spec->name);
     append_name(out, row->spec, needs_quotes ? ESCAPE_CSV : ESCAPE_TERMINAL);
     if (tally->runs > 1)
         buffer_printf(out, "%s%.2f%%", separator, average_deviation(&row->value, tally->runs));

@@ -140,19 +140,31 @@ struct change change_of_cost(const struct experiment *experiment, const struct c
     return change;
 }
 
-unsigned least_visible_growth(const struct experiment *experiment)
+/* The experiment if its new runs, as many and as noisy as they are, had cost `factor` times the old ones. */
+static struct experiment imagine(const struct experiment *experiment, double factor)
 {
-    const double total = experiment->totals[SIDE_OLD].sum;
-    for (unsigned percent = 1; percent <= 100; percent++) {
+    struct experiment imagined = *experiment;
+    struct moments *totals = &imagined.totals[SIDE_NEW];
+    const struct change whole = change_of_whole(experiment);
+    const double scale = factor * whole.before / whole.after;
+    *totals = (struct moments){totals->sum * scale, totals->squares * square(scale)};
+    imagined.samples[SIDE_NEW] *= scale;
+    return imagined;
+}
+
+struct resolution resolution_of(const struct experiment *experiment)
+{
+    struct resolution resolution = {0};
+    for (unsigned percent = 100; percent > 0; percent--) {
+        const struct experiment all_grown = imagine(experiment, 1 + percent / 100.0);
+        if (change_of_whole(&all_grown).is_significant)
+            resolution.of_whole = percent;
         const double factor = 1 + percent / 200.0;
-        struct experiment imagined = *experiment;
-        imagined.runs[SIDE_NEW] = experiment->runs[SIDE_OLD];
-        imagined.totals[SIDE_NEW] =
-            (struct moments){total * factor, experiment->totals[SIDE_OLD].squares * square(factor)};
-        imagined.samples[SIDE_NEW] *= factor;
-        if (change_of_cost(&imagined, &(struct cost){.periods = {total / 2, total * (factor - 0.5)}}, 1)
-                .is_significant)
-            return percent;
+        const struct experiment half_grown = imagine(experiment, factor);
+        const struct cost half = {.periods = {experiment->totals[SIDE_OLD].sum / 2,
+                                              half_grown.totals[SIDE_NEW].sum * (factor - 0.5) / factor}};
+        if (change_of_cost(&half_grown, &half, 1).is_significant)
+            resolution.of_half = percent;
     }
-    return 0;
+    return resolution;
 }

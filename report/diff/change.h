@@ -44,9 +44,12 @@ static inline void moments_add(struct moments *moments, double value)
 
 struct change change_of_whole(const struct experiment *experiment);
 
-/* The least growth, in whole percent, that would stand out in a function with half of the old runs' cost;
- * 0 when not even its doubling would. */
-unsigned least_visible_growth(const struct experiment *experiment);
+/* The least growth, in whole percent, that would stand out; 0 when not even a doubling would. */
+struct resolution {
+    unsigned of_whole;
+    unsigned of_half; /* in a function with half of the old runs' cost */
+};
+struct resolution resolution_of(const struct experiment *experiment);
 
 /* The cost's mean share of both sides. */
 double cost_share(const struct experiment *experiment, const struct cost *cost);

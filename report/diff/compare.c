@@ -18,32 +18,46 @@ static void add_to_costs(struct cost *costs, const uint64_t *periods, size_t cou
     }
 }
 
+/* Waits are timed, not sampled, and one long wait says as much as many short ones. So the noise model takes
+ * them for the samples that a clock would have given. */
+static double worth_in_samples(const struct profile *profile, const struct weight *weight,
+                               struct amount amount)
+{
+    const enum event_type_kind kind = profile_event(profile, weight->event_type)->kind;
+    return kind == TYPE_WAIT ? (double)amount.period / NS_PER_MS : (double)amount.samples;
+}
+
 static enum status add_run(struct comparison *comparison, struct costs *costs, uint32_t input,
                            struct error *error)
 {
     const struct profile *profile = comparison->profile;
     const struct call_tree *paths = &comparison->folded.tree;
-    const enum side side = input < comparison->experiment.runs[SIDE_OLD] ? SIDE_OLD : SIDE_NEW;
+    struct run *run = &comparison->runs.items[input];
+    const enum side side = run->side;
     struct amount total = {0};
     memset(costs->label_periods, 0, profile->labels.count * sizeof *costs->label_periods);
     memset(costs->path_periods, 0, paths->count * sizeof *costs->path_periods);
     VEC_EACH (weight, &profile->weights) {
-        const struct amount amount =
-            weight->input == input ? measure_weight(&comparison->measure, weight) : (struct amount){0};
-        costs->label_periods[profile->tree.items[weight->node].label] += amount.period;
+        if (weight->input != input)
+            continue;
+        const struct amount amount = measure_weight(&comparison->measure, weight);
+        costs->label_periods[profile->tree.items[node_to_charge(profile, weight)].label] += amount.period;
         costs->path_periods[comparison->folded.of_nodes[weight->node]] += amount.period;
         amount_add(&total, amount);
+        comparison->experiment.samples[side] += worth_in_samples(profile, weight, amount);
+        run->off_cpu_time += weight->event_type == profile->off_cpu_event ? weight->amount.period : 0;
+        run->all_samples += weight->amount.samples;
     }
     if (!total.period)
         return FAIL(
             error, STATUS_NOT_FOUND,
             "%s has no samples of %s to compare; record both with the same -e, or choose with --event",
-            profile->inputs.files.items[input].path, profile_event(profile, profile->main_event)->name);
+            run->input->path, profile_event(profile, comparison->measure.event)->name);
+    run->total = total;
     call_tree_sum(paths, costs->path_periods);
     add_to_costs(costs->of_labels, costs->label_periods, profile->labels.count, side, total.period);
     add_to_costs(costs->of_paths, costs->path_periods, paths->count, side, total.period);
     moments_add(&comparison->experiment.totals[side], total.period);
-    comparison->experiment.samples[side] += total.samples;
     return STATUS_OK;
 }
 
@@ -58,6 +72,7 @@ static void judge(struct comparison *comparison, const struct costs *costs)
     const struct experiment *experiment = &comparison->experiment;
     const struct call_tree *paths = &comparison->folded.tree;
     comparison->whole = comparison->of_paths.items[0] = change_of_whole(experiment);
+    comparison->resolution = resolution_of(experiment);
     for (size_t label = 0; label < comparison->of_labels.count; label++)
         comparison->of_labels.items[label] = change_of_cost(experiment, &costs->of_labels[label], 1);
     /* A path that has all of its parent's cost is the same test again. */
@@ -89,11 +104,37 @@ static enum status compare_costs(struct comparison *comparison, struct costs *co
     return STATUS_OK;
 }
 
-enum status compare_runs(struct comparison *comparison, const struct profile *profile,
-                         const struct experiment *plan, struct error *error)
+bool comparison_list_runs(struct comparison *comparison, const struct profile *profile)
 {
-    *comparison =
-        (struct comparison){profile, measure_of_event(profile, profile->main_event), .experiment = *plan};
+    comparison->profile = profile;
+    if (!VEC_EXTEND_TO(&comparison->runs, profile->inputs.files.count))
+        return false;
+    VEC_EACH (run, &comparison->runs) {
+        run->input = &profile->inputs.files.items[run - comparison->runs.items];
+        run->side = input_is_on_second_side(&profile->inputs, run->input) ? SIDE_NEW : SIDE_OLD;
+        comparison->experiment.runs[run->side]++;
+    }
+    return true;
+}
+
+static enum status choose_measure(struct comparison *comparison, bool wall, struct error *error)
+{
+    const struct profile *profile = comparison->profile;
+    comparison->measure = measure_of_event(profile, profile->main_event);
+    if (!wall || profile_event(profile, profile->main_event)->kind == TYPE_WALL)
+        return STATUS_OK;
+    VEC_EACH (run, &comparison->runs)
+        if (!run->input->has_waits)
+            return FAIL(error, STATUS_NOT_FOUND, "--wall needs waits, which %s lacks; record with --off-cpu",
+                        run->input->path);
+    measure_of_wall_time(profile, &comparison->measure);
+    return STATUS_OK;
+}
+
+enum status compare_runs(struct comparison *comparison, bool wall, struct error *error)
+{
+    const struct profile *profile = comparison->profile;
+    TRY(choose_measure(comparison, wall, error));
     uint64_t *periods = measure_nodes(&comparison->measure);
     const bool ok = periods && fold_recursion(&comparison->folded, &profile->tree, periods, LONGEST_CYCLE);
     free(periods);
@@ -111,6 +152,8 @@ enum status compare_runs(struct comparison *comparison, const struct profile *pr
 void comparison_free(struct comparison *comparison)
 {
     folded_tree_free(&comparison->folded);
+    VEC_FREE(&comparison->runs);
+    string_table_free(&comparison->warnings);
     VEC_FREE(&comparison->of_labels);
     VEC_FREE(&comparison->of_paths);
 }
@@ -118,4 +161,17 @@ void comparison_free(struct comparison *comparison)
 double change_percent(struct change change)
 {
     return change.before > 0 ? 100 * (change.after - change.before) / change.before : INFINITY;
+}
+
+const char *change_verdict(struct change change)
+{
+    return !change.is_significant ? "noise" : change.after > change.before ? "slower" : "faster";
+}
+
+const char *comparison_subject(const struct comparison *comparison)
+{
+    const struct measure *measure = &comparison->measure;
+    return measure->off_cpu_event == NO_EVENT || measure->off_cpu_event == measure->event
+               ? profile_event(comparison->profile, measure->event)->name
+               : "wall time";
 }

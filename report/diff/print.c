@@ -1,6 +1,7 @@
 #include "report/diff/diff.h"
 #include "report/export/flame_svg.h"
 
+#include <ctype.h>
 #include <math.h>
 
 enum {
@@ -12,11 +13,6 @@ enum {
 static struct short_text value_text(const struct comparison *comparison, double value)
 {
     return comparison->measure.is_time ? duration_text(value) : count_text(fmin(value + 0.5, 0x1p63));
-}
-
-static const char *verdict_of(struct change change)
-{
-    return !change.is_significant ? "noise" : change.after > change.before ? "slower" : "faster";
 }
 
 static enum tint tint_of(struct change change)
@@ -32,7 +28,7 @@ static void add_columns(struct table *table, const char *subject)
 
 static void add_change(struct table *table, const struct comparison *comparison, struct change change)
 {
-    table_text(table, verdict_of(change));
+    table_text(table, change_verdict(change));
     table_tint(table, tint_of(change));
     if (change.before > 0 && change.after > 0)
         table_cell(table, "%+.1f%%", change_percent(change));
@@ -44,14 +40,13 @@ static void add_change(struct table *table, const struct comparison *comparison,
     table_text(table, value_text(comparison, change.after).text);
 }
 
-/* Significant changes come first, and then the greatest. */
 static void rank(struct keyed_sums *ranking, uint32_t id, struct change change)
 {
     const uint64_t size = fmin(fabs(change.after - change.before), 0x1p63);
     KEYED_SUMS_ADD(ranking, {id}, {size, change.is_significant});
 }
 
-static void rank_functions(const struct comparison *comparison, struct keyed_sums *ranking)
+void comparison_rank_functions(const struct comparison *comparison, struct keyed_sums *ranking)
 {
     for (label_id id = 0; id < comparison->of_labels.count; id++)
         if (comparison->of_labels.items[id].before > 0 || comparison->of_labels.items[id].after > 0)
@@ -63,7 +58,7 @@ static enum status print_functions(const struct terminal *terminal, const struct
                                    size_t rows, struct error *error)
 {
     struct keyed_sums ranking = {0};
-    rank_functions(comparison, &ranking);
+    comparison_rank_functions(comparison, &ranking);
     struct table table = {.failed = ranking.failed};
     add_columns(&table, "Function");
     for (size_t i = 0; i < ranking.count && (i < rows || ranking.items[i].sums[1]); i++) {
@@ -74,8 +69,7 @@ static enum status print_functions(const struct terminal *terminal, const struct
     return table_print(&table, terminal, "By function, without callees", error);
 }
 
-/* Ranks the significant paths that no longer path explains. */
-static void rank_paths(const struct comparison *comparison, struct keyed_sums *ranking)
+void comparison_rank_paths(const struct comparison *comparison, struct keyed_sums *ranking)
 {
     const struct call_tree *tree = &comparison->folded.tree;
     double *longer = calloc(tree->count, sizeof *longer); /* the changes that are shown beneath each node */
@@ -114,7 +108,7 @@ static enum status print_paths(const struct terminal *terminal, const struct com
                                size_t rows, size_t *count, struct error *error)
 {
     struct keyed_sums ranking = {0};
-    rank_paths(comparison, &ranking);
+    comparison_rank_paths(comparison, &ranking);
     struct table table = {.failed = ranking.failed};
     *count = ranking.count;
     if (*count)
@@ -131,14 +125,35 @@ static void print_side(const struct terminal *terminal, const struct comparison 
 {
     const struct experiment *experiment = &comparison->experiment;
     const size_t first = side == SIDE_OLD ? 0 : experiment->runs[SIDE_OLD];
+    uint64_t samples = 0;
+    VEC_EACH (run, &comparison->runs)
+        samples += run->side == side ? run->total.samples : 0;
     char more[48] = "";
     if (experiment->runs[side] > 1)
         snprintf(more, sizeof more, " and %zu more, on average", experiment->runs[side] - 1);
     terminal_line(terminal, TINT_NONE, 5, "%s: %s%s: %s of %s (%s samples)", side == SIDE_OLD ? "Old" : "New",
                   comparison->profile->inputs.files.items[first].path, more,
                   value_text(comparison, experiment->totals[side].sum / experiment->runs[side]).text,
-                  profile_event(comparison->profile, comparison->measure.event)->name,
-                  count_text(experiment->samples[side]).text);
+                  comparison_subject(comparison), count_text(samples).text);
+}
+
+struct resolution_text comparison_describe_resolution(const struct comparison *comparison)
+{
+    const struct resolution resolution = comparison->resolution;
+    char of_half[32] = "not even if it doubled";
+    char of_whole[64] = "";
+    if (resolution.of_half)
+        snprintf(of_half, sizeof of_half, "from about %u%%", resolution.of_half);
+    if (resolution.of_whole)
+        snprintf(of_whole, sizeof of_whole, ", and the whole from about %u%%", resolution.of_whole);
+    struct resolution_text result = {
+        "not even a doubling would stand out; give more samples, or steadier runs"};
+    if (resolution.of_half || resolution.of_whole)
+        snprintf(result.text, sizeof result.text,
+                 "a function with half of the profile would stand out %s%s; more samples or runs resolve "
+                 "smaller changes",
+                 of_half, of_whole);
+    return result;
 }
 
 static void print_conclusion(const struct terminal *terminal, const struct comparison *comparison,
@@ -151,7 +166,10 @@ static void print_conclusion(const struct terminal *terminal, const struct compa
         faster += change->is_significant && change->after < change->before;
     }
     fputc('\n', terminal->out);
-    if (slower || faster)
+    if (comparison->endings.outcome != OUTCOME_PASS)
+        terminal_line(terminal, TINT_BOLD, 0,
+                      "The runs ended differently, so these figures say nothing of speed.");
+    else if (slower || faster)
         terminal_line(terminal, TINT_BOLD, 0, "Beyond noise, %zu function%s got slower and %zu got faster.",
                       slower, plural(slower), faster);
     else if (comparison->whole.is_significant)
@@ -162,17 +180,9 @@ static void print_conclusion(const struct terminal *terminal, const struct compa
     else
         terminal_line(terminal, TINT_BOLD, 0,
                       paths ? "Beyond noise, only call paths changed." : "No change beyond noise.");
-    if (slower || faster)
-        return;
-    const unsigned growth = least_visible_growth(&comparison->experiment);
-    if (growth)
-        terminal_line(terminal, TINT_NONE, 0,
-                      "A function with half of the profile would stand out from about %u%%; more samples or "
-                      "runs resolve smaller changes.",
-                      growth);
-    else
-        terminal_line(terminal, TINT_NONE, 0,
-                      "There are too few samples to tell; record for longer, or with a higher -F.");
+    struct resolution_text resolution = comparison_describe_resolution(comparison);
+    resolution.text[0] = (char)toupper(resolution.text[0]);
+    terminal_line(terminal, TINT_NONE, 0, "%s.", resolution.text);
 }
 
 enum status comparison_print(const struct terminal *terminal, const struct comparison *comparison,
@@ -180,12 +190,14 @@ enum status comparison_print(const struct terminal *terminal, const struct compa
 {
     print_side(terminal, comparison, SIDE_OLD);
     print_side(terminal, comparison, SIDE_NEW);
-    if (comparison->experiment.shares_only)
+    if (comparison->endings.outcome != OUTCOME_PASS)
+        terminal_line(terminal, TINT_RED, 2, "Not comparable: %s", comparison->endings.reason.message);
+    else if (comparison->experiment.shares_only)
         terminal_line(terminal, TINT_NONE, 0, "The new figures below are scaled to the old total.");
     else
         terminal_line(terminal, comparison->whole.is_significant ? tint_of(comparison->whole) : TINT_NONE, 0,
                       "Whole: %+.1f%%, %s", change_percent(comparison->whole),
-                      comparison->whole.is_significant ? verdict_of(comparison->whole) : "within noise");
+                      comparison->whole.is_significant ? change_verdict(comparison->whole) : "within noise");
     size_t paths = 0;
     TRY(print_functions(terminal, comparison, rows ? rows : SIZE_MAX, error));
     TRY(print_paths(terminal, comparison, rows ? rows : SIZE_MAX, &paths, error));
@@ -196,14 +208,14 @@ enum status comparison_print(const struct terminal *terminal, const struct compa
 enum status comparison_print_csv(FILE *out, const struct comparison *comparison, struct error *error)
 {
     struct keyed_sums ranking = {0};
-    rank_functions(comparison, &ranking);
+    comparison_rank_functions(comparison, &ranking);
     struct table table = {.is_csv = true, .failed = ranking.failed};
     TABLE_COLUMNS(&table, COLUMN_TEXT, "Verdict");
     TABLE_COLUMNS(&table, COLUMN_NUMBER, "Old", "New");
     TABLE_COLUMNS(&table, COLUMN_TEXT, "Library", "Function");
     VEC_EACH (row, &ranking) {
         const struct change change = comparison->of_labels.items[row->key[0]];
-        table_text(&table, verdict_of(change));
+        table_text(&table, change_verdict(change));
         table_cell(&table, "%.0f", change.before);
         table_cell(&table, "%.0f", change.after);
         table_text(&table, comparison->profile->labels.items[row->key[0]].library);

@@ -80,7 +80,9 @@ static enum status run_etm(struct invocation *invocation)
     invocation->operands++;
     invocation->operand_count--;
     struct inputs inputs;
-    enum status status = inputs_open(&inputs, &settings->input, invocation);
+    struct input_settings input = settings->input;
+    input.output = settings->output;
+    enum status status = inputs_open(&inputs, &input, invocation);
     if (status == STATUS_OK)
         status = show(views[index].show, &inputs, settings, &invocation->error);
     inputs_close(&inputs);

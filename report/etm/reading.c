@@ -26,12 +26,10 @@ static enum status relay_event(void *context, const struct event *event, struct 
 }
 
 static enum status read_recording(struct etm_reading *reading, struct etm_session *session,
-                                  struct input *file, struct error *error)
+                                  const struct input *file, struct error *error)
 {
-    struct source source = {file->path, &reading->inputs->catalog, .notifier = &say_notifier};
     struct relay relay = {.reading = reading, .session = session};
-    TRY(source_read(&source, NULL, 0, &(struct event_sink){relay_event, &relay}, error));
-    file->summary = source.summary;
+    TRY(source_read(&reading->inputs->source, NULL, 0, &(struct event_sink){relay_event, &relay}, error));
     if (relay.has_stored_counts && !reading->counts)
         return FAIL(error, STATUS_UNSUPPORTED,
                     "%s holds only counts, which serve `etm count`, `etm coverage`, `report` and `export`; "
@@ -47,8 +45,8 @@ static enum status read_recording(struct etm_reading *reading, struct etm_sessio
     return etm_session_finish(session, error);
 }
 
-static enum status read_input(struct etm_reading *reading, struct etm_session *session, struct input *file,
-                              struct error *error)
+static enum status read_input(struct etm_reading *reading, struct etm_session *session,
+                              const struct input *file, struct error *error)
 {
     if (!etm_is_folder(file->path))
         return read_recording(reading, session, file, error);
@@ -56,26 +54,29 @@ static enum status read_input(struct etm_reading *reading, struct etm_session *s
     return etm_session_finish(session, error);
 }
 
+static enum status read_in_new_session(void *context, struct error *error)
+{
+    struct etm_reading *reading = context;
+    struct inputs *inputs = reading->inputs;
+    const struct input *file = &inputs->files.items[inputs->current];
+    struct etm_session *session;
+    reading->options.notifier = &say_notifier;
+    reading->options.path = file->path;
+    reading->options.kcore = inputs->settings.kcore;
+    enum status status =
+        etm_session_create(&session, &inputs->catalog, &reading->options, &reading->observer, error);
+    if (status == STATUS_OK) {
+        status = read_input(reading, session, file, error);
+        etm_totals_add(&reading->totals, etm_session_totals(session));
+    }
+    etm_session_destroy(session);
+    return status;
+}
+
 enum status etm_read(struct etm_reading *reading, struct error *error)
 {
-    struct catalog *catalog = &reading->inputs->catalog;
-    VEC_EACH (file, &reading->inputs->files) {
-        struct etm_session *session;
-        reading->options.notifier = &say_notifier;
-        reading->options.path = file->path;
-        reading->options.kcore = reading->inputs->settings.kcore;
-        enum status status =
-            etm_session_create(&session, catalog, &reading->options, &reading->observer, error);
-        if (status == STATUS_OK) {
-            status = read_input(reading, session, file, error);
-            etm_totals_add(&reading->totals, etm_session_totals(session));
-        }
-        etm_session_destroy(session);
-        if (status == STATUS_END)
-            break;
-        TRY(status);
-    }
-    return catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+    const enum status status = inputs_each(reading->inputs, read_in_new_session, reading, error);
+    return status == STATUS_END ? STATUS_OK : status;
 }
 
 void etm_append_function(struct buffer *out, const struct catalog *catalog, uint32_t image, function_id id)

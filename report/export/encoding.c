@@ -4,6 +4,7 @@
 #include "base/macros.h"
 
 #define ZLIB_CONST
+#include <stdlib.h>
 #include <zlib.h>
 
 enum {
@@ -13,22 +14,46 @@ enum {
     WIRE_BYTES = 2,
 };
 
+static z_stream *start_deflating(void)
+{
+    z_stream *deflater = calloc(1, sizeof *deflater);
+    if (deflater && deflateInit2(deflater, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
+                                 Z_DEFAULT_STRATEGY) == Z_OK)
+        return deflater;
+    free(deflater);
+    return NULL;
+}
+
+void gzip_append_part(struct gzip_stream *stream, struct buffer *out, struct bytes part, bool is_last)
+{
+    if (!stream->deflater)
+        stream->deflater = start_deflating();
+    z_stream *deflater = stream->deflater;
+    out->failed |= !deflater;
+    if (!deflater)
+        return;
+    deflater->next_in = part.data;
+    int result = Z_OK;
+    for (size_t left = part.size; result == Z_OK && (left || is_last) && buffer_reserve(out, MIB);) {
+        const size_t offered = MIN_OF(left, MIB);
+        deflater->avail_in = offered;
+        deflater->next_out = out->data + out->size;
+        deflater->avail_out = MIB;
+        result = deflate(deflater, is_last && offered == left ? Z_FINISH : Z_NO_FLUSH);
+        left -= offered - deflater->avail_in;
+        out->size += MIB - deflater->avail_out;
+    }
+    out->failed |= result != (is_last ? Z_STREAM_END : Z_OK);
+    if (is_last) {
+        deflateEnd(deflater);
+        free(deflater);
+        stream->deflater = NULL;
+    }
+}
+
 void gzip_append(struct buffer *out, struct bytes content)
 {
-    z_stream stream = {.next_in = content.data};
-    int result = deflateInit2(&stream, GZIP_LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS, GZIP_MEMORY_LEVEL,
-                              Z_DEFAULT_STRATEGY);
-    for (size_t left = content.size; result == Z_OK && buffer_reserve(out, MIB);) {
-        const size_t offered = MIN_OF(left, MIB);
-        stream.avail_in = offered;
-        stream.next_out = out->data + out->size;
-        stream.avail_out = MIB;
-        result = deflate(&stream, offered == left ? Z_FINISH : Z_NO_FLUSH);
-        left -= offered - stream.avail_in;
-        out->size += MIB - stream.avail_out;
-    }
-    out->failed |= result != Z_STREAM_END;
-    deflateEnd(&stream);
+    gzip_append_part(&(struct gzip_stream){0}, out, content, true);
 }
 
 void proto_number(struct proto *out, unsigned field, uint64_t value)

@@ -9,6 +9,12 @@ enum {
 };
 void gzip_append(struct buffer *out, struct bytes content);
 
+/* The same for content that comes in parts. A zeroed stream is ready, and the last part frees it. */
+struct gzip_stream {
+    struct z_stream_s *deflater;
+};
+void gzip_append_part(struct gzip_stream *stream, struct buffer *out, struct bytes part, bool is_last);
+
 /* A protocol buffer message that is being built. A zeroed one is empty. */
 struct proto {
     struct buffer encoded;

@@ -7,7 +7,9 @@
 struct export_settings {
     const char *format;
     const char *output;
-    bool period; /* where a format has one number a stack: summed periods, not samples */
+    /* Where a format has one number a stack. With neither, weighs_by_period chooses. */
+    bool period;
+    bool samples;
     struct profile_settings profile;
 };
 
@@ -23,6 +25,13 @@ struct export_format {
     enum status (*convert)(const struct output *output, const struct export_settings *settings,
                            struct invocation *invocation);
 };
+
+/* Whether some thread, function or call path would have another share by its number of samples than by their
+ * periods, as in `report`. True as well when memory runs out, since periods are never wrong. */
+bool counts_mislead(const struct profile *profile, uint32_t event_type);
+/* Follows the settings; or else is true where counts mislead, and then says so. */
+bool weighs_by_period(const struct profile *profile, uint32_t event_type,
+                      const struct export_settings *settings);
 
 extern const struct export_format folded_format;
 extern const struct export_format html_format;

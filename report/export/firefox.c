@@ -25,7 +25,8 @@ struct firefox {
     FILE *out;
     const struct profile *profile;
     const struct catalog *catalog;
-    bool by_period;
+    const struct export_settings *settings;
+    bool by_period; /* for the event whose threads are being written */
     struct string_table strings;
     struct string_table sources;
     struct buffer scratch;
@@ -188,8 +189,7 @@ static void print_samples(const struct firefox *writer, const struct track *trac
     const struct profile *profile = writer->profile;
     const struct timed_sample *timeline = profile->timeline.items;
     const struct event_type *event = &writer->catalog->event_types.items[track->event_type];
-    /* The number of waits says nothing of how long they were. */
-    const bool by_period = writer->by_period || event->kind == TYPE_WAIT;
+    const bool by_period = writer->by_period;
     const bool is_time = by_period && event->unit == UNIT_NANOSECONDS;
     fprintf(out, ",\"samples\":{\"length\":%zu,\"weightType\":\"%s\"", track->count,
             is_time ? "tracing-ms" : "samples");
@@ -234,13 +234,15 @@ static void print_thread(struct firefox *writer, const struct track *track, bool
         out,
         "%s{\"processType\":\"default\",\"processStartupTime\":0,\"processShutdownTime\":null,"
         "\"registerTime\":0,\"unregisterTime\":null,\"pausedRanges\":[],\"isMainThread\":%s,\"pid\":\"%u\"",
-        is_first ? "" : ",\n", is_main_event && thread->pid == thread->tid ? "true" : "false", thread->pid);
+        is_first ? "" : ",\n", is_main_event && thread->pid == thread->tid ? "true" : "false",
+        profile_task_id(writer->profile, track->thread, TASK_PROCESS));
+    const uint32_t tid = profile_task_id(writer->profile, track->thread, TASK_THREAD);
     writer->scratch.size = 0;
     buffer_printf(&writer->scratch, "%s", thread_name(writer->catalog, track->thread));
     if (is_main_event) {
-        fprintf(out, ",\"tid\":%u", thread->tid);
+        fprintf(out, ",\"tid\":%u", tid);
     } else {
-        fprintf(out, ",\"tid\":\"%u.%u\"", thread->tid, track->event_type);
+        fprintf(out, ",\"tid\":\"%u.%u\"", tid, track->event_type);
         buffer_printf(&writer->scratch, " (%s)", writer->catalog->event_types.items[track->event_type].name);
     }
     print_text(out, "name", buffer_string(&writer->scratch));
@@ -294,8 +296,14 @@ static void print_file(struct firefox *writer, const struct tracks *tracks, cons
     fputs("\"libs\":[", out);
     print_libraries(writer);
     fputs("],\n\"threads\":[", out);
-    VEC_EACH (track, tracks)
+    VEC_EACH (track, tracks) {
+        /* The number of waits says nothing of how long they were. */
+        if (track == tracks->items || track->event_type != track[-1].event_type)
+            writer->by_period = (profile_event(writer->profile, track->event_type)->kind == TYPE_WAIT &&
+                                 !writer->settings->samples) ||
+                                weighs_by_period(writer->profile, track->event_type, writer->settings);
         print_thread(writer, track, track == tracks->items);
+    }
     fputs("],\n\"shared\":{", out);
     print_stacks_and_frames(writer);
     print_functions(writer, files);
@@ -311,7 +319,7 @@ static void print_file(struct firefox *writer, const struct tracks *tracks, cons
 static bool write_firefox(FILE *out, const struct profile *profile, const struct export_settings *settings)
 {
     struct firefox writer = {
-        .out = out, .profile = profile, .catalog = &profile->inputs.catalog, .by_period = settings->period};
+        .out = out, .profile = profile, .catalog = &profile->inputs.catalog, .settings = settings};
     const char **files = calloc(profile->labels.count, sizeof *files);
     struct tracks tracks;
     bool ok = tracks_build(&tracks, profile) && files;

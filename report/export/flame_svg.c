@@ -186,9 +186,10 @@ static bool write_svg(FILE *out, const struct profile *profile, const struct exp
     uint64_t *totals = calloc(profile->tree.count, sizeof *totals);
     if (!totals)
         return false;
+    const bool has_periods = profile->totals.items[profile->main_event].period;
     VEC_EACH (weight, &profile->weights)
         if (weight->event_type == profile->main_event)
-            totals[weight->node] += weight->amount.period;
+            totals[weight->node] += has_periods ? weight->amount.period : weight->amount.samples;
     call_tree_sum(&profile->tree, totals);
     struct flame_graph graph = {
         .unit = "samples", .tree = &profile->tree, .labels = &profile->labels, .totals = totals};
@@ -196,7 +197,8 @@ static bool write_svg(FILE *out, const struct profile *profile, const struct exp
     profile_append_title(&title, profile);
     if (profile->weights.count) {
         const struct event_type *event = profile_event(profile, profile->main_event);
-        graph.unit = event->unit == UNIT_NANOSECONDS ? "ns" : event->name;
+        if (has_periods)
+            graph.unit = event->unit == UNIT_NANOSECONDS ? "ns" : event->name;
         buffer_printf(&title, ": %" PRIu64 " samples of %s",
                       profile->totals.items[profile->main_event].samples, event->name);
     }

@@ -96,7 +96,7 @@ static bool write_folded(FILE *out, const struct profile *profile, const struct 
                               .nodes = calloc(profile->tree.count, sizeof *folding.nodes)};
     bool ok = folding.word_of_label && folding.nodes;
     if (ok)
-        fold(&folding, profile, settings->period);
+        fold(&folding, profile, weighs_by_period(profile, profile->main_event, settings));
     ok = ok && !folding.failed && print_lines(out, &folding);
     free(folding.word_of_label);
     free(folding.nodes);

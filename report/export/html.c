@@ -123,7 +123,8 @@ static void print_names(FILE *out, const struct profile *profile)
     for (thread_id id = 0; id < catalog->threads.count; id++) {
         print_text(out, row_start(id), thread_name(catalog, id));
         print_text(out, ",", process_name(catalog, id));
-        fprintf(out, ",%u,%u]", catalog->threads.items[id].pid, catalog->threads.items[id].tid);
+        fprintf(out, ",%u,%u]", profile_task_id(profile, id, TASK_PROCESS),
+                profile_task_id(profile, id, TASK_THREAD));
     }
     fputs("],\n\"events\":[", out);
     VEC_EACH (event, &catalog->event_types) {

@@ -6,6 +6,7 @@
 #include "report/export/encoding.h"
 #include "report/export/export.h"
 #include "report/export/tracks.h"
+#include "report/profile/keyed_sums.h"
 
 // clang-format off
 enum { TRACE_PACKET = 1 };
@@ -63,12 +64,13 @@ struct perfetto {
     struct profile profile;
     const struct catalog *catalog;
     VEC(struct moment) moments;
+    size_t first_input_moments;
     struct string_table texts;
 
     struct proto out;
     struct map defined; /* tracks by uuid, and interned entries by sequence, field and id */
     VEC(struct calls) calls;
-    VEC(uint64_t) counts; /* the periods so far, by CPU */
+    struct keyed_sums counts; /* the periods so far, by CPU and event */
     VEC(label_id) path;
     struct buffer scratch;
     bool failed;
@@ -78,9 +80,7 @@ static enum status keep_event(void *context, const struct event *event, struct e
 {
     struct perfetto *writer = context;
     const struct inputs *inputs = &writer->profile.inputs;
-    /* One input keeps its clock, and so lines up with a system trace of the same run. */
-    struct moment moment = {.time =
-                                inputs->files.count > 1 ? inputs_elapsed(inputs, event->time) : event->time,
+    struct moment moment = {.time = inputs->current ? inputs_elapsed(inputs, event->time) : event->time,
                             .thread = event->thread,
                             .cpu = event->cpu,
                             .kind = event->kind};
@@ -94,12 +94,23 @@ static enum status keep_event(void *context, const struct event *event, struct e
         writer->scratch.size = 0;
         buffer_printf(&writer->scratch, "%s %s", event->gauge.sensor,
                       event->gauge.kind == GAUGE_CPU_KHZ ? "kHz" : "m°C");
+        if (inputs->current)
+            buffer_printf(&writer->scratch, " in %s", inputs->files.items[inputs->current].path);
         moment.what = string_table_add(&writer->texts, buffer_string(&writer->scratch));
         moment.value = event->gauge.reading;
     } else {
         return STATUS_OK;
     }
+    writer->first_input_moments += !inputs->current;
     return VEC_PUSH(&writer->moments, moment) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+/* One input keeps its clock, and so lines up with a system trace of the same run. Several all start at 0. */
+static void align_first_input(struct perfetto *writer)
+{
+    const struct inputs *inputs = &writer->profile.inputs;
+    for (size_t i = 0; inputs->files.count > 1 && i < writer->first_input_moments; i++)
+        writer->moments.items[i].time -= MIN_OF(writer->moments.items[i].time, inputs->files.items[0].start);
 }
 
 static void begin_packet(struct perfetto *writer, uint32_t sequence, unsigned flags)
@@ -148,16 +159,17 @@ static void begin_track(struct perfetto *writer, uint64_t uuid)
 /* Gives the uuid of the thread's track. Only the first call for a task names it. */
 static uint64_t define_task(struct perfetto *writer, thread_id id, enum track_kind kind)
 {
-    const struct thread *thread = &writer->catalog->threads.items[id];
+    const uint32_t pid = profile_task_id(&writer->profile, id, TASK_PROCESS);
+    const uint32_t tid = profile_task_id(&writer->profile, id, TASK_THREAD);
     const bool is_thread = kind == KIND_THREAD;
-    const uint64_t uuid = uuid_of(kind, (uint64_t)thread->pid << 28 ^ (is_thread ? thread->tid : 0));
+    const uint64_t uuid = uuid_of(kind, is_thread ? hash_pair(pid, tid) : pid);
     if (!is_new(writer, uuid))
         return uuid;
     begin_track(writer, uuid);
     proto_begin(&writer->out, is_thread ? TRACK_THREAD : TRACK_PROCESS);
-    proto_number(&writer->out, TASK_PID, (int32_t)thread->pid);
+    proto_number(&writer->out, TASK_PID, (int32_t)pid);
     if (is_thread) {
-        proto_number(&writer->out, TASK_TID, (int32_t)thread->tid);
+        proto_number(&writer->out, TASK_TID, (int32_t)tid);
         proto_text(&writer->out, TASK_THREAD_NAME, thread_name(writer->catalog, id));
     } else {
         proto_text(&writer->out, TASK_PROCESS_NAME, process_name(writer->catalog, id));
@@ -249,12 +261,11 @@ static void start_sequence(struct perfetto *writer, uint32_t sequence, const cha
 
 static void put_sample(struct perfetto *writer, const struct moment *moment, node_id node)
 {
-    const struct thread *thread = &writer->catalog->threads.items[moment->thread];
     const struct label *leaf = &writer->profile.labels.items[writer->profile.tree.items[node].label];
     const uint32_t sequence = TRACK_SEQUENCE + 1 + moment->event_type;
     const uint32_t cpu = moment->cpu < COUNTED_CPUS ? moment->cpu : 0;
-    const size_t counter = (size_t)cpu * writer->catalog->event_types.count + moment->event_type;
-    writer->failed |= !VEC_EXTEND_TO(&writer->counts, counter + 1);
+    const size_t counter = KEYED_SUMS_ADD(&writer->counts, {cpu, moment->event_type}, {moment->value});
+    writer->failed |= writer->counts.failed;
     if (writer->failed)
         return;
     if (is_new_entry(writer, sequence, 0, 0))
@@ -265,11 +276,11 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
         intern_stack(writer, sequence, node);
     proto_begin(&writer->out, PACKET_PERF_SAMPLE);
     proto_number(&writer->out, PERF_CPU, cpu);
-    proto_number(&writer->out, PERF_PID, thread->pid);
-    proto_number(&writer->out, PERF_TID, thread->tid);
+    proto_number(&writer->out, PERF_PID, profile_task_id(&writer->profile, moment->thread, TASK_PROCESS));
+    proto_number(&writer->out, PERF_TID, profile_task_id(&writer->profile, moment->thread, TASK_THREAD));
     proto_number(&writer->out, PERF_STACK, node);
     proto_number(&writer->out, PERF_MODE, leaf->frame_kind == FRAME_KERNEL ? IN_KERNEL : IN_USER);
-    proto_number(&writer->out, PERF_COUNT, writer->counts.items[counter] += moment->value);
+    proto_number(&writer->out, PERF_COUNT, writer->counts.items[counter].sums[0]);
     end_packet(writer);
 }
 
@@ -379,6 +390,17 @@ static void put_reading_or_marker(struct perfetto *writer, const struct moment *
     end_packet(writer);
 }
 
+static void warn_of_weights(const struct profile *profile)
+{
+    VEC_EACH (type, &profile->inputs.catalog.event_types)
+        if (type->kind != TYPE_WAIT && type->origin != ORIGIN_INSTRUCTION_TRACE &&
+            counts_mislead(profile, type - profile->inputs.catalog.event_types.items))
+            say("the samples of %s differ in weight, but Perfetto's flame graph counts them; for the shares "
+                "of "
+                "`eprof report`, export html or pprof",
+                type->name);
+}
+
 static bool put_trace(struct perfetto *writer)
 {
     if (writer->texts.failed ||
@@ -386,6 +408,8 @@ static bool put_trace(struct perfetto *writer)
         return false;
     begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_STARTS);
     end_packet(writer);
+    warn_of_weights(&writer->profile);
+    align_first_input(writer);
     define_tasks(writer);
     VEC_EACH (moment, &writer->moments) {
         if (moment->kind == EVENT_SAMPLE)
@@ -412,7 +436,7 @@ static enum status convert_to_perfetto(const struct output *output, const struct
     profile_free(&writer.profile);
     VEC_FREE(&writer.moments);
     VEC_FREE(&writer.calls);
-    VEC_FREE(&writer.counts);
+    keyed_sums_free(&writer.counts);
     VEC_FREE(&writer.path);
     string_table_free(&writer.texts);
     map_free(&writer.defined);

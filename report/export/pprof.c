@@ -36,7 +36,10 @@ struct pprof {
     const struct profile *profile;
     const struct catalog *catalog;
     struct labels labels;
-    struct proto out;
+    FILE *file;
+    struct proto out; /* what is not compressed yet */
+    struct gzip_stream gzip;
+    struct buffer packed;
     struct proto scratch;
     struct string_table strings;
     struct map functions;
@@ -261,13 +264,27 @@ static void put_mappings(struct pprof *pprof)
             put_mapping(pprof, image_set_get(images, id));
 }
 
+/* Each sample repeats its whole stack, so the uncompressed profile may be far larger than input and output.
+ */
+static void write_out(struct pprof *pprof, bool is_last)
+{
+    if (!is_last && pprof->out.encoded.size < 64 * KIB)
+        return;
+    gzip_append_part(&pprof->gzip, &pprof->packed, buffer_bytes(&pprof->out.encoded), is_last);
+    if (pprof->packed.size)
+        fwrite(pprof->packed.data, 1, pprof->packed.size, pprof->file);
+    pprof->out.encoded.size = pprof->packed.size = 0;
+}
+
 static void put_profile(struct pprof *pprof)
 {
     const struct profile *profile = pprof->profile;
     string_table_add(&pprof->strings, "");
     put_columns(pprof);
-    VEC_EACH (weight, &profile->weights)
+    VEC_EACH (weight, &profile->weights) {
         put_sample(pprof, weight);
+        write_out(pprof, false);
+    }
     for (frame_id id = 1; id < pprof->catalog->frames.count; id++)
         if (pprof->has_location[id])
             put_location(pprof, id);
@@ -282,16 +299,12 @@ static void put_profile(struct pprof *pprof)
         proto_text(&pprof->out, PROFILE_STRING, *text);
 }
 
-static bool encode(struct pprof *pprof, FILE *out)
+static bool encode(struct pprof *pprof)
 {
-    struct buffer *packed = &pprof->scratch.encoded;
     put_profile(pprof);
-    packed->size = 0;
-    gzip_append(packed, buffer_bytes(&pprof->out.encoded));
-    if (pprof->out.encoded.failed || packed->failed || pprof->strings.failed || pprof->labels.failed)
-        return false;
-    fwrite(packed->data, 1, packed->size, out);
-    return true;
+    write_out(pprof, true);
+    return !pprof->out.encoded.failed && !pprof->scratch.encoded.failed && !pprof->packed.failed &&
+           !pprof->strings.failed && !pprof->labels.failed;
 }
 
 static bool write_pprof(FILE *out, const struct profile *profile, const struct export_settings *settings)
@@ -300,13 +313,15 @@ static bool write_pprof(FILE *out, const struct profile *profile, const struct e
     const struct catalog *catalog = &profile->inputs.catalog;
     struct pprof pprof = {.profile = profile,
                           .catalog = catalog,
+                          .file = out,
                           .has_location = calloc(catalog->frames.count, sizeof(bool)),
                           .extents =
                               calloc((size_t)image_set_count(catalog->images) + 1, sizeof(struct extent))};
     const bool ok = labels_init(&pprof.labels, catalog, &profile->labels.settings, NULL) == STATUS_OK &&
-                    pprof.has_location && pprof.extents && encode(&pprof, out);
+                    pprof.has_location && pprof.extents && encode(&pprof);
     labels_free(&pprof.labels);
     buffer_free(&pprof.out.encoded);
+    buffer_free(&pprof.packed);
     buffer_free(&pprof.scratch.encoded);
     string_table_free(&pprof.strings);
     map_free(&pprof.functions);

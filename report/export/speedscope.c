@@ -85,13 +85,14 @@ static void print_track(struct speedscope *writer, const struct track *track)
     const struct profile *profile = writer->profile;
     const struct catalog *catalog = &profile->inputs.catalog;
     const struct event_type *event = &catalog->event_types.items[track->event_type];
+    const bool has_periods = profile->totals.items[track->event_type].period;
     for (size_t i = 0; i < track->count; i++) {
         const struct timed_sample *sample = &profile->timeline.items[track->samples[i]];
-        add_row(writer, profile->weights.items[sample->weight].node, sample->period);
+        add_row(writer, profile->weights.items[sample->weight].node, has_periods ? sample->period : 1);
     }
     buffer_printf(&writer->name, "%s %u: %s", thread_name(catalog, track->thread),
-                  catalog->threads.items[track->thread].tid, event->name);
-    print_profile(writer, event->unit == UNIT_NANOSECONDS);
+                  profile_task_id(profile, track->thread, TASK_THREAD), event->name);
+    print_profile(writer, has_periods && event->unit == UNIT_NANOSECONDS);
 }
 
 static void print_file(struct speedscope *writer, const struct tracks *tracks)
@@ -107,10 +108,10 @@ static void print_file(struct speedscope *writer, const struct tracks *tracks)
     print_frames(writer->out, &profile->labels);
     fputs("]},\n\"profiles\":[", writer->out);
     for (uint32_t type = 0; type < profile->totals.count; type++) {
-        if (profile->totals.items[type].samples) {
+        if (profile->totals.items[type].period)
             print_all_threads(writer, type, true);
+        if (profile->totals.items[type].samples)
             print_all_threads(writer, type, false);
-        }
     }
     VEC_EACH (track, tracks)
         print_track(writer, track);

@@ -7,8 +7,8 @@
 static size_t count_weight(struct keyed_sums *counts, const struct profile *profile,
                            const struct weight *weight)
 {
-    const struct thread *thread = &profile->inputs.catalog.threads.items[weight->thread];
-    const uint64_t task = (uint64_t)thread->pid << 32 | thread->tid;
+    const uint64_t task = (uint64_t)profile_task_id(profile, weight->thread, TASK_PROCESS) << 32 |
+                          profile_task_id(profile, weight->thread, TASK_THREAD);
     return KEYED_SUMS_ADD(counts, {weight->event_type, task}, {weight->amount.samples});
 }
 

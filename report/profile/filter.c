@@ -147,9 +147,8 @@ static bool ranges_allow(const struct number_ranges *ranges, uint64_t number)
     return ranges->count == 0;
 }
 
-struct bytes cluster_of_cpu(const struct catalog *catalog, uint32_t cpu)
+struct bytes cluster_of_cpu(const char *clusters, uint32_t cpu)
 {
-    const char *clusters = catalog_fact(catalog, FACT_CLUSTERS);
     struct cursor words = cursor_over(bytes_of_string(clusters ? clusters : ""));
     for (struct bytes word; (word = text_word(&words)).size;) {
         struct cursor cluster = cursor_over(word);
@@ -250,7 +249,7 @@ static bool judge_thread(const struct filter *filter, uint32_t id)
 static bool judge_cpu(const struct filter *filter, uint32_t cpu)
 {
     const struct text_list *clusters = &filter->settings.clusters;
-    const struct bytes cluster = cluster_of_cpu(&filter->inputs->catalog, cpu);
+    const struct bytes cluster = cluster_of_cpu(catalog_fact(&filter->inputs->catalog, FACT_CLUSTERS), cpu);
     return ranges_allow(&filter->cpus, cpu) &&
            (!clusters->count || (cluster.size && any_matches(clusters, cluster_matches, &cluster)));
 }

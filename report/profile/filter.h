@@ -49,6 +49,11 @@ enum status filter_init(struct filter *filter, const struct filter_settings *set
                         const struct inputs *inputs, struct error *error);
 void filter_free(struct filter *filter);
 
+static inline bool filter_is_active(const struct filter *filter)
+{
+    return filter->by_event || filter->by_stack || filter->settings.events.count;
+}
+
 /* Filters by event, thread, CPU and time, and clips each wait to the range of --time. An event other than a
  * sample passes the options about what it lacks. The stage's settings are the filter. */
 extern const struct stage filter_stage;
@@ -67,5 +72,5 @@ enum status parse_percent(const char *option, const char *text, double *percent,
 /* Whether `pattern` is the label's text, or its name with or without parameters and a compiler's suffix. */
 bool label_matches(const struct label *label, struct bytes pattern);
 
-/* The name of the cluster that holds `cpu`; empty when the recording does not tell. */
-struct bytes cluster_of_cpu(const struct catalog *catalog, uint32_t cpu);
+/* The name of the cluster that holds `cpu`; empty when FACT_CLUSTERS, given as `clusters`, does not tell. */
+struct bytes cluster_of_cpu(const char *clusters, uint32_t cpu);

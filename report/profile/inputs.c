@@ -1,5 +1,6 @@
 #include "report/profile/inputs.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "base/output.h"
 #include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
 
@@ -32,12 +33,25 @@ static enum status check_folder(const char *option, const char *path, struct err
 
 static enum status add_file(struct inputs *inputs, const char *path, struct error *error)
 {
+    const struct input_settings *settings = &inputs->settings;
+    TRY(output_check_spares(settings->output, path, error));
     if (strcmp(path, "-") == 0) {
-        VEC_EACH (file, &inputs->files)
-            if (strcmp(file->path, path) == 0)
+        VEC_EACH (known, &inputs->paths)
+            if (strcmp(*known, path) == 0)
                 return FAIL(error, STATUS_USAGE, "standard input can be read only once; give - once");
     }
-    return VEC_PUSH(&inputs->files, (struct input){.path = path}) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    if (inputs->paths.count == settings->second_side_start)
+        map_clear(&inputs->path_index);
+    const uint64_t identity = file_identity(path);
+    const uint32_t known = identity ? map_get(&inputs->path_index, identity) : 0;
+    if (known && settings->second_side_start)
+        return FAIL(error, STATUS_USAGE, "%s and %s are one file, which is no second run; give it once",
+                    inputs->paths.items[known - 1], path);
+    if (known)
+        say("%s and %s are one file, which is counted once", inputs->paths.items[known - 1], path);
+    else if (!VEC_PUSH(&inputs->paths, path) || !map_add(&inputs->path_index, identity, inputs->paths.count))
+        return FAIL_NO_MEMORY(error);
+    return STATUS_OK;
 }
 
 static enum status add_default(struct inputs *inputs, struct error *error)
@@ -67,7 +81,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
         TRY(add_file(inputs, *path, error));
     for (size_t i = 0; i < invocation->operand_count; i++)
         TRY(add_file(inputs, invocation->operands[i], error));
-    if (inputs->files.count == 0)
+    if (inputs->paths.count == 0)
         TRY(add_default(inputs, error));
     return catalog_init(&inputs->catalog, &inputs->search, error);
 }
@@ -75,7 +89,13 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
 void inputs_close(struct inputs *inputs)
 {
     catalog_free(&inputs->catalog);
+    VEC_EACH (input, &inputs->files)
+        VEC_FREE(&input->facts);
     VEC_FREE(&inputs->files);
+    VEC_FREE(&inputs->paths);
+    map_free(&inputs->path_index);
+    buffer_free(&inputs->source.piped);
+    arena_free(&inputs->memory);
 }
 
 static enum status follow_extent(void *state, const struct event *event, struct error *error)
@@ -95,17 +115,67 @@ static enum status follow_extent(void *state, const struct event *event, struct 
 
 const struct stage extent_stage = {sizeof(struct stage_link), .accept = follow_extent};
 
-enum status inputs_read(struct inputs *inputs, const struct stage_use *stages, size_t stage_count,
-                        const struct event_sink *sink, struct error *error)
+static const char *keep(struct inputs *inputs, const char *text)
 {
-    VEC_EACH (file, &inputs->files) {
-        struct source source = {file->path, &inputs->catalog, &say_notifier, .kcore = inputs->settings.kcore};
-        inputs->current = file - inputs->files.items;
-        /* Another file's start is on another clock. */
-        if (catalog_fact(&inputs->catalog, FACT_START))
-            catalog_set_number(&inputs->catalog, FACT_START, 0);
-        TRY(source_read(&source, stages, stage_count, sink, error));
-        file->summary = source.summary;
+    const char *copy = arena_copy(&inputs->memory, bytes_of_string(text));
+    inputs->catalog.failed |= !copy;
+    return copy ? copy : "";
+}
+
+static enum status begin_input(struct inputs *inputs, size_t file, size_t number, struct error *error)
+{
+    struct input input = {.path = inputs->paths.items[file], .file = file};
+    if (number > 1) {
+        char name[PATH_MAX + 32];
+        snprintf(name, sizeof name, "%s#%zu", input.path, number);
+        input.path = keep(inputs, name);
     }
+    inputs->current = inputs->files.count;
+    if (inputs->current)
+        catalog_next_input(&inputs->catalog);
+    return VEC_PUSH(&inputs->files, input) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
+/* A copy is another file, but it starts at the same nanosecond. */
+static void warn_of_copies(const struct inputs *inputs, const struct input *input)
+{
+    const char *date = input_fact(input, FACT_DATE);
+    for (const struct input *other = inputs->files.items; date && other < input; other++) {
+        const char *other_date = other->start == input->start ? input_fact(other, FACT_DATE) : NULL;
+        if (other_date && !strcmp(other_date, date) &&
+            input_is_on_second_side(inputs, other) == input_is_on_second_side(inputs, input)) {
+            say("%s and %s come from one recording, so what both hold is counted twice", other->path,
+                input->path);
+            return;
+        }
+    }
+}
+
+static enum status end_input(struct inputs *inputs, struct error *error)
+{
+    struct input *input = &inputs->files.items[inputs->current];
+    input->summary = inputs->source.summary;
+    input->has_waits = inputs->catalog.input_has_waits;
+    VEC_EACH (fact, &inputs->catalog.facts)
+        inputs->catalog.failed |=
+            !VEC_PUSH(&input->facts, (struct fact){keep(inputs, fact->key), keep(inputs, fact->value)});
+    warn_of_copies(inputs, input);
+    return inputs->catalog.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+enum status inputs_each(struct inputs *inputs, enum status (*read)(void *context, struct error *error),
+                        void *context, struct error *error)
+{
+    for (size_t file = 0; file < inputs->paths.count; file++) {
+        inputs->source = (struct source){inputs->paths.items[file], &inputs->catalog, &say_notifier,
+                                         .kcore = inputs->settings.kcore};
+        for (size_t number = 1; number == 1 || inputs->source.offset; number++) {
+            TRY(begin_input(inputs, file, number, error));
+            TRY(read(context, error));
+            TRY(end_input(inputs, error));
+        }
+    }
+    if (inputs->files.count > 1)
+        inputs_merge_facts(inputs);
     return inputs->catalog.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }

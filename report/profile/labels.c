@@ -91,6 +91,7 @@ void labels_free(struct labels *labels)
     VEC_FREE(&labels->of_functions);
     VEC_FREE(&labels->of_frames);
     VEC_FREE(&labels->runs);
+    VEC_FREE(&labels->matches);
     map_free(&labels->index);
     buffer_free(&labels->scratch);
     arena_free(&labels->memory);
@@ -117,22 +118,19 @@ static void append_name(struct labels *labels, const char *name)
     free(stem);
 }
 
-static bool has_several_builds(const struct catalog *catalog, uint32_t image)
+static struct library_match match_of(const struct labels *labels, uint32_t image)
 {
-    const struct build_id *build_id = &image_set_get(catalog->images, image)->identity.build_id;
-    for (uint32_t other = 1; other <= image_set_count(catalog->images); other++)
-        if (!strcmp(library_name(catalog, other), library_name(catalog, image)) && other != image &&
-            !(build_id->size &&
-              build_id_equal(build_id, &image_set_get(catalog->images, other)->identity.build_id)))
-            return true;
-    return false;
+    return image < labels->matches.count
+               ? labels->matches.items[image]
+               : (struct library_match){library_name(labels->catalog, image), false};
 }
 
 /* The label of a frame's function, whose name is in `scratch`. */
 static label_id intern_function(struct labels *labels, frame_id id, enum label_kind kind, bool is_inlined)
 {
     const struct frame *frame = &labels->catalog->frames.items[id];
-    const char *library = library_name(labels->catalog, frame->image);
+    const char *library = kind == LABEL_NAMED ? library_name(labels->catalog, frame->image)
+                                              : match_of(labels, frame->image).name;
     const struct label label = {.name = buffer_string(&labels->scratch),
                                 .library = !*library && frame->kind == FRAME_KERNEL ? "[kernel]" : library,
                                 .file = "",
@@ -149,14 +147,14 @@ static label_id name_function(struct labels *labels, frame_id id)
     const struct catalog *catalog = labels->catalog;
     const struct frame *frame = &catalog->frames.items[id];
     const struct function *function = &catalog->functions.items[frame->function];
-    const char *library = library_name(catalog, frame->image);
+    const struct library_match match = match_of(labels, frame->image);
+    const char *library = match.name;
     labels->scratch.size = 0;
     if (function->name) {
         append_name(labels, catalog_text(catalog, function->name));
         return intern_function(labels, id, LABEL_NAMED, false);
     }
-    if (frame->function &&
-        !(labels->settings.across_builds && frame->image && has_several_builds(catalog, frame->image))) {
+    if (frame->function && !match.is_one_piece) {
         buffer_printf(&labels->scratch, "%s+0x%" PRIx64, library, function->start);
         return intern_function(labels, id, LABEL_NAMELESS, false);
     }

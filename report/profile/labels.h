@@ -16,10 +16,8 @@ struct label_settings {
     bool inlines;
     struct text_list source_maps;
     bool mangled;
-    /* Functions merge by name alone, less a compiler's suffix. Those without names merge by library, when it
-     * has several builds. */
-    bool across_builds;
-    bool is_quiet; /* about a lack of debug information */
+    bool across_builds; /* functions merge by name alone, less a compiler's suffix */
+    bool is_quiet;      /* about a lack of debug information */
 };
 extern const struct option_spec label_options[];
 
@@ -54,10 +52,17 @@ struct label_run {
     size_t count;
 };
 
+/* What an image's nameless code is compared with. */
+struct library_match {
+    const char *name;  /* the library that it goes by */
+    bool is_one_piece; /* it stands for several builds, whose offsets have nothing in common */
+};
+
 struct labels {
     VEC(struct label);
     bool failed;
-    bool has_sources; /* some frame had debug information */
+    bool has_sources;                  /* some frame had debug information */
+    VEC(struct library_match) matches; /* by image; empty unless diff fills it before the first label */
 
     const struct catalog *catalog;
     struct label_settings settings;

@@ -219,11 +219,17 @@ static bool add_up(struct loader *loader)
     return true;
 }
 
+static enum status load_input(void *context, struct error *error)
+{
+    struct loader *loader = context;
+    return profile_read(loader->profile, loader->needs, &(struct event_sink){accept_event, loader}, error);
+}
+
 static enum status load(struct loader *loader, struct error *error)
 {
     struct profile *profile = loader->profile;
-    TRY(profile_read(profile, loader->needs, &(struct event_sink){accept_event, loader}, error));
-    if (!add_batch(loader))
+    TRY(inputs_each(&profile->inputs, load_input, loader, error));
+    if (!add_batch(loader) || (loader->needs->before_labels && !loader->needs->before_labels(profile)))
         return FAIL_NO_MEMORY(error);
     label_weights(profile);
     if (profile->labels.failed || profile->tree.failed || !add_up(loader) || !quality_count_stacks(profile) ||
@@ -233,15 +239,20 @@ static enum status load(struct loader *loader, struct error *error)
     return filter_check(&profile->filter, error);
 }
 
+static enum status start_tables(struct profile *profile, const struct profile_settings *settings,
+                                struct error *error)
+{
+    TRY(filter_init(&profile->filter, &settings->filter, &profile->inputs, error));
+    TRY(labels_init(&profile->labels, &profile->inputs.catalog, &settings->labels, error));
+    return call_tree_init(&profile->tree) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
 enum status profile_open(struct profile *profile, const struct profile_settings *settings,
                          struct invocation *invocation)
 {
-    struct error *error = &invocation->error;
     *profile = (struct profile){.off_cpu_event = NO_EVENT};
-    TRY(filter_init(&profile->filter, &settings->filter, &profile->inputs, error));
-    TRY(labels_init(&profile->labels, &profile->inputs.catalog, &settings->labels, error));
-    TRY(inputs_open(&profile->inputs, &settings->input, invocation));
-    return call_tree_init(&profile->tree) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    TRY(start_tables(profile, settings, &invocation->error));
+    return inputs_open(&profile->inputs, &settings->input, invocation);
 }
 
 enum status profile_load(struct profile *profile, const struct profile_settings *settings,
@@ -265,38 +276,66 @@ static enum status replay_event(void *context, const struct event *event, struct
     return sink_accept(&loader->needs->observer, event, error);
 }
 
+static enum status replay_input(void *context, struct error *error)
+{
+    struct loader *loader = context;
+    return profile_read(loader->profile, loader->needs, &(struct event_sink){replay_event, loader}, error);
+}
+
+enum status profile_replay_input(struct profile *profile, const struct profile_needs *needs,
+                                 struct error *error)
+{
+    return replay_input(&(struct loader){.profile = profile, .needs = needs}, error);
+}
+
 enum status profile_replay(struct profile *profile, const struct profile_needs *needs, struct error *error)
 {
-    struct loader loader = {.profile = profile, .needs = needs};
-    TRY(profile_read(profile, needs, &(struct event_sink){replay_event, &loader}, error));
+    TRY(inputs_each(&profile->inputs, replay_input, &(struct loader){.profile = profile, .needs = needs},
+                    error));
     labels_warn_without_sources(&profile->labels);
     return filter_check(&profile->filter, error);
 }
 
-void profile_free(struct profile *profile)
+static void free_all_but_inputs(struct profile *profile)
 {
     quality_free(&profile->quality);
     VEC_FREE(&profile->totals);
     VEC_FREE(&profile->unfiltered);
     VEC_FREE(&profile->timeline);
     VEC_FREE(&profile->weights);
+    task_table_free(&profile->tasks);
     call_tree_free(&profile->tree);
     labels_free(&profile->labels);
     filter_free(&profile->filter);
+}
+
+enum status profile_forget(struct profile *profile, struct error *error)
+{
+    const struct profile_settings settings = {.filter = profile->filter.settings,
+                                              .labels = profile->labels.settings};
+    free_all_but_inputs(profile);
+    catalog_free(&profile->inputs.catalog);
+    *profile = (struct profile){.inputs = profile->inputs, .off_cpu_event = NO_EVENT};
+    TRY(catalog_init(&profile->inputs.catalog, &profile->inputs.search, error));
+    return start_tables(profile, &settings, error);
+}
+
+void profile_free(struct profile *profile)
+{
+    free_all_but_inputs(profile);
     inputs_close(&profile->inputs);
 }
 
 enum status profile_require_samples(const struct profile *profile, struct error *error)
 {
-    const struct filter *filter = &profile->filter;
     if (profile->weights.count)
         return STATUS_OK;
-    if (filter->by_event || filter->by_stack || filter->settings.events.count)
+    if (filter_is_active(&profile->filter))
         return FAIL(error, STATUS_NOT_FOUND,
                     "no sample passes the filters; `eprof report --sort pid,tid,dso` shows what there is");
     return FAIL(error, STATUS_NOT_FOUND,
                 "%s holds no samples; record for longer, or at a higher rate with -F",
-                profile->inputs.files.items[0].path);
+                profile->inputs.paths.items[0]);
 }
 
 const char *thread_name(const struct catalog *catalog, thread_id thread)

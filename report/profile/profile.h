@@ -3,6 +3,7 @@
 #pragma once
 
 #include "report/profile/filter.h"
+#include "report/profile/task_table.h"
 
 #define NO_EVENT UINT32_MAX
 
@@ -25,6 +26,8 @@ struct profile_settings {
         {0}}
 // clang-format on
 
+struct profile;
+
 /* What a view needs beyond weights by event, thread and path. */
 struct profile_needs {
     bool timeline;
@@ -36,6 +39,8 @@ struct profile_needs {
     bool keeps_all_records; /* the filters apply to samples alone */
     /* Sees each event that passes the filters on events, threads, CPUs and time. */
     struct event_sink observer;
+    /* Runs when the weights are by stack, and no frame has a label yet. Gives false when memory runs out. */
+    bool (*before_labels)(struct profile *profile);
 };
 
 struct amount {
@@ -109,6 +114,7 @@ struct profile {
     struct inputs inputs; /* with the catalog */
     struct filter filter;
     struct labels labels;
+    struct task_table tasks;
     struct call_tree tree; /* may hold nodes that no weight refers to */
     VEC(struct weight) weights;
     VEC(struct timed_sample) timeline; /* in time order */
@@ -131,6 +137,12 @@ enum status profile_open(struct profile *profile, const struct profile_settings 
                          struct invocation *invocation);
 /* Gives the observer the events that pass all the filters. */
 enum status profile_replay(struct profile *profile, const struct profile_needs *needs, struct error *error);
+/* The same for the present recording alone, within inputs_each, and without filter_check. */
+enum status profile_replay_input(struct profile *profile, const struct profile_needs *needs,
+                                 struct error *error);
+/* Empties the catalog, and all that refers to it, so that the next recording is read as if it were the first.
+ */
+enum status profile_forget(struct profile *profile, struct error *error);
 void profile_free(struct profile *profile);
 
 /* Fails, with the likely cause, when no sample is left. */
@@ -144,13 +156,18 @@ static inline const struct event_type *profile_event(const struct profile *profi
     return &profile->inputs.catalog.event_types.items[event_type];
 }
 
+static inline uint32_t profile_task_id(const struct profile *profile, thread_id thread, enum task_level level)
+{
+    return task_table_find(&profile->tasks, thread, level)->distinct_id;
+}
+
 static inline void amount_add(struct amount *sum, struct amount amount)
 {
     sum->samples += amount.samples;
     sum->period += amount.period;
 }
 
-/* For the loader: reads the inputs through the stages. */
+/* For the loader: reads the present recording through the stages. */
 enum status profile_read(struct profile *profile, const struct profile_needs *needs,
                          const struct event_sink *sink, struct error *error);
 /* For the loader: both give false when memory runs out. */

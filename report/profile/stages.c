@@ -78,6 +78,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
 {
     struct filter *filter = &profile->filter;
     filter->keeps_records = needs->keeps_all_records;
+    filter->of_cpus.count = 0; /* each recording has clusters of its own */
     const struct stage_use stages[] = {
         {needs->skips_aux ? NULL : &etm_stage, NULL},
         {needs->skips_aux ? NULL : &spe_stage, NULL},
@@ -85,8 +86,9 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {profile->inputs.settings.keeps_art_frames ? NULL : &java_frames_stage, NULL},
         {&extent_stage, &profile->inputs},
         {&census_stage, profile},
+        {&task_table_stage, &profile->tasks},
         {needs->keeps_groups ? NULL : &counter_stage, NULL},
         {filter->by_event || filter->settings.events.count ? &filter_stage : NULL, filter},
     };
-    return inputs_read(&profile->inputs, stages, COUNT_OF(stages), sink, error);
+    return source_read(&profile->inputs.source, stages, COUNT_OF(stages), sink, error);
 }

@@ -68,21 +68,37 @@ struct flat {
     bool failed;
 };
 
-static void append_context(struct buffer *out, const struct profile *profile, const struct weight *weight,
+/* A task goes by its last name, so that an exec does not split it. */
+static void append_task(struct buffer *out, const struct flat *flat, thread_id id, enum task_level level)
+{
+    const struct profile *profile = flat->profile;
+    const struct catalog *catalog = &profile->inputs.catalog;
+    const struct task_entry *task = task_table_find(&profile->tasks, id, level);
+    const struct thread *thread = &catalog->threads.items[task->latest];
+    if (!id)
+        buffer_printf(out, "[unknown]");
+    else if (level == TASK_PROCESS)
+        buffer_printf(out, "%u:%s", thread->pid, catalog_text(catalog, thread->process_name));
+    else
+        buffer_printf(out, "%u:%s", thread->tid, thread_name(catalog, task->latest));
+    if (task->is_in_other_input && !flat_has_key(flat->options, SORT_INPUT))
+        buffer_printf(out, " in %s", profile->inputs.files.items[thread->input].path);
+}
+
+static void append_context(struct buffer *out, const struct flat *flat, const struct weight *weight,
                            enum sort_key key)
 {
-    const struct catalog *catalog = &profile->inputs.catalog;
-    const struct thread *thread = &catalog->threads.items[weight->thread];
-    const struct bytes cluster =
-        key == SORT_CLUSTER ? cluster_of_cpu(catalog, weight->cpu) : (struct bytes){0};
+    const struct inputs *inputs = &flat->profile->inputs;
+    const struct input *input = &inputs->files.items[inputs->catalog.threads.items[weight->thread].input];
+    const struct bytes cluster = key == SORT_CLUSTER
+                                     ? cluster_of_cpu(input_fact(input, FACT_CLUSTERS), weight->cpu)
+                                     : (struct bytes){0};
     if (key == SORT_COMM)
-        buffer_printf(out, "%s", thread_name(catalog, weight->thread));
-    else if (key == SORT_PID)
-        buffer_printf(out, "%u:%s", thread->pid, catalog_text(catalog, thread->process_name));
-    else if (key == SORT_TID)
-        buffer_printf(out, "%u:%s", thread->tid, thread_name(catalog, weight->thread));
+        buffer_printf(out, "%s", thread_name(&inputs->catalog, weight->thread));
+    else if (key == SORT_PID || key == SORT_TID)
+        append_task(out, flat, weight->thread, key == SORT_PID ? TASK_PROCESS : TASK_THREAD);
     else if (key == SORT_INPUT)
-        buffer_printf(out, "%s", profile->inputs.files.items[weight->input].path);
+        buffer_printf(out, "%s", inputs->files.items[weight->input].path);
     else if (key == SORT_CPU && weight->cpu != NO_CPU)
         buffer_printf(out, "%u", weight->cpu);
     else if (cluster.size)
@@ -144,7 +160,7 @@ static void number_contexts(struct flat *flat)
         flat->failed |= seen.failed;
         for (size_t i = 0; at == known && i < flat->options->key_count; i++) {
             if (flat->options->keys[i] < SORT_DSO)
-                append_context(&flat->text, flat->profile, weight, flat->options->keys[i]);
+                append_context(&flat->text, flat, weight, flat->options->keys[i]);
             buffer_u8(&flat->text, 0);
         }
         if (at == known && !flat->failed)
@@ -186,24 +202,12 @@ static node_id copy_path(struct flat *flat, struct forest *forest, node_id node,
     return forest->copy_of_node[node];
 }
 
-/* Every thread blocks in the scheduler, so blocked time goes to the function that entered the kernel. */
-static node_id node_to_charge(const struct flat *flat, const struct weight *weight)
-{
-    const struct profile *profile = flat->profile;
-    if (weight->event_type != profile->off_cpu_event)
-        return weight->node;
-    node_id node = weight->node;
-    while (profile->labels.items[profile->tree.items[node].label].frame_kind == FRAME_KERNEL)
-        node = profile->tree.items[node].parent;
-    return profile->tree.items[node].label > TRUNCATED_LABEL ? node : weight->node;
-}
-
 static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
 {
     const struct weight *weight = &flat->profile->weights.items[index];
     const struct amount amount = measure_weight(flat->measure, weight);
     const uint32_t context = flat->context_of_weight[index];
-    const node_id node = node_to_charge(flat, weight);
+    const node_id node = node_to_charge(flat->profile, weight);
     const uint32_t place = flat->place_of_label[flat->profile->tree.items[node].label];
     if (flat->options->shows_all_events) {
         KEYED_SUMS_ADD(&flat->rows, .key = {context, place});
@@ -219,6 +223,21 @@ static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
     forest->periods.items[copy] += amount.period;
 }
 
+/* Adds the forest's paths to their rows' totals, and empties it. */
+static void add_totals(struct flat *flat, struct forest *forest)
+{
+    bool *outermost = flat->failed ? NULL : call_tree_outermost(&forest->tree, NULL, flat->rows.count + 1);
+    flat->failed |= !outermost || flat->rows.failed || flat->others.failed;
+    if (!flat->failed)
+        call_tree_sum(&forest->tree, forest->periods.items);
+    for (node_id node = 1; !flat->failed && node < forest->tree.count; node++)
+        if (outermost[node])
+            flat->rows.items[forest->tree.items[node].label].sums[TOTAL] += forest->periods.items[node];
+    free(outermost);
+    forest->tree.count = forest->periods.count = 1;
+    memset(forest->copy_of_node, 0, flat->profile->tree.count * sizeof *forest->copy_of_node);
+}
+
 /* Goes through the weights context by context, along a list for each. */
 static void add_weights(struct flat *flat, struct forest *forest)
 {
@@ -231,10 +250,14 @@ static void add_weights(struct flat *flat, struct forest *forest)
         heads[flat->context_of_weight[number - 1]] = number;
     }
     for (size_t context = 0; heads && next && context < flat->contexts.firsts.count; context++) {
+        /* Many threads in one deep recursion would otherwise each keep a copy of it. */
+        if (forest->tree.count > flat->profile->tree.count + 2 * flat->rows.count)
+            add_totals(flat, forest);
         forest->first_of_context = forest->tree.count;
         for (uint32_t number = heads[context]; number && !flat->failed; number = next[number])
             add_weight(flat, forest, number - 1);
     }
+    add_totals(flat, forest);
     free(heads);
     free(next);
 }
@@ -246,14 +269,6 @@ static void add_rows(struct flat *flat)
         !forest.copy_of_node || !VEC_EXTEND_TO(&forest.tree, 1) || !VEC_EXTEND_TO(&forest.periods, 1);
     if (!flat->failed)
         add_weights(flat, &forest);
-    bool *outermost = flat->failed ? NULL : call_tree_outermost(&forest.tree, NULL, flat->rows.count + 1);
-    flat->failed |= !outermost || flat->rows.failed || flat->others.failed;
-    if (!flat->failed)
-        call_tree_sum(&forest.tree, forest.periods.items);
-    for (node_id node = 1; !flat->failed && node < forest.tree.count; node++)
-        if (outermost[node])
-            flat->rows.items[forest.tree.items[node].label].sums[TOTAL] += forest.periods.items[node];
-    free(outermost);
     free(forest.copy_of_node);
     VEC_FREE(&forest.periods);
     call_tree_free(&forest.tree);
@@ -294,7 +309,7 @@ static void add_key_cells(struct table *table, struct flat *flat, const struct k
         const enum sort_key key = flat->options->keys[i];
         flat->text.size = 0;
         if (key < SORT_DSO)
-            append_context(&flat->text, profile,
+            append_context(&flat->text, flat,
                            &profile->weights.items[flat->contexts.firsts.items[row->key[0]]], key);
         else
             append_place(&flat->text, flat, label, key);

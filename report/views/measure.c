@@ -47,6 +47,16 @@ struct amount measure_weight(const struct measure *measure, const struct weight 
     return amount;
 }
 
+node_id node_to_charge(const struct profile *profile, const struct weight *weight)
+{
+    if (weight->event_type != profile->off_cpu_event)
+        return weight->node;
+    node_id node = weight->node;
+    while (profile->labels.items[profile->tree.items[node].label].frame_kind == FRAME_KERNEL)
+        node = profile->tree.items[node].parent;
+    return profile->tree.items[node].label > TRUNCATED_LABEL ? node : weight->node;
+}
+
 uint64_t *measure_nodes(const struct measure *measure)
 {
     uint64_t *periods = calloc(measure->profile->tree.count, sizeof *periods);

@@ -21,6 +21,9 @@ struct measure measure_of_event(const struct profile *profile, uint32_t event);
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure);
 /* The weight's amount in the measure's unit; zero for a weight of another event. */
 struct amount measure_weight(const struct measure *measure, const struct weight *weight);
+/* The node whose function a table charges. Every thread blocks in the scheduler, so blocked time goes to the
+ * function that entered the kernel. */
+node_id node_to_charge(const struct profile *profile, const struct weight *weight);
 /* Each node's own value, for the caller to free; NULL when memory runs out. */
 uint64_t *measure_nodes(const struct measure *measure);
 

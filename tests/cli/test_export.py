@@ -1,13 +1,15 @@
 """Folded stacks and converted traces, and through them the options that all reading verbs share."""
+import csv
 import json
 import os
+import resource
 import stat
 from pathlib import Path
 
 import pytest
 
 from support.terminal import Terminal
-from support.traces import folded, make_trace
+from support.traces import folded, make_trace, quoted
 
 MIXED = """
 fact clusters little:0-1 big:2-3
@@ -54,8 +56,9 @@ def test_equal_lines_merge_across_addresses_threads_libraries_and_inputs(eprof):
 def test_periods_and_events(eprof):
     make_trace("event dummy\nevent cycles\nperiod 1\nsample 9 a\nperiod 500\nsample 2 b\n"
                "event faults\nperiod 3\nsample 4 c")
-    assert folded(eprof) == {"app;a": 9, "app;b": 2}
-    assert folded(eprof, "--period") == {"app;a": 9, "app;b": 1000}
+    assert folded(eprof, "--samples") == {"app;a": 9, "app;b": 2}
+    assert folded(eprof, "--event", "faults") == {"app;c": 4}
+    assert folded(eprof) == folded(eprof, "--period") == {"app;a": 9, "app;b": 1000}
     assert folded(eprof, "--period", "--event", "faults") == {"app;c": 12}
 
 
@@ -167,3 +170,45 @@ def test_an_event_is_a_wait_by_its_kind_and_not_by_its_name(eprof):
     make_trace("event cpu-clock time\nsample 1 work\nevent off-cpu time\nsample 1 read", "clock.eprof")
     assert "read" in eprof("report", "--wall", "wait.eprof").stdout
     eprof("report", "--wall", "clock.eprof", status=1)
+
+
+def test_inputs_of_two_rates_have_the_shares_of_the_report(eprof):
+    make_trace("event cpu-clock time\nperiod 10000000\nsample 5 left", "a")
+    make_trace("event cpu-clock time\nperiod 1000000\nsample 50 right", "b")
+    assert folded(eprof, "a", "b") == {"app;left": 50_000_000, "app;right": 50_000_000}
+    done = eprof("export", "-f", "firefox", "a", "b")
+    assert [sum(thread["samples"]["weight"]) for thread in json.loads(done.stdout)["threads"]] == [50, 50]
+    assert "--period" in done.stderr
+    assert "differ in weight" in eprof("export", "-o", "x.pftrace", "a", "b").stderr
+
+
+def test_a_trace_says_that_it_keeps_no_lines(eprof):
+    make_trace(MIXED)
+    assert "give --lines and --inline to" in eprof("export", "-o", "d.eprof", "--lines", "--inline").stderr
+
+
+@pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(1)", " =1"])
+def test_a_name_in_csv_is_no_formula(eprof, name):
+    text = quoted(name)
+    make_trace(f"event {text}\nthread 1 1 {text}\nsample 20 /lib/{text}!{text}")
+    for command in (("report", "--group", "--sort", "comm,dso,symbol"), ("diff", "trace.eprof")):
+        cells = [cell for row in csv.reader(eprof(*command, "--csv", "trace.eprof").stdout.splitlines())
+                 for cell in row]
+        assert f"'{name}" in cells and not any(cell.startswith(name) for cell in cells)
+
+
+SHAPES = {
+    "every depth": "\n".join(f"sample 1 {';'.join(['f'] * depth)}" for depth in range(1, 4000, 2)),
+    "many threads": "\n".join(f"thread 1 {tid} t\nsample 1 {';'.join(['f'] * 4000)}" for tid in range(1, 1000)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_deep_stacks_need_little_memory(eprof, shape):
+    make_trace(SHAPES[shape])
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_DATA, (8 << 20, 8 << 20))
+    for kind in ("folded", "svg", "html", "pprof", "firefox", "speedscope", "perfetto", "eprof"):
+        eprof("export", "-f", kind, "-o", "/dev/null", preexec_fn=limit)
+    eprof("report", "--sort", "tid,symbol", preexec_fn=limit)

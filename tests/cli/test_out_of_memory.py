@@ -16,7 +16,8 @@ def sweep(*arguments):
     for kind in ("FAIL_AT", "FAIL_FROM"):
         for number in range(1, count + 1, max(1, count // RUNS)):
             done = starved(*arguments, env={kind: number}, status=None, text=False, timeout=60)
-            assert done.returncode == 0 or (done.returncode == 1 and done.stderr), (kind, number, done.stderr)
+            trouble = (1, 2) if arguments[0] == "diff" else (1,)
+            assert done.returncode == 0 or (done.returncode in trouble and done.stderr), (kind, number)
             failures += done.returncode
             yield done
     assert failures > 0

@@ -2,6 +2,7 @@
 import os
 import stat
 import subprocess
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -90,3 +91,34 @@ def test_a_running_recording_is_not_replaced(eprof):
     assert os.stat("out").st_ino == inode and Path("out.old").read_text() == "earlier"
     assert not Path("ran").exists()
     eprof("-o", "out", "--", "true")
+
+
+@pytest.mark.parametrize("command", [
+    "export --focus mian -o in.eprof in.eprof", "export --time +0,+1ms -o in.eprof link",
+    "export -f folded -o link in.eprof", "export -f html -o hard in.eprof",
+    "diff --svg in.eprof hard in.eprof", "etm count -o in.eprof in.eprof",
+])
+def test_an_input_is_never_replaced_with_less(eprof, command):
+    content = make_trace("sample 3 main", "in.eprof").read_bytes()
+    Path("link").symlink_to("in.eprof")
+    os.link("in.eprof", "hard")
+    done = eprof(*command.split(), status=2 if command.startswith("diff") else 1)
+    assert "is also an input" in done.stderr
+    assert Path("in.eprof").read_bytes() == Path("hard").read_bytes() == content
+
+
+def test_a_trace_may_be_replaced_with_more(eprof):
+    make_trace("sample 3 main", "all.eprof")
+    eprof("export", "-o", "all.eprof", "all.eprof", make_trace("sample 2 main"))
+    assert eprof("export", "-f", "folded", "all.eprof").stdout == "app;main 5\n"
+
+
+def test_of_recorders_that_start_together_only_one_records(eprof):
+    with ExitStack() as stack:
+        command = ("-q", "-o", "out", "--", "sh", "-c", "echo ran; read line; true")
+        recorders = [stack.enter_context(eprof.start(*command, stdin=subprocess.PIPE)) for _ in range(4)]
+        assert sorted(recorder.stdout.readline() for recorder in recorders) == ["", "", "", "ran\n"]
+        for recorder in recorders:
+            recorder.stdin.close()
+        assert sum(recorder.wait() == 0 for recorder in recorders) == 1
+    assert [path.name for path in Path().iterdir()] == ["out"]

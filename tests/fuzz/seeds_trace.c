@@ -7,7 +7,7 @@ static void write_unpacked(struct bytes trace)
     struct chunk_scanner scanner;
     struct chunk chunk;
     struct buffer seed = {0};
-    chunk_scanner_init(&scanner, trace, "seed", NULL);
+    chunk_scanner_init(&scanner, trace, 0, "seed", NULL);
     while (chunk_next(&scanner, &chunk, NULL) == STATUS_OK) {
         buffer_u8(&seed, chunk.type);
         buffer_u8(&seed, CHUNK_MAX_COLUMNS);

@@ -46,7 +46,7 @@ TEST(threads_of_two_files_stay_apart)
     CHECK_EQ(catalog_init(&catalog, NULL, NULL), STATUS_OK);
     const thread_id first = catalog_thread(&catalog, &thread);
     CHECK_EQ(catalog_thread(&catalog, &thread), first);
-    catalog_next_file(&catalog);
+    catalog_next_input(&catalog);
     const thread_id second = catalog_thread(&catalog, &thread);
     CHECK(second != first);
     CHECK_EQ(catalog.threads.items[second].input, 1);

@@ -113,7 +113,7 @@ static size_t second_segment_start(struct bytes trace)
     };
     struct chunk_scanner scanner;
     struct chunk chunk;
-    CHECK_EQ(chunk_scanner_init(&scanner, trace, "trace", NULL), STATUS_OK);
+    CHECK_EQ(chunk_scanner_init(&scanner, trace, 0, "trace", NULL), STATUS_OK);
     do
         CHECK_EQ(chunk_next(&scanner, &chunk, NULL), STATUS_OK);
     while (chunk.type != CHUNK_ABOUT || cursor_uleb(&chunk.columns[SEGMENT_COLUMN]) != 1);

@@ -48,3 +48,37 @@ TEST(fields_outside_the_record)
     CHECK_FIELDS(FIELD("int late", 2, 4, 1) FIELD("__data_loc char[] far", 0, 4, 1) "\tfield:int broken;\n",
                  "\x40\0\x03\0", "late=? far=?");
 }
+
+#define SWITCH_FORMAT                                                                                      \
+    FIELD("int pid", 0, 1, 1)                                                                              \
+    FIELD("long prev_state", 1, 2, 1)                                                                      \
+    "\nprint fmt: \"pid=%d prev_state=%s%s ==> 100%%\", REC->pid, (REC->prev_state & 0xff) ? "             \
+    "__print_flags(REC->prev_state & 0xff, \"|\", { 0x00000001, \"S\" }, { 0x00000002, \"D\" }) : \"R\", " \
+    "REC->prev_state & (((0x00000000 | 0x0000003f | 0x00000040) + 1) << 1) ? \"+\" : \"\"\n"
+
+TEST(flags_have_their_names)
+{
+    CHECK_FIELDS(SWITCH_FORMAT, "\x07\x00\x01", "pid=7 prev_state=R+");
+    CHECK_FIELDS(SWITCH_FORMAT, "\x07\x00\x00", "pid=7 prev_state=R");
+    CHECK_FIELDS(SWITCH_FORMAT, "\x07\x13\x00", "pid=7 prev_state=S|D|0x10");
+}
+
+#define NUMBER_FORMAT(print_format) FIELD("unsigned int vec", 0, 1, 0) "print fmt: " print_format "\n"
+
+TEST(symbols_have_their_names)
+{
+    CHECK_FIELDS(NUMBER_FORMAT("\"vec=%u [action=%s]\", REC->vec, __print_symbolic(REC->vec, { 0, \"HI\" }, "
+                               "{ ((gfp_t)01u), \"TIMER\" }, { -1, ((void *)0) })"),
+                 "\x01", "vec=1 action=TIMER");
+    CHECK_FIELDS(NUMBER_FORMAT("\"cause %s\", __print_symbolic(REC->vec, { 1 + 2 * 3, \"A, B\" })"), "\x07",
+                 "vec=A, B");
+    CHECK_FIELDS(NUMBER_FORMAT("\"vec=%s\", __print_symbolic(REC->vec, { 0, \"HI\" })"), "\x09", "vec=0x9");
+}
+
+TEST(what_cannot_be_evaluated_stays_a_number)
+{
+    CHECK_FIELDS(NUMBER_FORMAT("\"vec=%s\", __print_symbolic(REC->vec, { HI_IRQ, \"HI\" })"), "\x00",
+                 "vec=0");
+    CHECK_FIELDS(NUMBER_FORMAT("\"vec=%s\", REC->other ? \"a\" : \"b\""), "\x01", "vec=1");
+    CHECK_FIELDS(NUMBER_FORMAT("\"vec=%s\", __print_flags(REC->vec, \"|\", { 1, \"a"), "\x01", "vec=1");
+}

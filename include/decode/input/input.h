@@ -3,8 +3,9 @@
 
 #include "decode/model/stage.h"
 
-/* Gives the file's events to the sink through the stages, and fills in the source's summary. Several files
- * may be read into one catalog, which stays in one segment. An Arm snapshot needs etm_stage to come first. */
+/* Gives one recording's events to the sink through the stages, and fills in the source's summary. Call it
+ * again while `source->offset` is not 0. Several recordings may be read into one catalog, which stays in one
+ * segment, with catalog_next_input between them. An Arm snapshot needs etm_stage to come first. */
 enum status source_read(struct source *source, const struct stage_use *stages, size_t stage_count,
                         const struct event_sink *sink, struct error *error);
 

@@ -109,9 +109,9 @@ struct catalog {
     VEC(struct event_type) event_types;
     VEC(struct fact) facts;
     uint32_t segment;     /* counts from 0 */
-    uint32_t first_input; /* of the file that is being read; a merged trace holds several inputs */
-    uint32_t input_count;
+    uint32_t input;       /* which of several merged recordings is being read */
     size_t pinned_stacks; /* how many stacks this segment began with */
+    bool input_has_waits; /* that recording defines an event type for them, even if none occurred */
     bool failed;
 
     size_t named_frames; /* how many catalog_name_frames has seen */
@@ -126,8 +126,9 @@ enum status catalog_init(struct catalog *catalog, const struct image_search *sea
 void catalog_free(struct catalog *catalog);
 /* Forgets all but images, event types, facts and pinned stacks. */
 void catalog_next_segment(struct catalog *catalog);
-/* Call it before each file, so that the file's threads stay apart from those of earlier files. */
-void catalog_next_file(struct catalog *catalog);
+/* Call it between merged recordings. It forgets the facts, and keeps later threads apart from earlier ones.
+ */
+void catalog_next_input(struct catalog *catalog);
 
 /* A pin holds a stack, with its names, through any number of segments. Pin 0 holds stack 0. */
 pin_id catalog_pin(struct catalog *catalog, stack_id stack);
@@ -140,7 +141,7 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
 /* A frame is identified without its function, unless it is JIT code, where addresses are reused. */
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame);
-/* `thread->input` counts from the first input of the file that is being read. */
+/* Sets `input` to the catalog's. */
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread);
 /* Event types count from 0, and are identified by name, kind, unit and origin. Copies the strings. */
 uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type);

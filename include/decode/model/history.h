@@ -41,10 +41,9 @@ struct history {
     VEC(struct epoch) epochs;
     struct map newest_by_pid;
     VEC(struct known_thread) threads;
-    struct map thread_index; /* from an input and a tid to an index, plus 1 */
+    struct map thread_index; /* from a tid to an index, plus 1 */
     size_t threads_seen;     /* of the catalog's */
     uint32_t segment;
-    uint32_t input; /* of the latest event */
     VEC(struct cpu_switches) cpus;
     uint64_t last_change; /* when an epoch last followed another */
     uint64_t last_switch;

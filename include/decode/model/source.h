@@ -22,4 +22,7 @@ struct source {
     const char *kcore;               /* a copy of /proc/kcore, for instruction trace; may be NULL */
     struct file_meter *meter;        /* of a mapped file, for the readers; or NULL */
     struct source_summary summary;
+    /* Traces may be joined in one file. Reading one moves this to the next, or to 0 after the last. */
+    size_t offset;
+    struct buffer piped; /* standard input, while it has traces left */
 };

@@ -23,6 +23,7 @@ enum chunk_type {
 struct chunk_packer {
     struct buffer columns[CHUNK_MAX_COLUMNS];
     struct z_stream_s *deflater;
+    uint32_t tag; /* of the trace, for every chunk; 0 for none */
 };
 
 void trace_put_header(struct buffer *out);
@@ -35,6 +36,7 @@ struct chunk {
     uint32_t type;
     size_t offset;
     size_t size;
+    uint32_t tag; /* tells joined traces apart even where damage took the header between them */
     struct cursor columns[CHUNK_MAX_COLUMNS]; /* those that it lacks are empty */
 };
 
@@ -43,16 +45,20 @@ struct chunk_scanner {
     uint32_t version;
     uint64_t damaged_bytes; /* skipped before an intact chunk */
     uint64_t tail_bytes;    /* left over after the last one */
+    size_t next_trace;      /* where another trace starts, once the scanner has stopped there; else 0 */
+    uint32_t tag;
+    bool has_ended;
     uint64_t wasted_work;
     struct buffer body;
 };
 
 /* Whether `content` starts as a trace does, even if it stops inside the header. */
 bool trace_recognise(struct bytes content);
-/* Fails with STATUS_UNSUPPORTED for a later major version. Free the scanner either way. */
-enum status chunk_scanner_init(struct chunk_scanner *scanner, struct bytes content, const char *path,
-                               struct error *error);
-/* The next intact chunk, valid until the next call; STATUS_END when there is none. */
+/* `start` is 0, or an earlier scanner's `next_trace`. Fails with STATUS_UNSUPPORTED for a later major
+ * version. Free the scanner either way. */
+enum status chunk_scanner_init(struct chunk_scanner *scanner, struct bytes content, size_t start,
+                               const char *path, struct error *error);
+/* The trace's next intact chunk, valid until the next call; STATUS_END when there is none. */
 enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struct error *error);
 void chunk_scanner_free(struct chunk_scanner *scanner);
 /* Whether any column was read past its end. */

@@ -4,6 +4,7 @@
 
 #include "decode/model/source.h"
 
-/* Fails only for a bad header, a later version, no memory, or as the sink does. */
+/* Reads the trace at `source->offset`, and moves that on. Fails only for a bad header, a later version, no
+ * memory, or as the sink does. */
 enum status trace_read(struct bytes content, struct source *source, const struct event_sink *sink,
                        struct error *error);

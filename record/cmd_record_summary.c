@@ -2,13 +2,14 @@
 #include "record/cmd_record_summary.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "decode/model/findings.h"
 
 #include <inttypes.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 enum {
-    CAUSES_SHOWN = 3,
+    EVENTS_SHOWN = 3,
     FEW_SAMPLES = 20
 };
 
@@ -70,51 +71,56 @@ void record_status_clear(void)
     status_is_shown = false;
 }
 
-static void print_cut_causes(struct session *session)
+static void print_findings(struct session *session)
 {
-    struct totals *totals = &session->totals;
-    totals_sort_cuts(totals);
-    for (size_t i = 0; i < totals->cuts.count && i < CAUSES_SHOWN; i++) {
-        const struct cut_total *cut = &totals->cuts.items[i];
-        const struct cut_description *why = cut_describe(cut->reason);
-        if (cut->samples * 100 >= totals->samples && cut->samples > 1)
-            say("%.1f%% are cut%s%s: %s; %s", percent(cut->samples, totals->samples),
-                *cut->file ? " in " : "", cut->file, why->cause, why->fix);
-    }
+    const struct catalog *catalog = &session->catalog;
+    struct sample_tally *tally = &session->tally;
+    struct findings findings = {.failed = !sample_tally_sort_cuts(tally)};
+    findings_add_run(&findings, catalog, &tally->pauses, NULL);
+    findings_add_samples(&findings, catalog, tally);
+    bool is_explained = false;
+    VEC_EACH (finding, &findings)
+        is_explained |= finding->kind == FINDING_WAITING || finding->kind == FINDING_PAUSE;
+    const uint32_t main_event = sample_tally_main_event(tally, catalog);
+    if (!is_explained && tally->samples < FEW_SAMPLES && session->plan.etm == ETM_OFF &&
+        !session->plan.settings->sampling.off_cpu && session->wall_time > NS_PER_SECOND / 100)
+        findings_add_count(&findings, catalog, tally->samples ? main_event : 0,
+                           tally->samples ? tally->events.items[main_event].all : (struct amount){0},
+                           FEW_SAMPLES);
+    VEC_EACH (finding, &findings)
+        say("%s", finding->text);
+    VEC_FREE(&findings);
 }
 
-static void print_advice(const struct session *session)
+/* Names only the events that fired, since a wildcard may stand for hundreds. */
+static size_t append_events(struct buffer *line, const struct session *session)
 {
-    const struct totals *totals = &session->totals;
-    const struct sampling_settings *sampling = &session->plan.settings->sampling;
-    if (totals->lost * 100 > totals->samples)
-        say("%.1f%% of the samples were lost; lower -F, raise -m, or use --call-graph fp",
-            percent(totals->lost, totals->lost + totals->samples));
-    if (totals->throttles)
-        say("the kernel throttled sampling %" PRIu64 " times; lower -F", totals->throttles);
-    if (sampling->events.count || session->plan.etm != ETM_OFF)
-        return;
-    if (session->plan.scope != SCOPE_SYSTEM && !sampling->off_cpu && !sampling->wall &&
-        session->wall_time > NS_PER_SECOND / 4 && session->cpu_time < session->wall_time / 2 &&
-        !session->plan.starts_paused)
-        say("the program mostly waited; %s shows where",
-            session->plan.mode == UNWIND_FULL ? "--wall" : "--off-cpu");
-    else if (totals->samples < FEW_SAMPLES && session->wall_time > NS_PER_SECOND / 100)
-        say("so few samples say little; record for longer, or raise -F");
+    const struct sample_tally *tally = &session->tally;
+    size_t count = 0;
+    for (size_t id = 0; id < tally->events.count; id++)
+        if (tally->events.items[id].all.samples && count++ < EVENTS_SHOWN)
+            buffer_printf(line, "%s%s", count > 1 ? " + " : " of ",
+                          session->catalog.event_types.items[id].name);
+    if (count > EVENTS_SHOWN)
+        buffer_printf(line, " + %zu more", count - EVENTS_SHOWN);
+    return count;
 }
 
 static void print_samples(const struct session *session)
 {
-    const struct totals *totals = &session->totals;
+    const struct catalog *catalog = &session->catalog;
+    const struct sample_tally *tally = &session->tally;
     struct buffer line = {0};
-    buffer_printf(&line, "%" PRIu64 " samples", totals->samples);
-    size_t shown = 0;
-    VEC_EACH (type, &session->catalog.event_types)
-        if (type->origin != ORIGIN_INSTRUCTION_TRACE && shown < CAUSES_SHOWN)
-            buffer_printf(&line, "%s%s", shown++ ? " + " : " of ", type->name);
-    buffer_printf(&line, ", %" PRIu64 " lost", totals->lost);
-    if (totals->samples && session->plan.mode != UNWIND_NONE)
-        buffer_printf(&line, ", %.1f%% of stacks complete", complete_percent(totals));
+    buffer_printf(&line, "%" PRIu64 " samples", tally->samples);
+    const size_t event_count = append_events(&line, session);
+    buffer_printf(&line, ", %" PRIu64 " lost", tally->lost);
+    const struct weighing weighing = weighing_of_event(sample_tally_main_event(tally, catalog));
+    const double complete = sample_tally_complete_percent(tally, catalog, &weighing);
+    if (complete >= 0) {
+        buffer_printf(&line, ", %.1f%% of stacks complete", complete);
+        if (event_count > 1)
+            buffer_printf(&line, " in %s", catalog->event_types.items[weighing.event_type].name);
+    }
     say("%s", buffer_string(&line));
     buffer_free(&line);
 }
@@ -123,8 +129,7 @@ void record_summary_print(struct session *session, uint64_t own_cpu_time)
 {
     say("%.2f s wall, %.2f s CPU; eprof itself used %.3f s (%.1f%% of a core)", seconds(session->wall_time),
         seconds(session->cpu_time), seconds(own_cpu_time), percent(own_cpu_time, session->wall_time));
-    if (session->plan.etm == ETM_OFF || session->totals.samples || session->totals.lost)
+    if (session->plan.etm == ETM_OFF || session->tally.samples || session->tally.lost)
         print_samples(session);
-    print_cut_causes(session);
-    print_advice(session);
+    print_findings(session);
 }

@@ -62,6 +62,7 @@ static enum status annotate(const struct profile *profile, const char *function,
                             struct invocation *invocation)
 {
     TRY(profile_require_samples(profile, &invocation->error));
+    quality_warn(profile);
     struct annotation annotation;
     enum status status = annotation_gather(&annotation, profile, function, &invocation->error);
     if (status == STATUS_OK)

@@ -49,6 +49,8 @@ static enum status write_profile(const struct export_format *format, FILE *out,
     enum status status = profile_load(&profile, &settings->profile, &format->needs, invocation);
     if (status == STATUS_OK && profile_require_samples(&profile, &emptiness) != STATUS_OK)
         say("%s", emptiness.message);
+    else if (status == STATUS_OK)
+        quality_warn(&profile);
     if (status == STATUS_OK && !format->write(out, &profile, settings))
         status = FAIL_NO_MEMORY(&invocation->error);
     profile_free(&profile);

@@ -60,7 +60,9 @@ static bool count_weights(struct info *info)
             (all_are_records || weight->event_type != profile->off_cpu_event))
             info->complete_stacks += weight->amount.samples;
     }
-    info->complete_stacks = MIN_OF(info->complete_stacks, info->summary.sample_records);
+    const char *mode = catalog_fact(catalog, FACT_CALL_GRAPH);
+    const bool has_stacks = !mode || strcmp(mode, "none") != 0;
+    info->complete_stacks = has_stacks ? MIN_OF(info->complete_stacks, info->summary.sample_records) : 0;
     info->process_count = processes.count;
     info->thread_count = threads.count;
     map_free(&processes);

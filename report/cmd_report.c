@@ -1,3 +1,4 @@
+#include "decode/model/advice.h"
 #include "report/verbs.h"
 #include "report/views/views.h"
 
@@ -40,7 +41,7 @@ static const struct option_spec view_options[] = {
      .help = "The tree of what FUNCTION calls."},
     {"expand", 0, OPTION_FLAG, FIELD(expand), .help = "Show every turn of a recursion in trees."},
     {"wall", 0, OPTION_FLAG, FIELD(wall),
-     .help = "Add running and blocked time together. Needs a recording made with --off-cpu."},
+     .help = "Add running and blocked time together. Needs a recording made with --off-cpu or --wall."},
     {"mem", 0, OPTION_FLAG, FIELD(memory), .help = "Memory accesses by level, snoop, TLB, code and data."},
     {"branches", 'b', OPTION_FLAG, FIELD(branches), .help = "Hot and mispredicted branches."},
     {"percent-limit", 0, OPTION_TEXT, FIELD(percent_limit), .value_name = "PERCENT",
@@ -131,16 +132,19 @@ static enum status load(struct report *report, struct invocation *invocation)
                                         .observer = {observe, &report->details}};
     TRY(profile_load(&report->profile, &settings, &needs, invocation));
     TRY(profile_require_samples(&report->profile, &invocation->error));
+    const struct catalog *catalog = &report->profile.inputs.catalog;
     if (report->settings->memory && !report->details.has_accesses)
         return FAIL(&invocation->error, STATUS_NOT_FOUND,
-                    "the samples tell nothing about memory; record a precise event with -d -W, or Arm SPE");
+                    "the samples tell nothing about memory; on a CPU with precise events or Arm SPE, %s",
+                    advice_on_adding(catalog, "-d -W").text);
     if (report->settings->branches && !report->details.has_branches)
         return FAIL(&invocation->error, STATUS_NOT_FOUND,
-                    "the samples hold no branch stacks; record with -b");
+                    "the samples hold no branch stacks; on a CPU that keeps them, %s",
+                    advice_on_adding(catalog, "-b").text);
     return STATUS_OK;
 }
 
-static void print_heading(const struct report *report)
+static void print_heading(const struct report *report, const struct measure *measure)
 {
     const struct profile *profile = &report->profile;
     const struct quality *quality = &profile->quality;
@@ -149,15 +153,15 @@ static void print_heading(const struct report *report)
     if (others)
         snprintf(more, sizeof more, " and %zu more", others);
     char stacks[48] = "no call graphs";
-    if (call_tree_depth(&profile->tree) > 1)
-        snprintf(stacks, sizeof stacks, "%.1f%% complete stacks",
-                 percent_of(quality->complete_stacks, quality->samples));
+    if (measure_complete_percent(measure) >= 0)
+        snprintf(stacks, sizeof stacks, "%.1f%% complete stacks", measure_complete_percent(measure));
     terminal_line(&report->terminal, TINT_BOLD, 2, "%s%s: %s sample%s over %s, %s lost, %s",
                   profile->inputs.files.items[0].path, more, count_text(quality->samples).text,
                   plural(quality->samples), duration_text(profile->duration).text,
                   count_text(quality->lost).text, stacks);
     struct measure wall;
-    if (!measure_of_wall_time(profile, &wall) || wall.event == wall.off_cpu_event)
+    if (!measure_of_wall_time(profile, &wall) || wall.event == wall.off_cpu_event ||
+        wall.off_cpu_event == NO_EVENT)
         return;
     const uint64_t off = profile->totals.items[wall.off_cpu_event].period;
     terminal_line(&report->terminal, TINT_NONE, 2,
@@ -195,12 +199,16 @@ static enum status print_measure(const struct report *report, const struct measu
 {
     const struct report_settings *settings = report->settings;
     const char *event = report->profile.inputs.catalog.event_types.items[measure->event].name;
+    /* The heading has the first measure's share. */
+    char stacks[48] = "";
+    if (measure->event != report->profile.main_event && measure_complete_percent(measure) >= 0)
+        snprintf(stacks, sizeof stacks, ", %.1f%% complete stacks", measure_complete_percent(measure));
     if (!settings->csv)
-        terminal_line(&report->terminal, TINT_NONE, 2, "%s: %s in %s sample%s",
+        terminal_line(&report->terminal, TINT_NONE, 2, "%s: %s in %s sample%s%s",
                       measure->off_cpu_event == NO_EVENT ? event : "Wall time",
                       measure->is_time ? duration_text(measure->total.period).text
                                        : count_text(measure->total.period).text,
-                      count_text(measure->total.samples).text, plural(measure->total.samples));
+                      count_text(measure->total.samples).text, plural(measure->total.samples), stacks);
     if (report->is_default)
         TRY(print_threads(report, measure, error));
     if (report->shows_table)
@@ -233,11 +241,16 @@ static enum status print_report(struct report *report, struct error *error)
 {
     const struct report_settings *settings = report->settings;
     struct measure measure = measure_of_event(&report->profile, report->profile.main_event);
+    const struct catalog *catalog = &report->profile.inputs.catalog;
+    const bool has_waits = recording_has_waits(catalog);
     if (settings->wall && !measure_of_wall_time(&report->profile, &measure))
-        return FAIL(error, STATUS_NOT_FOUND, "--wall needs off-CPU samples; record with --off-cpu");
-    if (settings->csv)
+        return FAIL(error, STATUS_NOT_FOUND, "--wall needs samples of waits, and there are none%s%s",
+                    has_waits ? "" : "; ", has_waits ? "" : advice_on_waits(catalog).text);
+    if (settings->csv) {
+        quality_warn(&report->profile);
         return print_measure(report, &measure, error);
-    print_heading(report);
+    }
+    print_heading(report, &measure);
     TRY(print_measure(report, &measure, error));
     if ((report->shows_table || report->shows_paths || settings->bottom_up) && !settings->wall &&
         !settings->group && !settings->callers && !settings->callees)

@@ -65,6 +65,10 @@ static enum status run_script(struct invocation *invocation)
         .skips_aux = settings->keeps_aux, .keeps_groups = true, .observer = {print_event, &printer}};
     if (status == STATUS_OK)
         status = profile_replay(&printer.profile, &needs, &invocation->error);
+    if (status == STATUS_OK) {
+        fflush(stdout);
+        quality_warn(&printer.profile);
+    }
     buffer_free(&printer.script.text);
     buffer_free(&printer.script.scratch);
     profile_free(&printer.profile);

@@ -110,7 +110,8 @@ enum status machine_emit(struct machine *machine, const struct event *event, str
 static bool is_duplicate(struct machine *machine, const struct perf_record *record,
                          const struct record_origin *origin)
 {
-    if (!machine->config.threads_attached_twice || record->type == RECORD_LOST || origin->tid == UINT32_MAX)
+    if (!machine->config.threads_attached_twice || record->type == RECORD_LOST ||
+        record->type == RECORD_LOST_SAMPLES || origin->tid == UINT32_MAX)
         return false;
     struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
     if (!task)

@@ -1,5 +1,6 @@
 #include "decode/model/catalog.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "base/file.h"
 #include "base/parse.h"
 
 #include <inttypes.h>
@@ -268,4 +269,14 @@ uint64_t catalog_number(const struct catalog *catalog, const char *key)
     const char *text = catalog_fact(catalog, key);
     uint64_t value = 0;
     return text && parse_number(bytes_of_string(text), &value) ? value : 0;
+}
+
+const char *library_name(const struct catalog *catalog, uint32_t image_id)
+{
+    const struct image *image = image_set_get(catalog->images, image_id);
+    if (!image)
+        return "";
+    if (image->identity.kind == IMAGE_KERNEL)
+        return "[kernel]";
+    return image->identity.kind == IMAGE_JIT ? "[jit]" : file_base_name(image->identity.path);
 }

@@ -11,7 +11,7 @@ struct place {
 static const struct layout {
     struct place numbers[MAX_STORED_NUMBERS], text, data, image;
 } layouts[EVENT_KIND_COUNT + 1] = {
-    [EVENT_LOST] = {.numbers = {AT(lost.count)}},
+    [EVENT_LOST] = {.numbers = {AT(lost.count), AT(lost.span)}},
     [EVENT_THROTTLE] = {.numbers = {AT(throttle.is_on)}},
     [EVENT_FORK] = {.numbers = {AT(fork.parent_pid), AT(fork.parent_tid)}},
     [EVENT_MAP] = {{AT(map.start), AT(map.end), AT(map.offset), AT(map.image)}, .image = AT(map.image)},

@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "decode/kernel/event_names.h"
+#include "record/events/permissions.h"
 
 #include <stdio.h>
 #include <strings.h>
@@ -78,6 +79,15 @@ static enum status walk_sysfs(const struct pmu_list *pmus, struct arena *memory,
     return STATUS_OK;
 }
 
+enum status tracefs_refuse(struct error *error)
+{
+    struct buffer fix = {0};
+    permissions_explain_tracefs(&fix);
+    error_format(error, "tracepoints take tracefs, which this user may not read; %s", buffer_string(&fix));
+    buffer_free(&fix);
+    return STATUS_SYSTEM;
+}
+
 enum status tracefs_find(const char **folder, struct error *error)
 {
     static const char *const folders[] = {"/sys/kernel/tracing/events", "/sys/kernel/debug/tracing/events"};
@@ -91,9 +101,7 @@ enum status tracefs_find(const char **folder, struct error *error)
     const bool is_mounted = strstr(buffer_string(&mounts), " tracefs ") != NULL;
     buffer_free(&mounts);
     if (is_mounted)
-        return FAIL(error, STATUS_SYSTEM,
-                    "tracepoints take tracefs, which this user may not read; run eprof as root, or run "
-                    "`sudo mount -o remount,mode=755 /sys/kernel/tracing`");
+        return tracefs_refuse(error);
     return FAIL(error, STATUS_SYSTEM,
                 "tracepoints take tracefs, which is not mounted; run `mount -t tracefs tracefs "
                 "/sys/kernel/tracing` as root");

@@ -39,6 +39,8 @@ bool raw_event_find(const char *name, uint64_t *number);
 
 /* Where tracefs has its events folder. Fails with the command that mounts or opens it. */
 enum status tracefs_find(const char **folder, struct error *error);
+/* Fails with the command that lets this user read tracefs. */
+enum status tracefs_refuse(struct error *error);
 
 /* The candidate nearest to a mistyped name. */
 struct suggestion {

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <unistd.h>
 
 #define CAPABILITIES_FOR_PERF (BIT(21) /* CAP_SYS_ADMIN */ | BIT(38) /* CAP_PERFMON */)
 
@@ -100,6 +101,17 @@ void permissions_explain(const struct permissions *permissions, enum perf_access
     else
         buffer_printf(out, "a security module or kernel lockdown forbids it; see `dmesg` and "
                            "`cat /sys/kernel/security/lockdown`");
+}
+
+/* The mount's mode opens only its top folder. The files in it are for their group, which gid= sets. */
+void permissions_explain_tracefs(struct buffer *out)
+{
+    if (is_android())
+        buffer_printf(out, "run `adb root` first");
+    else
+        buffer_printf(out,
+                      "run eprof as root, or run `sudo mount -o remount,mode=750,gid=%u /sys/kernel/tracing`",
+                      (unsigned)getegid());
 }
 
 int permissions_try(enum perf_access access)

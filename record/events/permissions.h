@@ -32,5 +32,7 @@ void permissions_explain(const struct permissions *permissions, enum perf_access
                          struct buffer *out);
 /* Appends the command, in backquotes, that sets kernel.NAME on this kind of system. */
 void permissions_append_sysctl(struct buffer *out, const char *name, int64_t value);
+/* Appends how to let this user read tracefs. */
+void permissions_explain_tracefs(struct buffer *out);
 /* Tries the least that `access` covers. Gives 0 or an errno. ACCESS_OWN_USER_CODE to ACCESS_WHOLE_CPU. */
 int permissions_try(enum perf_access access);

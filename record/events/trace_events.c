@@ -48,8 +48,7 @@ static enum status add_if_matching(void *context, const struct event_name *entry
     snprintf(path, sizeof path, "%.*s/%s", system_length, entry->name, entry->name + system_length + 1);
     const int64_t id = sysfs_number(-1, "%s/%s/id", search->folder, path);
     if (id < 0 && !search->has_wildcard && sysfs_exists("%s/%s/id", search->folder, path))
-        return FAIL(search->parser->error, STATUS_SYSTEM, "cannot read %s/%s/id; run eprof as root",
-                    search->folder, path);
+        return tracefs_refuse(search->parser->error);
     if (id < 0)
         return STATUS_OK;
     struct event_spec *spec;
@@ -74,6 +73,12 @@ enum status add_tracepoints(struct event_parser *parser, const char *system)
         TRY(add_if_matching(&search, &(struct event_name){.name = pattern}));
     if (parser->list->specs.count > first)
         return STATUS_OK;
+    /* A mount with mode=755 shows the folder, but lets no file in it be read. */
+    struct buffer header = {0};
+    const bool is_forbidden = sysfs_read(&header, "%s/header_page", search.folder) == STATUS_DENIED;
+    buffer_free(&header);
+    if (is_forbidden)
+        return tracefs_refuse(parser->error);
     struct suggestion suggestion = {.typed = pattern};
     suggestion_offer_events(&suggestion, NULL, NAME_TRACEPOINT, NAME_TRACEPOINT);
     return FAIL(parser->error, STATUS_USAGE,

@@ -3,12 +3,14 @@
 #include "record/events/permissions.h"
 
 #include <errno.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
     SMALLEST_RING = 64 << 10,
     LARGEST_WATERMARK = 2 << 20,
-    ALL_RINGS_LIMIT = 256 << 20
+    ALL_RINGS_LIMIT = 256 << 20,
+    SHARE_OF_MEMORY = 8 /* all rings together take an eighth */
 };
 
 struct mapped_rings {
@@ -69,13 +71,31 @@ static enum status map_all(struct cpu_rings *rings, const struct event_spec *sid
     return status;
 }
 
-enum status cpu_rings_open(struct cpu_rings *rings, const struct event_spec *sideband, const cpu_set_t *cpus,
-                           uint64_t size, bool is_exact, struct drain *drain, struct error *error)
+static uint64_t largest_within(uint64_t total, const cpu_set_t *cpus)
 {
-    while (!is_exact && size * CPU_COUNT(cpus) > ALL_RINGS_LIMIT && size > SMALLEST_RING)
-        size /= 2;
-    for (;; size /= 2) {
-        *rings = (struct cpu_rings){.size = size};
+    uint64_t size = SMALLEST_RING;
+    while (size < ALL_RINGS_LIMIT && 2 * size * MAX_OF(CPU_COUNT(cpus), 1) <= total)
+        size *= 2;
+    return size;
+}
+
+/* Half of the limit, since each ring has a control page too, and the user may run other profilers. */
+static uint64_t lockable_memory(void)
+{
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_MEMLOCK, &limit);
+    return geteuid() == 0 ? UINT64_MAX : limit.rlim_cur / 2;
+}
+
+enum status cpu_rings_open(struct cpu_rings *rings, const struct event_spec *sideband, const cpu_set_t *cpus,
+                           uint64_t size, bool is_exact, uint64_t allowance, struct drain *drain,
+                           struct error *error)
+{
+    const uint64_t affordable = largest_within(MIN_OF(allowance / SHARE_OF_MEMORY, ALL_RINGS_LIMIT), cpus);
+    const uint64_t lockable = largest_within(lockable_memory(), cpus);
+    uint64_t largest = MIN_OF(affordable, lockable);
+    for (size = is_exact ? size : MIN_OF(size, affordable);; size /= 2, largest = size) {
+        *rings = (struct cpu_rings){.size = size, .largest_size = MAX_OF(size, largest)};
         const enum status status = map_all(rings, sideband, cpus, drain, error);
         if (!rings->is_too_large)
             return status;

@@ -12,8 +12,12 @@
 #include <unistd.h>
 
 enum {
-    QUEUE_LIMIT = 32 << 20,
-    QUEUE_KEPT = 2 << 20, /* more than this goes back to the system after a stall */
+    BLOCK_SIZE = 256 << 10,
+    MOST_BLOCKS = 64,
+    FEWEST_BLOCKS = 8,
+    SHARE_OF_MEMORY = 8, /* the queue takes an eighth */
+    BLOCKS_KEPT = 8,     /* more than these go back to the system after a stall */
+    LOSS_RECORD_SIZE = 48,
     POLL_MS = 100,
     WORD = sizeof(uint64_t),
 };
@@ -34,28 +38,40 @@ struct drain {
     pthread_t thread;
     bool is_running;
     struct buffer taken;
+    size_t blocks_to_give; /* before drain_take gives none */
+    size_t block_limit;
 
     pthread_mutex_t lock; /* over all that follows */
     pthread_cond_t has_room;
     bool is_stopping;
-    struct buffer queue;
+    /* The queue is in blocks, so that each is free again as soon as its records have been used. */
+    struct buffer blocks[MOST_BLOCKS]; /* a circle, in which `block_count` are in use from `first_block` on */
+    size_t first_block;
+    size_t block_count;
+    struct buffer spares[BLOCKS_KEPT];
+    size_t spare_count;
+    uint64_t dropped;
+    uint64_t untold_drops; /* since the last record that counted them */
+    struct record_origin last_drop;
+    uint64_t last_drop_id;
     VEC(struct perf_attr) attrs;
     struct map attr_by_id; /* to an index, plus 1; only for events that copy the stack */
 };
 
-struct drain *drain_create(const struct perf_attr *layout)
+struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance)
 {
     struct drain *drain = calloc(1, sizeof *drain);
     if (!drain)
         return NULL;
     drain->layout = *layout;
+    drain->block_limit = MAX_OF(MIN_OF(allowance / SHARE_OF_MEMORY / BLOCK_SIZE, MOST_BLOCKS), FEWEST_BLOCKS);
     pthread_mutex_init(&drain->lock, NULL);
     pthread_cond_init(&drain->has_room, NULL);
     drain->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     drain->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    /* Room for one record, so that the queue moves even if it can never grow. */
-    if (drain->stop_fd >= 0 && drain->ready_fd >= 0 && buffer_reserve(&drain->queue, QUEUE_KEPT) &&
-        buffer_reserve(&drain->taken, QUEUE_KEPT) &&
+    /* With one block, the queue moves even if it can never have another. */
+    if (drain->stop_fd >= 0 && drain->ready_fd >= 0 &&
+        buffer_reserve(&drain->spares[drain->spare_count++], BLOCK_SIZE) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = drain->stop_fd, .events = POLLIN}))
         return drain;
     const int cause = errno;
@@ -77,7 +93,10 @@ void drain_destroy(struct drain *drain)
     VEC_FREE(&drain->polled);
     VEC_FREE(&drain->attrs);
     map_free(&drain->attr_by_id);
-    buffer_free(&drain->queue);
+    for (size_t i = 0; i < drain->block_count; i++)
+        buffer_free(&drain->blocks[(drain->first_block + i) % MOST_BLOCKS]);
+    for (size_t i = 0; i < drain->spare_count; i++)
+        buffer_free(&drain->spares[i]);
     buffer_free(&drain->taken);
     free(drain);
 }
@@ -137,19 +156,69 @@ static void put_trimmed(struct buffer *out, const struct perf_record *record,
     buffer_put(out, after.data, after.size);
 }
 
-static void enqueue(struct drain *drain, const struct perf_record *record)
+/* The queue's last block, with room for `size` bytes and the count of what was dropped before them. NULL if
+ * that would take more than `limit` blocks. */
+static struct buffer *room_for(struct drain *drain, size_t size, size_t limit)
 {
-    const uint32_t place = record->type == RECORD_SAMPLE
-                               ? map_get(&drain->attr_by_id, perf_record_id(&drain->layout, record))
-                               : 0;
+    const size_t end = drain->first_block + drain->block_count;
+    struct buffer *last = &drain->blocks[(end + MOST_BLOCKS - 1) % MOST_BLOCKS];
+    if (drain->block_count && drain->block_count <= limit &&
+        last->size + LOSS_RECORD_SIZE + size <= BLOCK_SIZE)
+        return last;
+    if (drain->block_count >= limit)
+        return NULL;
+    struct buffer *next = &drain->blocks[end % MOST_BLOCKS];
+    *next = drain->spare_count ? drain->spares[--drain->spare_count] : (struct buffer){0};
+    if (!buffer_reserve(next, BLOCK_SIZE))
+        return NULL;
+    drain->block_count++;
+    return next;
+}
+
+static void tell_of_drops(struct drain *drain, struct buffer *out)
+{
+    const struct record_origin *origin = &drain->last_drop;
+    const uint64_t body[] = {drain->untold_drops, origin->pid | (uint64_t)origin->tid << 32, origin->time,
+                             origin->cpu, drain->last_drop_id};
+    _Static_assert(RECORD_HEADER_SIZE + sizeof body == LOSS_RECORD_SIZE, "the room that room_for leaves");
+    if (!drain->untold_drops)
+        return;
+    put_header(out, &(struct perf_record){.type = RECORD_LOST_SAMPLES}, sizeof body);
+    buffer_put(out, body, sizeof body);
+    drain->untold_drops = 0;
+}
+
+/* Gives false if the record must wait for room. */
+static bool enqueue(struct drain *drain, const struct perf_record *record)
+{
+    const bool is_sample = record->type == RECORD_SAMPLE;
+    const uint64_t id = is_sample ? perf_record_id(&drain->layout, record) : 0;
+    const uint32_t place = is_sample ? map_get(&drain->attr_by_id, id) : 0;
+    /* Samples with a stack copy give way first, since one takes the room of hundreds without. */
+    const size_t eighths = !is_sample ? 8 : place ? 6 : 7;
+    struct buffer *out =
+        room_for(drain, RECORD_HEADER_SIZE + record->body.size, drain->block_limit * eighths / 8);
+    /* Once the events are disabled, nothing is lost by waiting. */
+    if (!out && (!is_sample || drain->is_stopping))
+        return false;
+    if (!out) {
+        struct bytes payload;
+        perf_parse_origin(&drain->layout, record, &drain->last_drop, &payload);
+        drain->last_drop_id = id;
+        drain->untold_drops++;
+        drain->dropped++;
+        return true;
+    }
+    tell_of_drops(drain, out);
     struct perf_sample sample;
     if (place && perf_parse_sample(&drain->attrs.items[place - 1], record, &sample) &&
         sample.stack_slot.size) {
-        put_trimmed(&drain->queue, record, &sample);
-        return;
+        put_trimmed(out, record, &sample);
+    } else {
+        put_header(out, record, record->body.size);
+        buffer_put(out, record->body.data, record->body.size);
     }
-    put_header(&drain->queue, record, record->body.size);
-    buffer_put(&drain->queue, record->body.data, record->body.size);
+    return true;
 }
 
 static void look_ahead(const struct drain *drain, struct source *source)
@@ -161,13 +230,6 @@ static void look_ahead(const struct drain *drain, struct source *source)
         perf_parse_origin(&drain->layout, &source->next, &origin, &payload);
         source->next_time = origin.time;
     }
-}
-
-static bool make_room(struct drain *drain)
-{
-    const bool has_room = drain->queue.size < QUEUE_LIMIT && buffer_reserve(&drain->queue, RECORD_MAX_SIZE);
-    drain->queue.failed = false;
-    return has_room;
 }
 
 /* Queues the records up to `horizon`, and gives false if the queue fills first. Whatever led to a record,
@@ -187,9 +249,8 @@ static bool merge_rings(struct drain *drain, uint64_t horizon)
         /* In a time namespace our clock lags the kernel's, so a time far ahead is no reason to wait. */
         if (!oldest || (oldest->next_time > horizon && oldest->next_time - horizon < NS_PER_SECOND))
             return true;
-        if (!make_room(drain))
+        if (!enqueue(drain, &oldest->next))
             return false;
-        enqueue(drain, &oldest->next);
         ring_consume(&oldest->ring, &oldest->next);
         look_ahead(drain, oldest);
     }
@@ -224,7 +285,7 @@ static bool drain_once(struct drain *drain)
         pthread_cond_wait(&drain->has_room, &drain->lock);
     }
     const bool goes_on = !drain->is_stopping;
-    const bool has_records = drain->queue.size;
+    const bool has_records = drain->block_count;
     pthread_mutex_unlock(&drain->lock);
     if (has_records)
         eventfd_write(drain->ready_fd, 1);
@@ -264,25 +325,55 @@ int drain_fd(const struct drain *drain)
     return drain->ready_fd;
 }
 
+static void give_back(struct drain *drain, struct buffer *block)
+{
+    block->size = 0;
+    if (drain->spare_count < BLOCKS_KEPT)
+        drain->spares[drain->spare_count++] = *block;
+    else
+        buffer_free(block);
+    *block = (struct buffer){0};
+}
+
+/* No thread fills the queue any longer, and no later record will tell of the last drops. */
+static void queue_the_rest(struct drain *drain)
+{
+    merge_rings(drain, UINT64_MAX);
+    struct buffer *out = drain->untold_drops ? room_for(drain, 0, drain->block_limit) : NULL;
+    if (out)
+        tell_of_drops(drain, out);
+}
+
 struct bytes drain_take(struct drain *drain)
 {
+    const bool is_first_call = !drain->taken.data;
     eventfd_t unused;
-    eventfd_read(drain->ready_fd, &unused);
-    struct buffer *spare = &drain->taken;
-    uint8_t *shrunk = spare->capacity > QUEUE_KEPT && spare->size < QUEUE_KEPT / 2
-                          ? realloc(spare->data, QUEUE_KEPT)
-                          : NULL;
-    const struct buffer emptied = {shrunk ? shrunk : spare->data, 0, shrunk ? QUEUE_KEPT : spare->capacity,
-                                   false};
-
+    if (is_first_call)
+        eventfd_read(drain->ready_fd, &unused);
     pthread_mutex_lock(&drain->lock);
-    if (!drain->is_running)
-        merge_rings(drain, UINT64_MAX);
-    drain->taken = drain->queue;
-    drain->queue = emptied;
+    if (!is_first_call)
+        give_back(drain, &drain->taken);
+    if (!drain->is_running && !drain->block_count)
+        queue_the_rest(drain);
+    if (is_first_call || !drain->is_running)
+        drain->blocks_to_give = drain->block_count;
+    if (drain->blocks_to_give) {
+        drain->taken = drain->blocks[drain->first_block];
+        drain->first_block = (drain->first_block + 1) % MOST_BLOCKS;
+        drain->block_count--;
+        drain->blocks_to_give--;
+    }
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
     return buffer_bytes(&drain->taken);
+}
+
+uint64_t drain_dropped(struct drain *drain)
+{
+    pthread_mutex_lock(&drain->lock);
+    const uint64_t dropped = drain->dropped;
+    pthread_mutex_unlock(&drain->lock);
+    return dropped;
 }
 
 void drain_stop(struct drain *drain)

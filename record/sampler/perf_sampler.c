@@ -1,7 +1,9 @@
 /* Sampling with perf events: attaching to the targets, and feeding the machine from the drain. */
 #include "base/clock.h"
 #include "base/file.h"
+#include "decode/model/advice.h"
 #include "record/hardware/hardware_trace.h"
+#include "record/memory.h"
 #include "record/proc.h"
 #include "record/sampler/sampler.h"
 
@@ -59,11 +61,23 @@ static enum status feed(struct perf_sampler *perf, struct bytes records, struct 
     return STATUS_OK;
 }
 
+static enum status feed_queued(struct perf_sampler *perf, bool is_last, struct error *error)
+{
+    for (struct bytes records; (records = drain_take(perf->drain)).size;)
+        TRY(feed(perf, records, error));
+    /* The catalog keeps every value that a fact has had, so only the first count and the last are set. */
+    struct catalog *catalog = machine_config(perf->context.machine)->catalog;
+    const uint64_t dropped = drain_dropped(perf->drain);
+    if (dropped && (is_last || !catalog_fact(catalog, FACT_DROPPED)))
+        catalog_set_number(catalog, FACT_DROPPED, dropped);
+    return STATUS_OK;
+}
+
 static enum status catch_up(void *context, struct error *error)
 {
     struct perf_sampler *perf = context;
     drain_catch_up(perf->drain);
-    return feed(perf, drain_take(perf->drain), error);
+    return feed_queued(perf, false, error);
 }
 
 static enum status watch_cpu(struct perf_sampler *perf, int cpu, struct error *error)
@@ -97,7 +111,7 @@ static enum status watch_cpus(struct perf_sampler *perf, struct error *error)
 static enum status collect(struct sampler *sampler, struct error *error)
 {
     struct perf_sampler *perf = perf_of(sampler);
-    TRY(feed(perf, drain_take(perf->drain), error));
+    TRY(feed_queued(perf, false, error));
     TRY(hardware_trace_tend(perf->trace, &sampler->deadline, error));
     return perf->watches_cpus && clock_now() >= perf->next_cpu_check ? watch_cpus(perf, error) : STATUS_OK;
 }
@@ -140,8 +154,7 @@ static enum status stop(struct sampler *sampler, struct error *error)
     TRY(hardware_trace_stop(perf->trace, error));
     open_events_disable_all(&perf->events);
     drain_stop(perf->drain);
-    for (struct bytes records; (records = drain_take(perf->drain)).size;)
-        TRY(feed(perf, records, error));
+    TRY(feed_queued(perf, true, error));
     TRY(hardware_trace_finish(perf->trace, error));
     const struct event_totals totals = open_events_totals(&perf->events);
     const bool is_system = perf->context.plan->scope == SCOPE_SYSTEM;
@@ -263,14 +276,23 @@ static enum status open_rings(struct perf_sampler *perf, struct error *error)
 {
     const struct record_plan *plan = perf->context.plan;
     const struct event_spec *sideband = event_plan_sideband(&perf->plan);
-    perf->drain = drain_create(&sideband->attr);
+    const uint64_t allowance = memory_allowance();
+    perf->drain = drain_create(&sideband->attr, allowance);
     if (!perf->drain)
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n` or `ulimit -v`",
                     strerror(errno));
     perf->sampler.fd = drain_fd(perf->drain);
     const uint64_t size = plan->ring_size ? plan->ring_size : event_plan_ring_size(&perf->plan);
-    TRY(cpu_rings_open(&perf->rings, sideband, &plan->cpus, size, plan->ring_size != 0, perf->drain, error));
-    return event_plan_fit_ring(&perf->plan, plan, perf->rings.size, error);
+    TRY(cpu_rings_open(&perf->rings, sideband, &plan->cpus, size, plan->ring_size != 0, allowance,
+                       perf->drain, error));
+    TRY(event_plan_fit_ring(&perf->plan, plan, perf->rings.size, error));
+    struct catalog *catalog = machine_config(perf->context.machine)->catalog;
+    const uint32_t stack_copy = perf->plan.list.specs.items[0].attr.sample_stack_user;
+    catalog_set_number(catalog, FACT_RING_SIZE, perf->rings.size);
+    catalog_set_number(catalog, FACT_RING_LIMIT, perf->rings.largest_size);
+    if (stack_copy)
+        catalog_set_number(catalog, FACT_STACK_COPY, stack_copy);
+    return STATUS_OK;
 }
 
 enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,

@@ -6,6 +6,7 @@
 #include "decode/runtime/runtimes.h"
 #include "record/live_system.h"
 #include "record/proc.h"
+#include "record/session/traits.h"
 
 #include <errno.h>
 #include <sys/utsname.h>
@@ -24,7 +25,8 @@ static void keep_note(void *context, const char *text)
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct session *session = context;
-    if (!totals_add(&session->totals, &session->catalog, event))
+    if (!totals_add(&session->totals, &session->catalog, event) ||
+        !sample_tally_add_event(&session->tally, &session->catalog, event))
         return FAIL_NO_MEMORY(error);
     return sink_accept(&session->consumer.sink, event, error);
 }
@@ -70,7 +72,9 @@ enum status session_prepare(struct session *session, const struct record_setting
     const char *lacking = session->plan.mode == UNWIND_FULL ? ptrace_sampler_lacks(&session->plan) : NULL;
     if (lacking)
         return FAIL(error, STATUS_USAGE,
-                    "--call-graph full samples by ptrace, and so cannot take %s; use auto", lacking);
+                    "%s samples by ptrace, and so cannot take %s; record with --call-graph auto%s",
+                    settings->sampling.wall ? "--wall" : "--call-graph full", lacking,
+                    settings->sampling.wall ? " --off-cpu in place of --wall" : "");
     if (!signals_install((struct own_signals){.pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS}))
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
@@ -131,6 +135,7 @@ enum status session_attach(struct session *session, const struct live_consumer *
     TRY(gauges_find(&session->gauges, error));
     TRY(open_sampler(session, error));
     catalog_set_fact(&session->catalog, FACT_CALL_GRAPH, unwind_mode_names[session->plan.mode]);
+    record_plan_keep_traits(&session->plan, &session->catalog);
     return STATUS_OK;
 }
 
@@ -162,6 +167,7 @@ void session_free(struct session *session)
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
     totals_free(&session->totals);
+    sample_tally_free(&session->tally);
     VEC_FREE(&session->plan.targets);
     buffer_free(&session->notes);
     VEC_FREE(&session->gauges);

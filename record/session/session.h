@@ -8,6 +8,7 @@
 #pragma once
 
 #include "decode/model/live.h"
+#include "decode/model/sample_tally.h"
 #include "record/sampler/sampler.h"
 #include "record/session/connection.h"
 #include "record/session/ending.h"
@@ -19,6 +20,7 @@ struct session {
     struct launched_command command;
     struct catalog catalog;
     struct totals totals;
+    struct sample_tally tally;
     uint64_t start_time;
     uint64_t wall_time; /* session_run sets this and the next two fields */
     uint64_t cpu_time;

@@ -75,6 +75,9 @@ static enum status copy_input(void *context, struct error *error)
     const char *path = inputs->paths.items[inputs->files.items[inputs->current].file];
     if (!is_lossless(profile))
         TRY(output_check_spares(converter->output_name, path, error));
+    if (!quality_conclude(profile))
+        return FAIL_NO_MEMORY(error);
+    quality_warn(profile);
     return end_copy(converter, error);
 }
 

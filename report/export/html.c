@@ -2,6 +2,7 @@
  * columns of LEB128 numbers, gzipped and in base64. report/viewer/data.js reads both. */
 
 #include "base/escape.h"
+#include "decode/model/advice.h"
 #include "report/export/encoding.h"
 #include "report/export/export.h"
 #include "report/export/tracks.h"
@@ -129,7 +130,11 @@ static void print_names(FILE *out, const struct profile *profile)
     fputs("],\n\"events\":[", out);
     VEC_EACH (event, &catalog->event_types) {
         print_text(out, row_start(event - catalog->event_types.items), event->name);
-        fprintf(out, ",%d,%d]", event->unit == UNIT_NANOSECONDS, event->kind == TYPE_WAIT);
+        struct weighing weighing = weighing_of_event(event - catalog->event_types.items);
+        const double by_period = sample_tally_complete_percent(&profile->quality.tally, catalog, &weighing);
+        weighing.counts_samples = true;
+        fprintf(out, ",%d,%d,%.1f,%.1f]", event->unit == UNIT_NANOSECONDS, event->kind == TYPE_WAIT,
+                by_period, sample_tally_complete_percent(&profile->quality.tally, catalog, &weighing));
     }
     fputs("],\n\"facts\":[", out);
     VEC_EACH (fact, &catalog->facts) {
@@ -148,16 +153,25 @@ static void print_names(FILE *out, const struct profile *profile)
 static void print_quality(FILE *out, const struct profile *profile)
 {
     const struct quality *quality = &profile->quality;
-    fprintf(out,
-            ",\n\"samples\":%" PRIu64 ",\"complete\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"throttles\":%" PRIu64
-            ",\"finished\":%d,\"cuts\":[",
-            quality->samples, quality->complete_stacks, quality->lost, quality->throttles, quality->finished);
-    VEC_EACH (cut, &quality->cuts) {
-        print_text(out, row_start(cut - quality->cuts.items),
-                   library_name(&profile->inputs.catalog, cut->image));
+    const struct catalog *catalog = &profile->inputs.catalog;
+    fprintf(out, ",\n\"samples\":%" PRIu64 ",\"lost\":%" PRIu64 ",\"finished\":%d", quality->samples,
+            quality->lost, quality->finished);
+    print_text(out, ",\"forMoreSamples\":", advice_on_few_samples(catalog, NULL).text);
+    fputs(",\"cuts\":[", out);
+    VEC_EACH (cut, &quality->tally.cuts) {
+        print_text(out, row_start(cut - quality->tally.cuts.items), cut->file);
         print_text(out, ",", cut_describe(cut->reason)->cause);
-        print_text(out, ",", cut_describe(cut->reason)->fix);
-        fprintf(out, ",%" PRIu64 "]", cut->samples);
+        print_text(out, ",", advice_on_cut(catalog, cut->reason, cut->depth).text);
+        fprintf(out, ",%" PRIu64 ",%.1f,%u]", cut->amount.samples, cut->percent, cut->event_type);
+    }
+    fputs("],\n\"findings\":[", out);
+    ptrdiff_t count = 0;
+    VEC_EACH (finding, &quality->findings) {
+        if (finding->kind == FINDING_CUT)
+            continue;
+        print_text(out, row_start(count++), finding_name(finding->kind)->title);
+        print_text(out, ",", finding->text);
+        fprintf(out, ",%d]", finding_is_warning(finding));
     }
     fputs("],\n\"notes\":[", out);
     VEC_EACH (note, &quality->notes)

@@ -279,6 +279,20 @@ static bool passes_place(struct filter *filter, const struct event *event)
             remembered(filter, &filter->of_cpus, MIN_OF(event->cpu, MAX_REMEMBERED_CPU), judge_cpu));
 }
 
+/* Records are taken to have been lost evenly over the loss's span. */
+static enum status clip_loss(const struct stage_link *link, struct event loss, uint64_t from, uint64_t to,
+                             struct error *error)
+{
+    const uint64_t start = MAX_OF(loss.time - MIN_OF(loss.lost.span, loss.time), from);
+    loss.time = MIN_OF(loss.time, to);
+    if (loss.time <= start)
+        return STATUS_OK;
+    const double outside = 1 - (double)(loss.time - start) / (double)loss.lost.span;
+    loss.lost.count -= (uint64_t)(outside * (double)MIN_OF(loss.lost.count, INT64_MAX));
+    loss.lost.span = loss.time - start;
+    return sink_accept(&link->next, &loss, error);
+}
+
 static enum status filter_event(void *state, const struct event *event, struct error *error)
 {
     const struct stage_link *link = state;
@@ -290,6 +304,8 @@ static enum status filter_event(void *state, const struct event *event, struct e
         return STATUS_OK;
     const uint64_t from = time_stamp_of(filter, filter->from, 0);
     const uint64_t to = time_stamp_of(filter, filter->to, UINT64_MAX);
+    if (event->kind == EVENT_LOST && event->lost.span)
+        return clip_loss(link, *event, from, to, error);
     if (!is_sample || filter->inputs->catalog.event_types.items[event->sample.event_type].kind != TYPE_WAIT) {
         const bool is_within = (!is_sample && !event->time) || (event->time >= from && event->time < to);
         return is_within ? sink_accept(&link->next, event, error) : STATUS_OK;

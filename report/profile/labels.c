@@ -25,16 +25,6 @@ struct labelled_frame {
     function_id function;
 };
 
-const char *library_name(const struct catalog *catalog, uint32_t image_id)
-{
-    const struct image *image = image_set_get(catalog->images, image_id);
-    if (!image)
-        return "";
-    if (image->identity.kind == IMAGE_KERNEL)
-        return "[kernel]";
-    return image->identity.kind == IMAGE_JIT ? "[jit]" : file_base_name(image->identity.path);
-}
-
 static const char *keep(struct labels *labels, const char *text)
 {
     const char *copy = *text ? arena_copy(&labels->memory, bytes_of_string(text)) : "";

@@ -92,6 +92,3 @@ void labels_append_place(struct labels *labels, struct buffer *out, frame_id id)
 
 /* Compilers split and specialise functions, and call the copies "name.isra.0" and so on. */
 size_t length_without_suffix(const char *name);
-
-/* The name under which an image's functions merge; "" for image 0. */
-const char *library_name(const struct catalog *catalog, uint32_t image);

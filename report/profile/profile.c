@@ -2,6 +2,8 @@
  * them and the merging by path come afterwards, once for each distinct stack. */
 #include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "decode/model/advice.h"
+
 #define NO_WEIGHT UINT32_MAX
 
 /* With many distinct stacks nearly every look-up misses the cache. In a batch, the misses overlap. */
@@ -273,6 +275,8 @@ static enum status replay_event(void *context, const struct event *event, struct
     if (event->kind == EVENT_SAMPLE &&
         !filter_passes_stack(&profile->filter, &profile->tree, &profile->labels, event->sample.stack))
         return STATUS_OK;
+    if (!sample_tally_add_event(&profile->quality.tally, &profile->inputs.catalog, event))
+        return FAIL_NO_MEMORY(error);
     return sink_accept(&loader->needs->observer, event, error);
 }
 
@@ -292,6 +296,8 @@ enum status profile_replay(struct profile *profile, const struct profile_needs *
 {
     TRY(inputs_each(&profile->inputs, replay_input, &(struct loader){.profile = profile, .needs = needs},
                     error));
+    if (!quality_conclude(profile))
+        return FAIL_NO_MEMORY(error);
     labels_warn_without_sources(&profile->labels);
     return filter_check(&profile->filter, error);
 }
@@ -333,9 +339,11 @@ enum status profile_require_samples(const struct profile *profile, struct error 
     if (filter_is_active(&profile->filter))
         return FAIL(error, STATUS_NOT_FOUND,
                     "no sample passes the filters; `eprof report --sort pid,tid,dso` shows what there is");
-    return FAIL(error, STATUS_NOT_FOUND,
-                "%s holds no samples; record for longer, or at a higher rate with -F",
-                profile->inputs.paths.items[0]);
+    /* A pause or a failed command is a likelier cause than the rate. */
+    const struct findings *findings = &profile->quality.findings;
+    return FAIL(error, STATUS_NOT_FOUND, "%s holds no samples; %s", profile->inputs.paths.items[0],
+                findings->count ? findings->items[0].text
+                                : advice_on_few_samples(&profile->inputs.catalog, NULL).text);
 }
 
 const char *thread_name(const struct catalog *catalog, thread_id thread)

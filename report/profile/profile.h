@@ -2,10 +2,10 @@
  * number of distinct stacks, and with the number of samples only when a timeline is asked for. */
 #pragma once
 
+#include "decode/model/coverage.h"
+#include "decode/model/findings.h"
 #include "report/profile/filter.h"
 #include "report/profile/task_table.h"
-
-#define NO_EVENT UINT32_MAX
 
 struct profile_settings {
     struct input_settings input;
@@ -43,11 +43,6 @@ struct profile_needs {
     bool (*before_labels)(struct profile *profile);
 };
 
-struct amount {
-    uint64_t samples;
-    uint64_t period; /* the sum of the samples' periods */
-};
-
 /* The samples that share an event type, a thread and a path. A counter that was read with each sample
  * has weights of its own, whose periods are its increases. */
 struct weight {
@@ -68,12 +63,6 @@ struct timed_sample {
     uint32_t cpu;
 };
 
-struct cut_count {
-    enum cut_reason reason;
-    uint32_t image; /* of the outermost frame that was reached */
-    uint64_t samples;
-};
-
 struct marker {
     uint64_t time;
     const char *text;
@@ -91,11 +80,12 @@ struct gauge {
 
 struct quality {
     uint64_t samples; /* of all events together, after the filters */
-    uint64_t complete_stacks;
     uint64_t lost;
     uint64_t throttles;
     bool finished;
-    VEC(struct cut_count) cuts; /* the commonest first */
+    struct sample_tally tally; /* after the filters, with its cuts sorted */
+    struct findings findings;
+    struct coverage coverage; /* of all inputs together */
     struct string_table notes;
     VEC(struct marker) markers;
     VEC(struct gauge) gauges;
@@ -161,16 +151,17 @@ static inline uint32_t profile_task_id(const struct profile *profile, thread_id 
     return task_table_find(&profile->tasks, thread, level)->distinct_id;
 }
 
-static inline void amount_add(struct amount *sum, struct amount amount)
-{
-    sum->samples += amount.samples;
-    sum->period += amount.period;
-}
+/* Tells stderr what makes the loaded or replayed profile less than it seems: missing CPU time, pauses,
+ * losses, a command that failed. For the verbs whose output has no place for that. */
+void quality_warn(const struct profile *profile);
 
 /* For the loader: reads the present recording through the stages. */
 enum status profile_read(struct profile *profile, const struct profile_needs *needs,
                          const struct event_sink *sink, struct error *error);
-/* For the loader: both give false when memory runs out. */
+/* For the loader: these three give false when memory runs out. */
 bool quality_note_event(struct quality *quality, const struct inputs *inputs, const struct event *event);
 bool quality_count_stacks(struct profile *profile);
+bool quality_conclude(struct profile *profile);
+/* Adds the findings on each file as a whole. Its settings are the profile. */
+extern const struct stage review_stage;
 void quality_free(struct quality *quality);

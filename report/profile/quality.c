@@ -1,5 +1,4 @@
 /* How far a recording can be trusted, and what else it saw beside samples. */
-#include "report/profile/keyed_sums.h"
 #include "report/profile/profile.h" /* HOT FILE: the build compiles it for speed. */
 
 static bool add_reading(struct quality *quality, uint32_t input, const struct event *event)
@@ -67,32 +66,73 @@ bool quality_count_stacks(struct profile *profile)
     const struct catalog *catalog = &profile->inputs.catalog;
     struct quality *quality = &profile->quality;
     uint32_t *images = outermost_images(catalog);
-    struct keyed_sums cuts = {0};
     bool ok = images != NULL;
     VEC_EACH (weight, &profile->weights) {
-        const enum cut_reason reason = catalog->stacks.items[weight->stack].cut;
-        const uint64_t samples = weight->amount.samples;
+        const struct stack *stack = &catalog->stacks.items[weight->stack];
         /* The counters of a group read repeat their leader's stacks. */
-        if (!profile->unfiltered.items[weight->event_type].samples &&
-            weight->event_type != profile->main_event)
-            continue;
-        quality->samples += samples;
-        if (reason == CUT_NONE)
-            quality->complete_stacks += samples;
-        else if (samples && ok)
-            KEYED_SUMS_ADD(&cuts, {reason, images[weight->stack]}, {samples});
+        const bool is_repeat = !profile->unfiltered.items[weight->event_type].samples &&
+                               weight->event_type != profile->main_event;
+        if (ok && weight->amount.samples && !is_repeat)
+            ok = sample_tally_add_stack(&quality->tally, weight->event_type, stack,
+                                        stack->cut ? library_name(catalog, images[weight->stack]) : "",
+                                        weight->amount);
     }
-    keyed_sums_sort(&cuts, 0);
-    VEC_EACH (cut, &cuts)
-        ok = ok && VEC_PUSH(&quality->cuts, (struct cut_count){cut->key[0], cut->key[1], cut->sums[0]});
-    keyed_sums_free(&cuts);
     free(images);
-    return ok && !cuts.failed;
+    quality->samples = quality->tally.samples;
+    quality->tally.lost = quality->lost;
+    quality->tally.throttles = quality->throttles;
+    return ok && quality_conclude(profile);
 }
+
+bool quality_conclude(struct profile *profile)
+{
+    struct quality *quality = &profile->quality;
+    if (!sample_tally_sort_cuts(&quality->tally))
+        return false;
+    findings_add_samples(&quality->findings, &profile->inputs.catalog, &quality->tally);
+    return !quality->findings.failed;
+}
+
+void quality_warn(const struct profile *profile)
+{
+    VEC_EACH (finding, &profile->quality.findings)
+        if (finding_is_warning(finding))
+            say("%s", finding->text);
+}
+
+struct review {
+    struct stage_link link;
+    struct pauses pauses;
+};
+
+static enum status follow_pauses(void *state, const struct event *event, struct error *error)
+{
+    struct review *review = state;
+    if (event->kind == EVENT_MARKER)
+        pauses_note_marker(&review->pauses, review->link.source->catalog, event);
+    return sink_accept(&review->link.next, event, error);
+}
+
+static enum status review_file(void *state, struct error *error)
+{
+    const struct review *review = state;
+    const struct source *source = review->link.source;
+    struct profile *profile = review->link.settings;
+    const struct inputs *inputs = &profile->inputs;
+    const bool is_one_of_several = inputs->paths.count > 1 || inputs->current || source->offset;
+    const struct coverage coverage = coverage_read(source->catalog);
+    coverage_add(&profile->quality.coverage, &coverage);
+    findings_add_run(&profile->quality.findings, source->catalog, &review->pauses,
+                     is_one_of_several ? inputs->files.items[inputs->current].path : NULL);
+    return profile->quality.findings.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+const struct stage review_stage = {sizeof(struct review), .accept = follow_pauses, .finish = review_file};
 
 void quality_free(struct quality *quality)
 {
-    VEC_FREE(&quality->cuts);
+    sample_tally_free(&quality->tally);
+    VEC_FREE(&quality->findings);
     string_table_free(&quality->notes);
     VEC_FREE(&quality->markers);
     VEC_FREE(&quality->gauges);

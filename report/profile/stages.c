@@ -87,6 +87,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {&extent_stage, &profile->inputs},
         {&census_stage, profile},
         {&task_table_stage, &profile->tasks},
+        {&review_stage, profile},
         {needs->keeps_groups ? NULL : &counter_stage, NULL},
         {filter->by_event || filter->settings.events.count ? &filter_stage : NULL, filter},
     };

@@ -43,6 +43,7 @@ function update(changes, all = false) {
     if (reweighed || changed("inverted", "lines")) freshViews.clear();
     if (changed("query")) matches = findMatches();
     if (changed("event", "process")) fillMenus();
+    if (changed("event", "byPeriod")) renderQuality();
     document.documentElement.classList.toggle("dark", state.dark);
     renderControls();
     if (reweighed || changed("selected", "query", "dark")) renderDetails();
@@ -256,7 +257,6 @@ async function start() {
     document.title = `${profile.names.title} - eprof`;
     byId("lines-label").hidden = !profile.labels.some((label) => label.line);
     document.body.removeAttribute("aria-busy");
-    renderQuality();
     wireControls(flame);
     addEventListener("keydown", (event) => handleKey(event, flame) && event.preventDefault());
     update({}, true);

@@ -1,6 +1,7 @@
 // The selected function's callers, callees and lines, and the recording's quality.
 
 const PANEL_ROWS = 30;
+const INTERNAL_FACTS = /^(start|pac_mask|options|ring_limit|time_.*|unsampled_.*)$/;
 
 /**
  * Lists the heaviest labels; each row selects its function.
@@ -65,31 +66,33 @@ function renderDetails() {
     );
 }
 
+/** @param {string} clause */
+function sentence(clause) {
+    return `${clause.replace(/^./, (first) => first.toUpperCase())}.`;
+}
+
+/** Of the event and the weight that are shown; negative without call graphs. */
+function completePercent() {
+    return profile.names.events[state.event]?.[state.byPeriod ? 3 : 4] ?? -1;
+}
+
 /** A few words for each thing that is wrong, with what to do about it. */
 function recordingProblems() {
-    const { samples, complete, lost, throttles, finished, inputs } = profile.names;
+    const { samples, finished, inputs, findings, forMoreSamples } = profile.names;
     const damaged = inputs.reduce((sum, input) => sum + input[1], 0);
+    const complete = completePercent();
     /** @type {[boolean, string, string][]} */
     const checks = [
-        [!samples, "No samples", "Record for longer or with a higher -F, or export with fewer filters."],
+        [!samples, "No samples", sentence(`export with fewer filters, or ${forMoreSamples}`)],
         [!finished, "Unfinished", "The recording was cut off, so its last second may be missing."],
         [damaged > 0, `${formatCount(damaged)} damaged bytes`, "Copy the trace from the device again."],
-        [
-            lost > 0,
-            `${formatCount(lost)} lost`,
-            "The kernel dropped records. Record with a larger -m or a lower -F.",
-        ],
-        [
-            complete < samples * 0.99,
-            `${formatShare(samples - complete, samples)} cut stacks`,
-            "Their outer callers are missing; they stand under [truncated].",
-        ],
-        [
-            throttles > 0,
-            `Throttled ${formatCount(throttles)} times`,
-            "The kernel paused sampling. Record with a lower -F.",
-        ],
     ];
+    for (const [title, text, isWarning] of findings) checks.push([!!isWarning, title, sentence(text)]);
+    checks.push([
+        complete >= 0 && complete < 99,
+        `${(100 - complete).toFixed(1)}% cut stacks`,
+        "Their outer callers are missing; they stand under [truncated].",
+    ]);
     return checks.filter(([applies]) => applies).map(([, ...words]) => words);
 }
 
@@ -114,13 +117,14 @@ function formatFact([key, value]) {
         .replace(/\bcpu/, "CPU")
         .replace(/^./, (first) => first.toUpperCase());
     if (key === "date") return [name, new Date(Number(value) / 1e6).toLocaleString()];
-    return [name, /(wall|cpu)_time$/.test(key) ? formatTime(Number(value)) : value];
+    return [name, /_time$/.test(key) ? formatTime(Number(value)) : value];
 }
 
 function renderQuality() {
-    const { samples, complete, lost, cuts, notes, gauges, markers, facts, inputs } = profile.names;
+    const { samples, lost, cuts, findings, notes, gauges, markers, facts, inputs } = profile.names;
     const problems = recordingProblems();
-    const whole = `${formatShare(complete, samples)} complete stacks`;
+    const complete = completePercent();
+    const whole = complete < 0 ? "no call graphs" : `${complete.toFixed(1)}% complete stacks`;
     Object.assign(byId("verdict"), {
         textContent: problems[0]?.[0] ?? whole,
         className: problems.length ? "bad" : "good",
@@ -135,15 +139,18 @@ function renderQuality() {
         make("h2", "", "The whole recording"),
         make("p", "", `${formatCount(samples)} samples, ${whole}, ${formatCount(lost)} lost.`),
         ...problems.map(([what, advice]) => make("p", "", make("b", "bad", `${what}. `), advice)),
+        ...findings.filter(([, , isWarning]) => !isWarning).map(([, text]) => make("p", "", sentence(text))),
         qualityTable(
             "Cut stacks",
             ["Samples", "Stopped in", "Why", "Fix"],
-            cuts.map(([library, cause, fix, count]) => [
-                `${formatCount(count)} (${formatShare(count, samples)})`,
-                library,
-                cause,
-                fix,
-            ]),
+            cuts
+                .filter((cut) => cut[5] === state.event)
+                .map(([library, cause, fix, count, percent]) => [
+                    `${formatCount(count)} (${percent.toFixed(1)}%)`,
+                    library,
+                    cause,
+                    fix,
+                ]),
         ),
         qualityTable(
             "The recorder's notes",
@@ -161,7 +168,7 @@ function renderQuality() {
             [],
             [
                 ...inputs.map(([path]) => ["File", path]),
-                ...facts.filter(([key]) => !/^(start|pac_mask|time_.*)$/.test(key)).map(formatFact),
+                ...facts.filter(([key]) => !INTERNAL_FACTS.test(key)).map(formatFact),
             ],
         ),
     );

@@ -14,15 +14,16 @@ interface Names {
         inlined: number,
     ][];
     threads: [name: string, process: string, pid: number, tid: number][];
-    events: [name: string, isTime: number, isBlockedTime: number][];
+    /** The last two are the percentages of complete stacks, or -1 without call graphs. */
+    events: [name: string, isTime: number, isBlockedTime: number, byPeriod: number, bySamples: number][];
     facts: [key: string, value: string][];
     inputs: [path: string, damagedBytes: number][];
     samples: number;
-    complete: number;
     lost: number;
-    throttles: number;
     finished: number;
-    cuts: [library: string, cause: string, fix: string, samples: number][];
+    forMoreSamples: string;
+    cuts: [library: string, cause: string, fix: string, samples: number, percent: number, event: number][];
+    findings: [title: string, text: string, isWarning: number][];
     notes: string[];
     markers: [text: string, time: number][];
     gauges: [name: string, isFrequency: number, lowest: number, mean: number, highest: number][];

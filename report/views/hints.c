@@ -2,15 +2,13 @@
 #include "base/parse.h"
 #include "report/views/views.h"
 
-#include <math.h>
+#include <ctype.h>
 
 enum {
     ENOUGH_SAMPLES = 200,
-    NOTABLE_CUT_PERCENT = 1,
     NOTABLE_UNNAMED_PERCENT = 10,
     INTERPRETER_PERCENT = 30,
     NOTABLE_SLOWDOWN_PERCENT = 20,
-    CUTS_SHOWN = 3,
     INDENT = 4
 };
 
@@ -35,16 +33,9 @@ static const struct interpreter {
     {"Perl_runops_", "Perl", "use a profiler for Perl, since its interpreter tells native ones nothing"},
 };
 
-void cuts_print(const struct terminal *terminal, const struct profile *profile, size_t count)
+void finding_print(const struct terminal *terminal, const struct finding *finding)
 {
-    for (size_t i = 0; i < MIN_OF(count, profile->quality.cuts.count); i++) {
-        const struct cut_count *cut = &profile->quality.cuts.items[i];
-        const struct cut_description *description = cut_describe(cut->reason);
-        HINT(terminal, "%s stack%s (%.1f%%) cut%s%s: %s. To fix: %s.", count_text(cut->samples).text,
-             plural(cut->samples), percent_of(cut->samples, profile->quality.samples),
-             cut->image ? " in " : "", library_name(&profile->inputs.catalog, cut->image), description->cause,
-             description->fix);
-    }
+    HINT(terminal, "%c%s.", toupper((unsigned char)finding->text[0]), finding->text + 1);
 }
 
 /* The heading is printed only if there is something under it. */
@@ -70,14 +61,8 @@ static void warn_of_losses(struct notes *notes, const struct profile *profile)
         HINT(next_note(notes), "The recorder noted: %s", *note);
     if (!quality->finished)
         HINT(next_note(notes), "The recording was cut off, so its last moments may be missing.");
-    if (quality->lost)
-        HINT(next_note(notes), "The kernel lost %s record%s. Record with a larger -m, or a lower -F.",
-             count_text(quality->lost).text, plural(quality->lost));
-    if (quality->throttles)
-        HINT(next_note(notes), "The kernel throttled sampling %s time%s. Record with a lower -F.",
-             count_text(quality->throttles).text, plural(quality->throttles));
-    if (percent_of(quality->samples - quality->complete_stacks, quality->samples) >= NOTABLE_CUT_PERCENT)
-        cuts_print(next_note(notes), profile, CUTS_SHOWN);
+    VEC_EACH (finding, &quality->findings)
+        finding_print(next_note(notes), finding);
     VEC_EACH (gauge, &quality->gauges) {
         if (gauge->kind == GAUGE_CPU_KHZ &&
             percent_of(gauge->lowest, gauge->highest) < 100 - NOTABLE_SLOWDOWN_PERCENT) {
@@ -153,15 +138,21 @@ static void advise_on_names(struct notes *notes, const struct measure *measure)
              percent_of(in_jit, measure->total.period));
 }
 
-static void suggest_views(struct notes *notes, const struct profile *profile, const struct details *details)
+static enum status advise_on_count(struct notes *notes, const struct measure *measure, struct error *error)
 {
-    const struct catalog *catalog = &profile->inputs.catalog;
-    const uint64_t cpu_time = catalog_number(catalog, FACT_CPU_TIME);
-    const uint64_t wall_time = catalog_number(catalog, FACT_WALL_TIME);
-    if (cpu_time && cpu_time < wall_time / 2 && wall_time > 100 * NS_PER_MS && !profile->thread_time.off_cpu)
-        HINT(next_note(notes),
-             "The program ran for only %.0f%% of the time. Record with --off-cpu to see what it waited for.",
-             percent_of(cpu_time, wall_time));
+    struct findings findings = {0};
+    /* Wall time is mostly of waits, which are all kept. */
+    if (measure->off_cpu_event == NO_EVENT)
+        findings_add_count(&findings, &measure->profile->inputs.catalog, measure->event, measure->total,
+                           ENOUGH_SAMPLES);
+    VEC_EACH (finding, &findings)
+        finding_print(next_note(notes), finding);
+    VEC_FREE(&findings);
+    return findings.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+static void suggest_views(struct notes *notes, const struct details *details)
+{
     if (details->has_accesses && !details->keeps_accesses)
         HINT(next_note(notes), "The samples tell about memory accesses: see them with --mem.");
     if (details->has_branches && !details->keeps_branches)
@@ -173,15 +164,17 @@ enum status hints_print(const struct terminal *terminal, const struct measure *m
 {
     struct notes notes = {.terminal = terminal};
     warn_of_losses(&notes, measure->profile);
-    const uint64_t samples = measure->total.samples;
-    /* With a period of 1, every event was counted and nothing is an estimate. */
-    if (samples < ENOUGH_SAMPLES && measure->total.period > samples)
-        HINT(next_note(&notes),
-             "With only %s sample%s, a share can be off by %.0f points. Record for longer, or with a higher "
-             "-F.",
-             count_text(samples).text, plural(samples), 100 / sqrt(MAX_OF(samples, 1)));
+    TRY(advise_on_count(&notes, measure, error));
     advise_on_names(&notes, measure);
     TRY(advise_on_interpreters(&notes, measure, error));
-    suggest_views(&notes, measure->profile, details);
+    suggest_views(&notes, details);
     return STATUS_OK;
+}
+
+double measure_complete_percent(const struct measure *measure)
+{
+    const struct weighing weighing = {measure->event, measure->off_cpu_event, measure->scale,
+                                      measure->counts_samples};
+    return sample_tally_complete_percent(&measure->profile->quality.tally, &measure->profile->inputs.catalog,
+                                         &weighing);
 }

@@ -23,6 +23,13 @@ struct info {
     VEC(struct missing_file) missing; /* the most samples first */
 };
 
+/* Negative without call graphs. */
+static inline double info_complete_percent(const struct profile *profile, uint32_t event_type)
+{
+    const struct weighing weighing = weighing_of_event(event_type);
+    return sample_tally_complete_percent(&profile->quality.tally, &profile->inputs.catalog, &weighing);
+}
+
 /* False when memory runs out. */
 bool info_find_missing(struct info *info);
 /* One phrase: what was found of the image's files, or what to supply. */

@@ -1,7 +1,15 @@
 /* The keys are a contract: docs/reading.md lists them. */
 #include "base/json.h"
+#include "decode/model/advice.h"
 #include "report/text/script.h"
 #include "report/views/info.h"
+
+static void put_complete_percent(struct json *json, const struct profile *profile, uint32_t event_type)
+{
+    const double percent = info_complete_percent(profile, event_type);
+    if (percent >= 0)
+        json_printf(json, "complete_percent", "%.1f", percent);
+}
 
 static void put_totals(struct json *json, const struct info *info)
 {
@@ -16,6 +24,7 @@ static void put_totals(struct json *json, const struct info *info)
     json_uint(json, "samples", info->summary.sample_records);
     json_uint(json, "lost", profile->quality.lost);
     json_uint(json, "complete_stacks", info->complete_stacks);
+    put_complete_percent(json, profile, profile->main_event);
     json_uint(json, "repaired_stacks", info->summary.repaired_stacks);
     json_uint(json, "throttles", profile->quality.throttles);
     json_uint(json, "processes", info->process_count);
@@ -38,6 +47,7 @@ static void put_events(struct json *json, const struct profile *profile)
         json_uint(json, "total", profile->totals.items[id].period);
         json_string(json, "unit", type->unit == UNIT_NANOSECONDS ? "ns" : "events");
         json_uint(json, type->frequency ? "frequency" : "period", type->frequency + type->period);
+        put_complete_percent(json, profile, id);
         json_end(json);
     }
     json_end(json);
@@ -46,14 +56,42 @@ static void put_events(struct json *json, const struct profile *profile)
 static void put_cuts(struct json *json, const struct profile *profile)
 {
     json_array(json, "cut_stacks");
-    VEC_EACH (cut, &profile->quality.cuts) {
+    VEC_EACH (cut, &profile->quality.tally.cuts) {
         const struct cut_description *description = cut_describe(cut->reason);
         json_object(json, NULL);
         json_string(json, "reason", description->key);
-        json_string(json, "library", library_name(&profile->inputs.catalog, cut->image));
-        json_uint(json, "samples", cut->samples);
+        json_string(json, "library", cut->file);
+        json_string(json, "event", profile_event(profile, cut->event_type)->name);
+        json_uint(json, "samples", cut->amount.samples);
         json_string(json, "cause", description->cause);
-        json_string(json, "fix", description->fix);
+        json_string(json, "fix", advice_on_cut(&profile->inputs.catalog, cut->reason, cut->depth).text);
+        json_end(json);
+    }
+    json_end(json);
+}
+
+static void put_findings(struct json *json, const struct profile *profile)
+{
+    const struct catalog *catalog = &profile->inputs.catalog;
+    const struct coverage *coverage = &profile->quality.coverage;
+    if (profile->inputs.files.count == 1 && catalog_fact(catalog, FACT_EXIT_STATUS))
+        json_uint(json, "exit_status", catalog_number(catalog, FACT_EXIT_STATUS));
+    if (coverage->cpu_time) {
+        json_object(json, "coverage");
+        json_uint(json, "cpu_time_ns", coverage->cpu_time);
+        json_uint(json, "sampled_ns", coverage->sampled_time);
+        json_object(json, "missing_ns");
+        for (enum shortfall cause = 0; cause < SHORTFALL_COUNT; cause++)
+            if (coverage->missing[cause])
+                json_uint(json, shortfall_key(cause), coverage->missing[cause]);
+        json_end(json);
+        json_end(json);
+    }
+    json_array(json, "findings");
+    VEC_EACH (finding, &profile->quality.findings) {
+        json_object(json, NULL);
+        json_string(json, "kind", finding_name(finding->kind)->key);
+        json_string(json, "text", finding->text);
         json_end(json);
     }
     json_end(json);
@@ -119,6 +157,7 @@ void info_print_json(FILE *out, const struct info *info, bool with_missing)
     put_totals(&json, info);
     put_events(&json, &info->profile);
     put_cuts(&json, &info->profile);
+    put_findings(&json, &info->profile);
     json_object(&json, "records");
     for (enum event_kind kind = EVENT_SAMPLE + 1; kind < EVENT_KIND_COUNT; kind++)
         if (info->counts[kind])

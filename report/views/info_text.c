@@ -1,5 +1,6 @@
 #include "base/parse.h"
 #include "decode/kernel/counter_clock.h"
+#include "decode/model/advice.h"
 #include "report/text/script.h"
 #include "report/views/info.h"
 #include "report/views/views.h"
@@ -30,14 +31,34 @@ static void print_files(const struct terminal *terminal, const struct info *info
         ITEM(terminal, "unknown", "%s records were skipped", count_text(info->summary.unknown_records).text);
 }
 
+/* These serve eprof itself, or are told in other words. */
+static bool is_internal(const char *key)
+{
+    static const char *const keys[] = {FACT_START,       FACT_PAC_MASK,     FACT_OPTIONS,
+                                       FACT_RING_LIMIT,  FACT_COUNTED_TIME, FACT_SAMPLED_TIME,
+                                       FACT_LEFT_RUNNING};
+    for (size_t i = 0; i < COUNT_OF(keys); i++)
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    return text_starts_with(key, COUNTER_CLOCK_FACT) || text_starts_with(key, FACT_UNSAMPLED_PREFIX);
+}
+
+static struct short_text with_spaces(const char *key)
+{
+    struct short_text name;
+    snprintf(name.text, sizeof name.text, "%s", key);
+    for (char *at = name.text; (at = strchr(at, '_'));)
+        *at = ' ';
+    return name;
+}
+
 static void print_facts(const struct terminal *terminal, const struct catalog *catalog)
 {
     VEC_EACH (fact, &catalog->facts) {
         const uint64_t number = catalog_number(catalog, fact->key);
         const time_t seconds = number / NS_PER_SECOND;
         struct tm date;
-        if (!strcmp(fact->key, FACT_START) || !strcmp(fact->key, FACT_PAC_MASK) ||
-            text_starts_with(fact->key, COUNTER_CLOCK_FACT))
+        if (is_internal(fact->key))
             continue;
         if (!strcmp(fact->key, FACT_DATE) && gmtime_r(&seconds, &date))
             ITEM(terminal, "date", "%d-%02d-%02d %02d:%02d:%02d UTC", date.tm_year + 1900, date.tm_mon + 1,
@@ -48,8 +69,10 @@ static void print_facts(const struct terminal *terminal, const struct catalog *c
             ITEM(terminal, "CPU time", "%s", duration_text(number).text);
         else if (!strcmp(fact->key, FACT_RECORDER_CPU_TIME))
             ITEM(terminal, "recorder CPU", "%s", duration_text(number).text);
+        else if (!strcmp(fact->key, FACT_HELD_TIME))
+            ITEM(terminal, "held stopped", "%s", duration_text(number).text);
         else
-            ITEM(terminal, strcmp(fact->key, FACT_CALL_GRAPH) ? fact->key : "call graph", "%s", fact->value);
+            ITEM(terminal, with_spaces(fact->key).text, "%s", fact->value);
     }
 }
 
@@ -67,11 +90,19 @@ static enum status print_counts(const struct terminal *terminal, const struct in
     if (is_decodable)
         ITEM(terminal, samples ? "" : "samples", "%s in the %s trace, which `eprof report` decodes",
              samples ? "and more" : "all are", aux_format_name(info->aux_format));
+    if (quality->coverage.cpu_time)
+        ITEM(terminal, "sampled", "%s of the %s of CPU time that the kernel counted",
+             duration_text(quality->coverage.sampled_time).text,
+             duration_text(quality->coverage.cpu_time).text);
     ITEM(terminal, "lost", "%s (%.1f%%)", count_text(quality->lost).text,
          percent_of(quality->lost, (double)samples + quality->lost));
-    if (samples)
-        ITEM(terminal, "complete", "%s stacks (%.1f%%)", count_text(info->complete_stacks).text,
-             percent_of(info->complete_stacks, samples));
+    const double complete = info_complete_percent(&info->profile, info->profile.main_event);
+    const bool is_only_event =
+        info->profile.totals.items[info->profile.main_event].samples == quality->samples;
+    if (complete >= 0)
+        ITEM(terminal, "complete", "%s stacks (%.1f%%%s%s)", count_text(info->complete_stacks).text, complete,
+             is_only_event ? "" : " of ",
+             is_only_event ? "" : profile_event(&info->profile, info->profile.main_event)->name);
     if (info->summary.repaired_stacks)
         ITEM(terminal, "repaired", "%s stacks, with files found here",
              count_text(info->summary.repaired_stacks).text);
@@ -134,6 +165,29 @@ static enum status print_events(const struct terminal *terminal, const struct pr
     return table_print(&table, terminal, "Events", error);
 }
 
+static void print_findings(const struct terminal *terminal, const struct profile *profile)
+{
+    const struct quality *quality = &profile->quality;
+    size_t count = 0;
+    VEC_EACH (finding, &quality->findings) {
+        if (finding->kind == FINDING_CUT)
+            continue;
+        if (!count++) {
+            fputc('\n', terminal->out);
+            terminal_line(terminal, TINT_BOLD, 0, "Notes");
+        }
+        finding_print(terminal, finding);
+    }
+    if (quality->tally.cuts.count) {
+        fputc('\n', terminal->out);
+        terminal_line(terminal, TINT_BOLD, 0, "Cut stacks");
+    }
+    VEC_EACH (cut, &quality->tally.cuts) {
+        const struct finding finding = finding_of_cut(&profile->inputs.catalog, &quality->tally, cut);
+        finding_print(terminal, &finding);
+    }
+}
+
 enum status info_print(const struct terminal *terminal, const struct info *info, struct error *error)
 {
     const struct profile *profile = &info->profile;
@@ -143,10 +197,6 @@ enum status info_print(const struct terminal *terminal, const struct info *info,
     print_timed_things(terminal, &profile->quality);
     if (profile->inputs.catalog.event_types.count)
         TRY(print_events(terminal, profile, error));
-    if (profile->quality.cuts.count) {
-        fputc('\n', terminal->out);
-        terminal_line(terminal, TINT_BOLD, 0, "Cut stacks");
-        cuts_print(terminal, profile, SIZE_MAX);
-    }
+    print_findings(terminal, profile);
     return STATUS_OK;
 }

@@ -20,6 +20,11 @@ struct measure measure_of_event(const struct profile *profile, uint32_t event)
 
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure)
 {
+    if (profile->totals.items[profile->main_event].samples &&
+        profile_event(profile, profile->main_event)->kind == TYPE_WALL) {
+        *measure = measure_of_event(profile, profile->main_event);
+        return true;
+    }
     if (profile->off_cpu_event == NO_EVENT || !profile->totals.items[profile->off_cpu_event].samples)
         return false;
     const uint32_t event = profile->main_event;

@@ -1,5 +1,6 @@
 /* The view of `eprof top`. Each new segment of the catalog starts it afresh. */
 #include "decode/machine/naming.h"
+#include "decode/model/findings.h"
 #include "report/profile/keyed_sums.h"
 #include "report/profile/labels.h"
 #include "report/text/keyboard.h"
@@ -12,6 +13,7 @@
 enum {
     PLAIN_ROWS = 20,
     OTHER_LINES = 4, /* the heading, the keys, the column titles and the cursor's */
+    FINDINGS_SHOWN = 2,
     SELF = 0,
     TOTAL = 1
 };
@@ -32,7 +34,7 @@ struct top {
     VEC(struct heat) heat; /* by label; label 0 has the sum */
     uint64_t stacks_seen;
     uint64_t samples;
-    uint64_t lost;
+    struct sample_tally tally;
     size_t order; /* SELF or TOTAL */
     bool has_keyboard;
     bool is_frozen;
@@ -55,14 +57,15 @@ static void close_view(void *context)
     keyed_sums_free(&top->fresh);
     labels_free(&top->labels);
     VEC_FREE(&top->heat);
+    sample_tally_free(&top->tally);
     free(top);
 }
 
 static enum status count_event(void *context, const struct event *event, struct error *error)
 {
     struct top *top = context;
-    if (event->kind == EVENT_LOST)
-        top->lost += event->lost.count;
+    if (!sample_tally_add_event(&top->tally, top->catalog, event))
+        return FAIL_NO_MEMORY(error);
     if (event->kind != EVENT_SAMPLE || event->sample.event_type > top->event_type)
         return STATUS_OK;
     /* The view is of the first event, which need not be the first to give a sample. */
@@ -138,14 +141,36 @@ static enum status print_table(const struct top *top, const struct terminal *ter
     return table_print(&table, terminal, NULL, error);
 }
 
+/* Gives the number of lines that they took, at most. */
+static size_t print_findings(const struct top *top, const struct terminal *terminal)
+{
+    struct findings findings = {0};
+    findings_add_run(&findings, top->catalog, &top->tally.pauses, NULL);
+    findings_add_samples(&findings, top->catalog, &top->tally);
+    size_t lines = 0;
+    for (size_t i = 0; i < MIN_OF(findings.count, FINDINGS_SHOWN); i++) {
+        terminal_line(terminal, TINT_YELLOW, 0, "%s", findings.items[i].text);
+        /* Lines break between words, and so are not full. */
+        lines += 1 + (terminal->width ? strlen(findings.items[i].text) * 5 / 4 / terminal->width : 0);
+    }
+    VEC_FREE(&findings);
+    return lines;
+}
+
 static enum status print_view(const struct top *top, const struct terminal *terminal, struct error *error)
 {
-    const size_t rows =
-        terminal->height ? MAX_OF(terminal->height, OTHER_LINES + 1) - OTHER_LINES : PLAIN_ROWS;
-    terminal_line(terminal, TINT_BOLD, 0, "eprof top: %s sample%s%s%s, %s lost",
+    const struct weighing weighing = weighing_of_event(top->event_type);
+    const double complete = sample_tally_complete_percent(&top->tally, top->catalog, &weighing);
+    char stacks[32] = "";
+    if (complete >= 0)
+        snprintf(stacks, sizeof stacks, ", %.1f%% complete", complete);
+    terminal_line(terminal, TINT_BOLD, 0, "eprof top: %s sample%s%s%s, %s lost%s",
                   count_text(top->samples).text, plural(top->samples), top->samples ? " of " : "",
                   top->samples ? top->catalog->event_types.items[top->event_type].name : "",
-                  count_text(top->lost).text);
+                  count_text(top->tally.lost).text, stacks);
+    const size_t other_lines = OTHER_LINES + print_findings(top, terminal);
+    const size_t rows =
+        terminal->height ? MAX_OF(terminal->height, other_lines + 1) - other_lines : PLAIN_ROWS;
     if (top->has_keyboard)
         terminal_line(terminal, TINT_DIM, 0, "q quit, s sort by %s, z zero, space %s",
                       top->order == SELF ? "total" : "self", top->is_frozen ? "go on" : "freeze");
@@ -185,6 +210,8 @@ static enum status redraw(void *context, struct error *error)
     struct top *top = context;
     catalog_name_frames(top->catalog);
     TRY(take_fresh_samples(top, error));
+    if (!sample_tally_sort_cuts(&top->tally))
+        return FAIL_NO_MEMORY(error);
     return top->is_frozen ? STATUS_OK : draw(top, error);
 }
 

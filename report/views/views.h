@@ -17,7 +17,7 @@ struct measure {
 };
 
 struct measure measure_of_event(const struct profile *profile, uint32_t event);
-/* False unless the profile has off-CPU samples. */
+/* False unless the profile has samples of waits, or of the wall clock. */
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure);
 /* The weight's amount in the measure's unit; zero for a weight of another event. */
 struct amount measure_weight(const struct measure *measure, const struct weight *weight);
@@ -107,8 +107,10 @@ void branches_note_sample(struct details *details, const struct event *event);
 enum status branches_print(const struct terminal *terminal, struct details *details, size_t rows,
                            struct error *error);
 
-/* Prints a line for each of the commonest `count` causes of cut stacks, with its fix. */
-void cuts_print(const struct terminal *terminal, const struct profile *profile, size_t count);
+/* Prints it as an item of a list. */
+void finding_print(const struct terminal *terminal, const struct finding *finding);
+/* The share of the measure whose stacks are whole; negative without call graphs. */
+double measure_complete_percent(const struct measure *measure);
 /* Prints what a reader should know before trusting the profile, and what to try next. */
 enum status hints_print(const struct terminal *terminal, const struct measure *measure,
                         const struct details *details, struct error *error);

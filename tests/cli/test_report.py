@@ -198,10 +198,10 @@ def test_branch_view(sanitized_eprof):
     ("sample 500 main;jit!?", "perf map"),
     ("sample 450 main\nsample 50 cut:6;/lib/x.so!f;g", "50 stacks (10.0%) cut in x.so: the code has no"),
     ("sample 500 main\nemit 1 7", "lost 7 records"),
-    ("sample 500 main\nemit 2 1\nemit 2 0", "throttled sampling 1 time."),
+    ("sample 500 main\nemit 2 1\nemit 2 0", "throttled sampling 1 time;"),
     ("sample 500 main\nunfinished", "was cut off"),
     ("sample 500 main\nemit 10 0 0 0 0 no kernel frames", "The recorder noted: no kernel frames"),
-    ("fact wall_time 9000000000\nfact cpu_time 500000000\nsample 500 main", "--off-cpu"),
+    ("fact options\nfact wall_time 9000000000\nfact cpu_time 500000000\nsample 500 main", "--off-cpu"),
     ("sample 500 main;_PyEval_EvalFrameDefault;jit!py::f", None),
 ])
 def test_hints(eprof, script, hint):
@@ -247,7 +247,7 @@ def test_info(sanitized_eprof):
     assert [(file["path"], file["samples"], file["self_samples"]) for file in info["missing"]] == [
         ("/lib/x.so", 3, 0), ("/lib/y.so", 1, 1)]
     text = " ".join(words(sanitized_eprof("info").stdout))
-    for part in ["cut off", "host board", "complete 7 stacks (70.0%)", "soc: 71.5 to 71.5 C", "To fix: give"]:
+    for part in ["cut off", "host board", "complete 7 stacks (70.0%)", "soc: 71.5 to 71.5 C", "; give a copy"]:
         assert part in text
     assert "30.00% - not found /lib/x.so" in words(sanitized_eprof("info", "--missing").stdout)
 

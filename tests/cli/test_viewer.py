@@ -221,16 +221,16 @@ def test_keyboard_alone(page, show):
 
 
 def test_quality(page, show):
-    show(SCENE + "emit 1 12\nemit 10 0 0 0 0 fell back to cpu-clock\nemit 9 0 600000 0 0 cpu0\n"
+    show(SCENE + "fact options\nemit 1 12\nemit 10 0 0 0 0 fell back to cpu-clock\nemit 9 0 600000 0 0 cpu0\n"
          "emit 9 0 1800000 0 0 cpu0\nunfinished")
     page.click("#verdict.bad")
     text = page.text("#quality")
-    assert "105 samples, 81.0% complete stacks, 12 lost" in text and "cut off" in text
+    assert "105 samples, 80.9% complete stacks, 12 lost" in text and "cut off" in text
     rows = page.rows("#quality tr")
     assert rows[1][:2] == ["20 (19.0%)", "libz.so"]
     assert "deeper" in rows[1][2] and "--call-graph full" in rows[1][3]
     assert ["fell back to cpu-clock"] in rows and ["cpu0", "600 MHz", "1,200 MHz", "1,800 MHz"] in rows
-    show("sample 1 main")
+    show("sample 1 main;f")
     assert page.text("#verdict.good") == "100.0% complete stacks"
 
 

@@ -1,6 +1,7 @@
 """Looking into recordings, and steering the programs that are being recorded."""
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -68,3 +69,8 @@ def wait_until_recording(recorder):
     """For a recorder that has no command and no --duration."""
     while "Ctrl-C" not in (line := recorder.stderr.readline()):
         assert line, "the recorder ended"
+
+
+def anonymous_kib(pid):
+    """The process's own memory, without the pages of files and rings."""
+    return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])

@@ -4,15 +4,15 @@
  *
  * These hold until they are changed:
  *     event NAME [time]       the samples' event, at first cycles. In place of `time`, for a clock, `wait`
- * makes it time off the CPU format TEXT             the next new event's tracepoint format thread PID TID
- * NAME     at first, 100 100 app cpu N, period N         at first, 0 and 1000 time NS, step NS        the
- * clock, and its advance after each sample; at first, 1 s and 1 ms These give events: sample COUNT STACK
- * STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET]. NAME may be ? (unknown) or
- * 0xSTART (bounds only). LIBRARY is /bin/app unless given; it may be `kernel`, `jit` or `none` random COUNT N
- * DEPTH    COUNT samples spread over N stacks of DEPTH frames emit KIND A B C D TEXT  any other event, by its
- * number in enum event_kind; TEXT is also its data fact KEY VALUE unfinished              leaves out the
- * trace's end These add to the next `sample` line: field INDEX VALUE, branch FROM TO FLAGS, counter EVENT
- * VALUE, registers MASK VALUE..., raw TEXT */
+ * makes it time off the CPU, and `wall` elapsed time. format TEXT             the next new event's tracepoint
+ * format thread PID TID NAME     at first, 100 100 app cpu N, period N         at first, 0 and 1000 time NS,
+ * step NS        the clock, and its advance after each sample; at first, 1 s and 1 ms These give events:
+ * sample COUNT STACK STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET]. NAME may
+ * be ? (unknown) or 0xSTART (bounds only). LIBRARY is /bin/app unless given; it may be `kernel`, `jit` or
+ * `none` random COUNT N DEPTH    COUNT samples spread over N stacks of DEPTH frames emit KIND A B C D TEXT
+ * any other event, by its number in enum event_kind; TEXT is also its data fact KEY VALUE unfinished leaves
+ * out the trace's end These add to the next `sample` line: field INDEX VALUE, branch FROM TO FLAGS, counter
+ * EVENT VALUE, registers MASK VALUE..., raw TEXT */
 #include "arch/list.h"
 #include "base/file.h"
 #include "base/parse.h"
@@ -197,7 +197,7 @@ static uint32_t event_named(struct bytes name, struct bytes kind)
 {
     struct event_type type = {string_of(name), format, .unit = kind.size ? UNIT_NANOSECONDS : UNIT_EVENTS};
     if (kind.size || text_is(name, "cycles"))
-        type.kind = text_is(kind, "wait") ? TYPE_WAIT : TYPE_ON_CPU;
+        type.kind = text_is(kind, "wait") ? TYPE_WAIT : text_is(kind, "wall") ? TYPE_WALL : TYPE_ON_CPU;
     if (text_starts_with(type.name, "arm_spe"))
         type.origin = ORIGIN_SPE;
     format = "";

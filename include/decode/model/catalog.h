@@ -83,6 +83,10 @@ struct fact {
 #define FACT_START "start"       /* on the samples' clock */
 #define FACT_CPU_ID "cpu_id"     /* on arm64, the first CPU's MIDR in hexadecimal */
 #define FACT_PAC_MASK "pac_mask"
+#define FACT_COUNTED_TIME "counted_time" /* coverage.h reads this and the next three */
+#define FACT_SAMPLED_TIME "sampled_time"
+#define FACT_UNSAMPLED_PREFIX "unsampled_"
+#define FACT_LEFT_RUNNING "left_running"
 #define FACT_INSTRUCTION_TRACE \
     "instruction_trace"            /* how it was recorded; the functions then serve as symbols */
 #define FACT_WALL_TIME "wall_time" /* only a finished recording has this and the next two */
@@ -151,6 +155,9 @@ void catalog_set_number(struct catalog *catalog, const char *key, uint64_t value
 /* NULL, or 0, when it is not known. */
 const char *catalog_fact(const struct catalog *catalog, const char *key);
 uint64_t catalog_number(const struct catalog *catalog, const char *key);
+
+/* The name under which an image's functions merge; "" for image 0. */
+const char *library_name(const struct catalog *catalog, uint32_t image);
 
 static inline const char *catalog_text(const struct catalog *catalog, string_id id)
 {

@@ -1,4 +1,5 @@
-/* Why a stack is not whole. The library to blame is that of the stack's outermost frame. */
+/* Why a stack is not whole. The library to blame is that of the stack's outermost frame.
+ * advice.h tells how to mend each cause. */
 #pragma once
 
 /* Traces store these numbers, which stay below CUT_LIMIT. */
@@ -18,6 +19,9 @@ enum cut_reason {
     CUT_TRACE_GAP,        /* instruction trace began, or resumed, inside these calls */
     CUT_SIGNAL_FRAME,     /* the chain runs into a signal frame, whose registers were not copied */
     CUT_IMPORTED,         /* simpleperf unwound the stack, and stopped short */
+    CUT_EARLIER_WAIT,     /* the wait began before sampling did, or in a pause */
+    CUT_UNSAMPLED_WAIT,   /* the kernel gave no sample of the switch that began the wait */
+    CUT_NEW_THREAD,       /* a new thread waited for its first turn on a CPU */
     CUT_UNREADABLE_FILE,  /* the image's file is there, but could not be opened or mapped */
     CUT_LOST_MAPPINGS,    /* records were lost, and it is not known what was mapped at an address */
     CUT_COUNT,
@@ -27,7 +31,6 @@ enum cut_reason {
 struct cut_description {
     const char *key;   /* for scripts: "stack-copy" */
     const char *cause; /* for people, in lower case */
-    const char *fix;
 };
 
 /* Never NULL, even for a number from a later release. */

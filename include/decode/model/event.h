@@ -146,7 +146,7 @@ struct event {
     uint64_t time; /* nanoseconds; 0 when unknown */
     union {
         struct sample sample;
-        struct { uint64_t count; } lost;
+        struct { uint64_t count, span; } lost; /* within `span` before `time`; 0 when that is unknown */
         struct { bool is_on; } throttle;
         struct { uint32_t parent_pid, parent_tid; } fork;
         struct { uint64_t start, end, offset; uint32_t image; } map;

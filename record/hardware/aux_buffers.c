@@ -11,7 +11,7 @@ struct aux_queue *aux_buffers_find(const struct aux_buffers *buffers, uint32_t k
     return place && buffers->queues.items ? &buffers->queues.items[place - 1] : NULL;
 }
 
-enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const struct ring *ring, int fd,
+enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const struct ring *ring,
                             struct error *error)
 {
     if (aux_buffers_find(buffers, key))
@@ -20,8 +20,8 @@ enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const str
     ring->control->aux_offset = offset;
     ring->control->aux_size = buffers->size;
     /* A buffer that we cannot write to is the kernel's sign for overwriting. */
-    uint8_t *data =
-        mmap(NULL, buffers->size, PROT_READ | (buffers->overwrites ? 0 : PROT_WRITE), MAP_SHARED, fd, offset);
+    uint8_t *data = mmap(NULL, buffers->size, PROT_READ | (buffers->overwrites ? 0 : PROT_WRITE), MAP_SHARED,
+                         ring->fd, offset);
     const unsigned kilobytes = buffers->size / KIB;
     if (data == MAP_FAILED && errno == EPERM)
         return FAIL(error, STATUS_LIMIT,

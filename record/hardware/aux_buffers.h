@@ -19,9 +19,9 @@ struct aux_buffers {
     struct buffer joined;
 };
 
-/* `fd` is a trace event that writes to `ring`. Does nothing if the key has its buffer. Fails with
+/* A trace event must have mapped `ring`. Does nothing if the key has its buffer. Fails with
  * STATUS_NOT_FOUND when the driver cannot set the buffer up. */
-enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const struct ring *ring, int fd,
+enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const struct ring *ring,
                             struct error *error);
 /* Call it before the rings are unmapped. */
 void aux_buffers_close(struct aux_buffers *buffers);

@@ -195,8 +195,7 @@ static bool reaches_sink(const struct event_spec *spec)
     const int fd = trial_open(&spec->attr, where);
     const bool has_ring = fd >= 0 && ring_map(&ring, fd, sysconf(_SC_PAGESIZE));
     /* What fails for another reason fails again later, with its own message. */
-    const bool reaches =
-        !has_ring || aux_buffers_map(&buffers, where.cpu, &ring, fd, NULL) != STATUS_NOT_FOUND;
+    const bool reaches = !has_ring || aux_buffers_map(&buffers, where.cpu, &ring, NULL) != STATUS_NOT_FOUND;
     aux_buffers_close(&buffers);
     if (has_ring)
         ring_unmap(&ring);

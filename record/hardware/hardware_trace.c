@@ -126,7 +126,7 @@ static enum status connect_event(void *context, const struct open_event *event, 
     struct hardware_trace *trace = context;
     TRY(address_filter_apply(&trace->filter, event->fd, error));
     const enum status status =
-        aux_buffers_map(&trace->buffers, event->cpu < 0 ? event->tid : event->cpu, ring, event->fd, error);
+        aux_buffers_map(&trace->buffers, event->cpu < 0 ? event->tid : event->cpu, ring, error);
     /* To the caller, STATUS_NOT_FOUND would mean a thread that is gone. */
     return status == STATUS_NOT_FOUND ? STATUS_SYSTEM : status;
 }

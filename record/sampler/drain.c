@@ -103,10 +103,15 @@ void drain_destroy(struct drain *drain)
 
 bool drain_add_ring(struct drain *drain, struct ring *ring)
 {
+    const bool was_running = drain->is_running;
+    eventfd_t unused;
+    drain_stop(drain);
+    eventfd_read(drain->stop_fd, &unused);
+    drain->is_stopping = false;
     if (VEC_RESERVE(&drain->sources, 1) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = ring->fd, .events = POLLIN})) {
         drain->sources.items[drain->sources.count++] = (struct source){.ring = *ring};
-        return true;
+        return !was_running || drain_start(drain, NULL) == STATUS_OK;
     }
     ring_unmap(ring);
     return false;

@@ -16,7 +16,7 @@ struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance);
 /* Unmaps the rings too. */
 void drain_destroy(struct drain *drain);
 
-/* Takes over a mapped ring, before drain_start. It unmaps the ring, and gives false, when memory runs out. */
+/* Takes over a mapped ring, even when it gives false because memory has run out. */
 bool drain_add_ring(struct drain *drain, struct ring *ring);
 /* The ring that was mapped from `fd`, or NULL. Only its size and control page are for others to use. */
 const struct ring *drain_ring_of(const struct drain *drain, int fd);

@@ -3,10 +3,12 @@
 #include "record/events/trial.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <unistd.h>
 
 enum {
-    LARGEST_READING = 64
+    LARGEST_READING = 64,
+    LARGEST_TRACE_RING = 256 << 10
 };
 
 static const struct event_spec *spec_of(const struct open_events *events, const struct open_event *event)
@@ -34,6 +36,27 @@ static enum status map_own_ring(struct open_events *events, const struct open_ev
     return drain_add_ring(events->drain, &ring) ? STATUS_OK : FAIL_NO_MEMORY(error);
 }
 
+/* The kernel lets only the event that mapped a ring map the trace buffer beside it. So a CPU's first trace
+ * event maps a ring of its own, and the later ones write to that. `*ring_fd` is 0 for the first. */
+static enum status find_trace_ring(struct open_events *events, const struct open_event *event, int *ring_fd,
+                                   struct error *error)
+{
+    if (!VEC_EXTEND_TO(&events->trace_ring_fds, event->cpu + 1U))
+        return FAIL_NO_MEMORY(error);
+    int *owner = &events->trace_ring_fds.items[event->cpu];
+    *ring_fd = *owner;
+    if (*owner)
+        return STATUS_OK;
+    const size_t size = MIN_OF(events->rings->size / 4, LARGEST_TRACE_RING);
+    struct ring ring;
+    /* A copy, since the event's own descriptor is closed when its CPU goes offline. */
+    *owner = fcntl(event->fd, F_DUPFD_CLOEXEC, 1);
+    if (*owner < 0 || !ring_map(&ring, *owner, MAX_OF(size, (size_t)sysconf(_SC_PAGESIZE))))
+        return FAIL(error, STATUS_SYSTEM, "cannot map CPU %d's ring for trace: %s; run as root, or lower -m",
+                    event->cpu, strerror(errno));
+    return drain_add_ring(events->drain, &ring) ? STATUS_OK : FAIL_NO_MEMORY(error);
+}
+
 static enum status connect_event(struct open_events *events, const struct open_event *event, int leader_fd,
                                  struct error *error)
 {
@@ -46,14 +69,19 @@ static enum status connect_event(struct open_events *events, const struct open_e
         return FAIL_NO_MEMORY(error);
     TRY(machine_add_event_id(events->machine, id, event->spec, error));
     const int group_fd = leader_fd < 0 ? event->fd : leader_fd;
-    const int ring_fd = event->cpu == ANY_CPU ? group_fd : cpu_rings_fd(events->rings, event->cpu);
+    const bool traces_cpu = event_aux_pmu(spec) != AUX_PMU_NONE && event->cpu != ANY_CPU;
+    int ring_fd = event->cpu == ANY_CPU ? group_fd : cpu_rings_fd(events->rings, event->cpu);
+    if (traces_cpu)
+        TRY(find_trace_ring(events, event, &ring_fd, error));
     if (ring_fd == event->fd)
         TRY(map_own_ring(events, event, error));
-    else if (ioctl(event->fd, PERF_IOC_SET_OUTPUT, ring_fd) != 0)
+    else if (ring_fd && ioctl(event->fd, PERF_IOC_SET_OUTPUT, ring_fd) != 0)
         return FAIL(error, STATUS_SYSTEM, "%s cannot share a ring: %s; record it alone", spec->name,
                     strerror(errno));
     if (event_aux_pmu(spec) == AUX_PMU_NONE)
         return STATUS_OK;
+    if (traces_cpu)
+        ring_fd = events->trace_ring_fds.items[event->cpu];
     return events->trace_hook.connect(events->trace_hook.context, event,
                                       drain_ring_of(events->drain, ring_fd), error);
 }
@@ -222,4 +250,8 @@ void open_events_close(struct open_events *events)
     VEC_EACH (event, &events->all)
         close(event->fd);
     VEC_FREE(&events->all);
+    VEC_EACH (fd, &events->trace_ring_fds)
+        if (*fd > 0)
+            close(*fd);
+    VEC_FREE(&events->trace_ring_fds);
 }

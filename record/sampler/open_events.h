@@ -32,6 +32,7 @@ struct open_events {
     struct machine *machine;
     struct trace_event_hook trace_hook;
     VEC(struct open_event) all;
+    VEC(int) trace_ring_fds; /* by CPU; 0 where it has no trace event yet */
     bool is_sampling;
     uint64_t lost_in_closed; /* the records that events which are closed by now had lost */
 };

@@ -12,7 +12,7 @@
 #   format [PATH...]           reformat C sources in place
 #   fuzz [NAME...] [SECONDS]   run the fuzz targets, each for SECONDS (default: all, 60)
 #   bench [NAME...]            run the benchmarks
-#   board [4k|16k] [COMMAND]   boot an emulated arm64 board, and run COMMAND or a shell with adb set up
+#   board [KERNEL] [COMMAND]   boot an emulated arm64 board, and run COMMAND or a shell with adb set up
 #
 # docs/building.md has the details.
 set -euo pipefail

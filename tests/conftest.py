@@ -50,6 +50,27 @@ def board_16k():
         yield booted
 
 
+@pytest.fixture(scope="session")
+def board_5_10():
+    with boot("5.10") as booted:
+        yield booted
+
+
+@pytest.fixture(scope="session")
+def board_7():
+    """Linux 7.x, with CoreSight under the kernel's own drivers."""
+    with boot("7", has_coresight=True) as booted:
+        yield booted
+
+
+@pytest.fixture(autouse=True)
+def clean_kernel_logs():
+    """A test after which a board's kernel has complained fails."""
+    yield
+    for booted in Board.running:
+        booted.check_kernel_log()
+
+
 @pytest.fixture(params=PAGE_SIZES)
 def any_board(request):
     """Runs the test once for each page size."""

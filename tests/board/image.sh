@@ -1,17 +1,21 @@
 #!/usr/bin/env bash
-# image.sh 4k|16k: prints the folder with the board's Image, initrd and root.img for that page size,
-# which it assembles from Debian's packages the first time. Exits with 77 where they can't be had.
-# image.sh 4k|16k headers: prints instead the folder to build modules in, with `make -C`.
+# image.sh KERNEL: prints the folder with the board's Image, initrd and root.img, which it assembles from
+# Debian's packages the first time. KERNEL is 4k or 16k (Linux 6.12 with that page size), 5.10 or 7.
+# image.sh KERNEL headers: prints instead the folder to build modules in, with `make -C`.
+# image.sh qemu: prints the folder into which it has unpacked a QEMU that can run the CoreSight plugin.
+# Exits with 77 where the packages can't be had.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 source .build/common.sh
 PATH+=:/usr/sbin:/sbin
 
-pages=${1:-}
-suite=bookworm
+kernel=${1:-}
+declare -A suite_of=([4k]=bookworm-backports [16k]=bookworm-backports [5.10]=bullseye [7]=trixie-backports
+    [qemu]=bookworm-backports)
 guest_packages=(busybox-static adbd linux-perf sqlite3 xz-utils python3-minimal)
 arm32_packages=(libc6:armhf libgcc-s1:armhf libstdc++6:armhf)
-boot_modules=(virtio_blk virtio_net ext4)
+boot_modules=(virtio_pci virtio_blk virtio_net crc32c ext4)
+trace_modules=(coresight-{funnel,tmc,etm4x})
 top=$cache/board-$(cat tests/board/image.sh tests/board/init | digest)
 
 unavailable() {
@@ -21,10 +25,11 @@ unavailable() {
 
 # apt with private state, so that the host's own architectures and sources stay as they are.
 guest_apt() {
-    "$1" -o "Dir::Etc::SourceList=$top/apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o "Dir::State=$top/apt/state" -o "Dir::State::status=$top/apt/status" \
-        -o "Dir::Cache=$top/apt/cache" -o APT::Architecture=arm64 -o APT::Architectures=arm64,armhf \
-        -o APT::Sandbox::User=root -o Acquire::Languages=none -t "$suite-backports" "${@:2}"
+    local apt=$top/apt-$suite
+    "$1" -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o "Dir::State=$apt/state" -o "Dir::State::status=$apt/status" \
+        -o "Dir::Cache=$apt/cache" -o APT::Architecture=arm64 -o "APT::Architectures=$architectures" \
+        -o APT::Sandbox::User=root -o Acquire::Languages=none -t "$suite" "${@:2}"
 }
 
 download() {
@@ -50,17 +55,20 @@ debian_mirror() {
         awk '$1 == "Debian" && $2 !~ /-/ && !seen++ { print $3 }'
 }
 
-index_packages() {
-    local mirror key=/usr/share/keyrings/debian-archive-keyring.gpg
-    [[ -f $top/apt/ready ]] && return
+# use_suite SUITE: makes guest_apt take packages from that Debian release.
+use_suite() {
+    local mirror key=/usr/share/keyrings/debian-archive-keyring.gpg apt=$top/apt-$1
+    suite=$1 architectures=arm64
+    [[ $suite != "${suite_of[4k]}" ]] || architectures+=,armhf,$(dpkg --print-architecture)
+    [[ -f $apt/ready ]] && return
     mirror=${EPROF_DEBIAN_MIRROR:-$(debian_mirror || true)}
     [[ $mirror ]] || unavailable "apt knows no Debian mirror for the board: set EPROF_DEBIAN_MIRROR"
-    mkdir -p "$top"/apt/{state/lists/partial,cache/archives/partial}
-    : >"$top/apt/status"
-    printf "deb [signed-by=$key] %s %s main\n" "$mirror" "$suite" "$mirror" "$suite-backports" \
-        >"$top/apt/sources.list"
+    mkdir -p "$apt"/{state/lists/partial,cache/archives/partial}
+    : >"$apt/status"
+    printf "deb [signed-by=$key] %s %s main\n" "$mirror" "${suite%-backports}" "$mirror" "$suite" |
+        uniq >"$apt/sources.list"
     download update --error-on=any
-    touch "$top/apt/ready"
+    touch "$apt/ready"
 }
 
 unpack() {
@@ -70,11 +78,12 @@ unpack() {
 
 build_root() {
     say "assembling the board's file system, once"
+    use_suite "${suite_of[4k]}"
     download install -y -d --no-install-recommends "${guest_packages[@]}"
     download download "${arm32_packages[@]}"
     mkdir -p files/{proc,sys,dev,tmp,root,data/local/tmp}
     unpack files ./*.deb
-    unpack files "$top"/apt/cache/archives/*.deb
+    unpack files "$top/apt-$suite"/cache/archives/*.deb
     chmod 1777 files/tmp files/data/local/tmp
     ln -sf busybox files/bin/sh
     printf '%s\n' 'root:x:0:0::/:/bin/sh' 'shell:x:2000:2000::/:/bin/sh' >files/etc/passwd
@@ -83,15 +92,20 @@ build_root() {
     mke2fs -q -t ext4 -d files root.img 2G
 }
 
-build_initrd() {
+# gather_modules FOLDER RELEASE NAME...: copies those modules and what they need, named in the order of loading.
+gather_modules() {
     local module order=10
-    mkdir -p ramfs/{modules,dev,root}
-    depmod -b files "$1" 2>/dev/null
+    mkdir -p "$1"
     while read -r module; do
         order=$((order + 1))
-        xz -dcf "$module" >"ramfs/modules/$order.ko"
-    done < <(modprobe -d files -S "$1" -a --show-depends "${boot_modules[@]}" |
+        xz -dcf "$module" >"$1/$order.ko"
+    done < <(modprobe -d files -S "$2" -qa --show-depends "${@:3}" |
         awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
+}
+
+build_initrd() {
+    mkdir -p ramfs/{dev,root}
+    gather_modules ramfs/modules "$1" "${boot_modules[@]}"
     cp "$top/root/files/bin/busybox" ramfs
     cat >ramfs/init <<'INIT'
 #!/busybox sh
@@ -104,18 +118,24 @@ INIT
 }
 
 build_kernel() {
-    local meta=linux-image-arm64 release
-    say "fetching the board's kernel with $pages pages, once"
-    [[ $pages == 4k ]] || meta+=-$pages
+    local meta=linux-image-arm64 release parts deb
+    say "fetching the board's kernel ($kernel), once"
+    use_suite "${suite_of[$kernel]}"
+    [[ $kernel != 16k ]] || meta+=-16k
     release=$(guest_apt apt-cache depends "$meta" | sed -n 's/.*Depends: linux-image-//p' | head -1)
-    download download "linux-image-$release"
+    mapfile -t parts < <(guest_apt apt-cache depends "linux-image-$release" |
+        awk '/Depends: linux-(base|binary|modules)-[0-9]/ { print $2 }')
+    download download "linux-image-$release" "${parts[@]}"
     mkdir files
-    # Indexing all of the modules would take longer than everything else.
-    dpkg --fsys-tarfile ./*.deb | tar -xC files --wildcards ./boot '*/modules.*' '*/virtio*' \
-        '*failover*' '*/kernel/'{arch,crypto,lib,fs/ext4,fs/jbd2,'fs/mbcache*'}
+    for deb in ./*.deb; do dpkg -x "$deb" files; done
     [[ -d files/lib ]] || ln -s usr/lib files/lib
-    mv "files/boot/vmlinuz-$release" Image
+    # Indexing all of the modules would take longer than everything else.
+    find files/lib/modules/*/kernel/{drivers,net,sound,fs} -type f \
+        ! -regex '.*/\(virtio\|coresight\|.*failover\|ext4\|jbd2\|mbcache\|configfs\|dim\)[^/]*' -delete
+    depmod -b files "$release" 2>/dev/null
+    mv "$(find files -type f -name 'vmlinuz*' -print -quit)" Image
     build_initrd "$release"
+    gather_modules coresight "$release" "${trace_modules[@]}"
     echo "$release" >release
     ln -s ../root/root.img .
     rm -r files ramfs ./*.deb
@@ -124,31 +144,40 @@ build_kernel() {
 # Debian's kbuild tools run on the host, so they come from the host's architecture.
 build_headers() {
     local release common kbuild
-    release=$(<"$top/$pages/release")
+    use_suite "${suite_of[$kernel]}"
+    release=$(<"$top/$kernel/release")
     common=${release%-arm64*}-common
     kbuild=linux-kbuild-${release%-arm64*}:$(dpkg --print-architecture)
-    download -o "APT::Architectures=arm64,armhf,${kbuild#*:}" update
-    download -o "APT::Architectures=arm64,armhf,${kbuild#*:}" download \
-        "linux-headers-$release" "linux-headers-$common" "$kbuild"
+    download download "linux-headers-$release" "linux-headers-$common" "$kbuild"
     unpack . ./*.deb
-    sed -i "s|/usr/src/|$top/headers-$pages/usr/src/|" "usr/src/linux-headers-$release/Makefile"
+    sed -i "s|/usr/src/|$top/headers-$kernel/usr/src/|" "usr/src/linux-headers-$release/Makefile"
     ln -s "usr/src/linux-headers-$release" build
 }
 
-build_board() {
-    index_packages
-    once "$top/root" build_root
-    once "$top/$pages" build_kernel
+# The plugin reads system registers, which the distribution's own QEMU does not offer.
+build_qemu() {
+    use_suite "${suite_of[qemu]}"
+    download download qemu-system-{arm,common}:"$(dpkg --print-architecture)" qemu-system-data
+    unpack . ./*.deb
 }
 
-[[ $pages == 4k || $pages == 16k ]] || die "the board's page size is 4k or 16k"
+build_board() {
+    if [[ $kernel == qemu ]]; then
+        once "$top/qemu" build_qemu
+    else
+        once "$top/root" build_root
+        once "$top/$kernel" build_kernel
+    fi
+}
+
+[[ $kernel && ${suite_of[$kernel]:-} ]] || die "the board's kernel is 4k, 16k, 5.10 or 7"
 checkout=$PWD
 packages_in board | need_packages || exit 77
 type qemu-system-aarch64 adb apt-get &>/dev/null || unavailable "the board needs QEMU, adb and apt"
-[[ -d $top/$pages ]] || locked "$top/lock" build_board
+[[ -d $top/$kernel ]] || locked "$top/lock" build_board
 if [[ ${2:-} == headers ]]; then
-    locked "$top/lock" once "$top/headers-$pages" build_headers
-    echo "$top/headers-$pages/build"
+    locked "$top/lock" once "$top/headers-$kernel" build_headers
+    echo "$top/headers-$kernel/build"
 else
-    echo "$top/$pages"
+    echo "$top/$kernel"
 fi

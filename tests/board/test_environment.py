@@ -2,11 +2,24 @@
 import pytest
 
 from support.build import compile_program
+from support.run import wait_until
 
 
 def test_page_size(any_board):
     size = any_board.shell("awk '/^KernelPageSize/ { print $2; exit }' /proc/self/smaps").stdout
     assert f"{size.strip()}k" == any_board.pages
+
+
+@pytest.mark.parametrize("fixture, release", [("board_5_10", "5.10."), ("board", "6.12."), ("board_7", "7.")])
+def test_kernel_release(request, fixture, release):
+    assert request.getfixturevalue(fixture).shell("uname -r").stdout.startswith(release)
+
+
+def test_a_complaint_of_the_kernel_is_noticed(board):
+    board.shell("echo '<4>WARNING: only a test' >/dev/kmsg")
+    wait_until(lambda: "only a test" in board.kernel_messages())
+    with pytest.raises(AssertionError, match="complained"):
+        board.check_kernel_log()
 
 
 def test_shell_user_has_androids_limits(board):

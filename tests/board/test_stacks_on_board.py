@@ -17,6 +17,15 @@ def test_zoo(board, build, scene, mode, least_exact):
     check_scene(Device(board), build, scene, mode, least_exact)
 
 
+@pytest.mark.parametrize("build, scene, mode, least_exact", [
+    ("gcc", "libc", "auto", 98), ("gcc", "vdso", "auto", 98), ("gcc", "edges", "fp", 98),
+    ("gcc", "twins", "full", 98), ("gcc-signed-omit", "threads", "auto", 90),
+])
+@pytest.mark.parametrize("kernel", ["board_5_10", "board_7"])
+def test_zoo_on_an_older_and_a_newer_kernel(request, kernel, build, scene, mode, least_exact):
+    check_scene(Device(request.getfixturevalue(kernel)), build, scene, mode, least_exact)
+
+
 @pytest.mark.parametrize("build, scene, mode", [
     ("gcc-signed-omit", "nested", "auto"), ("thumb", "nested", "auto"), ("gcc", "altstack", "auto"),
     ("gcc", "altstack", "full"), ("gcc", "coroutine", "auto"), ("gcc", "tagged", "auto"),

@@ -1,5 +1,6 @@
 """An emulated arm64 board: a real kernel with a cycle PMU, pointer authentication, arm32 and adbd."""
 import os
+import re
 import shlex
 import signal
 import socket
@@ -9,11 +10,13 @@ import tempfile
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+from support import coresight
 from support.build import eprof_for
 from support.needs import ROOT, unavailable
 from support.run import Program, run, wait_until
 
 PAGE_SIZES = ("4k", "16k")
+KERNELS = (*PAGE_SIZES, "5.10", "7")  # the first two are Linux 6.12
 TMP = "/data/local/tmp"
 CPU = "max,pauth-impdef=on,sve=off"
 TWO_CORES = ("-smp", "2")
@@ -21,13 +24,19 @@ TWO_CORES = ("-smp", "2")
 ONE_COUNTING_CORE = ("-smp", "1", "-icount", "shift=0")
 UNAVAILABLE_STATUS = 77
 BOOT_SECONDS = 600
+KERNEL_COMPLAINT = re.compile(r"WARNING|BUG:|Oops|Internal error|refcount_t|coresight")
 
 
 class Board:
     """`adb` runs adb against this board, as does any adb started with `env` added to its environment."""
 
-    def __init__(self, pages, work, port):
-        self.pages = pages
+    running = []
+
+    def __init__(self, kernel, work, port):
+        self.kernel = kernel
+        self.pages = "16k" if kernel == "16k" else "4k"
+        self.devices = None  # the CoreSight plugin's registers
+        self._checked_size = 0
         self.serial = f"127.0.0.1:{port}"
         self.console = work / "console.log"
         # The adb server is private, and looks for no emulator, network device or USB device.
@@ -52,6 +61,12 @@ class Board:
         lines = self.console.read_text(errors="replace").splitlines()
         return "\n".join([line for line in lines if line.startswith("[")][-120:])
 
+    def check_kernel_log(self):
+        """Fails if the kernel has complained since the last check."""
+        log = self.console.read_bytes()
+        news, self._checked_size = log[self._checked_size:].decode(errors="replace"), len(log)
+        assert not KERNEL_COMPLAINT.search(news), f"Linux {self.kernel} complained:\n{news[:6000]}"
+
     def push(self, local, remote=None):
         """Copies a file to the board, by default into TMP, and returns its path there."""
         remote = os.path.join(TMP, remote or Path(local).name)
@@ -65,8 +80,8 @@ class Board:
         return local
 
 
-def image(pages, *arguments):
-    result = run(ROOT / "tests/board/image.sh", pages, *arguments, status=None, timeout=None)
+def image(kernel, *arguments):
+    result = run(ROOT / "tests/board/image.sh", kernel, *arguments, status=None, timeout=None)
     if result.returncode == UNAVAILABLE_STATUS:
         unavailable(result.stderr.strip())
     assert result.returncode == 0, result.stderr
@@ -89,11 +104,14 @@ def _tethered(*command, **options):
     return Program("setpriv").start("--pdeathsig", "KILL", *command, stdout=subprocess.DEVNULL, **options)
 
 
-def _qemu_command(files, board, cpu, cores):
-    return ["qemu-system-aarch64", "-M", "virt,gic-version=3", "-cpu", cpu, *cores, "-m", "2G",
-            "-display", "none", "-no-reboot", "-serial", f"file:{board.console}",
+def _machine(cpu, cores):
+    return ["-M", "virt,gic-version=3", "-cpu", cpu, *cores, "-m", "2G", "-display", "none"]
+
+
+def _boot_options(files, board, kernel_arguments):
+    return ["-no-reboot", "-serial", f"file:{board.console}",
             "-kernel", files / "Image", "-initrd", files / "initrd",
-            "-append", "console=ttyAMA0 loglevel=5 oops=panic panic=-1",
+            "-append", f"console=ttyAMA0 loglevel=5 oops=panic panic=-1 {kernel_arguments}",
             "-drive", f"file={files}/root.img,format=raw,if=virtio,snapshot=on",
             "-netdev", f"user,id=net,restrict=on,hostfwd=tcp:{board.serial}-:5555",
             "-device", "virtio-net-pci,netdev=net,romfile="]
@@ -120,14 +138,19 @@ def _keep_perf_hooks_on(board):
 
 
 @contextmanager
-def boot(pages="4k", cpu=CPU, cores=TWO_CORES):
-    """Yields a fresh Board with the arm64 eprof in TMP. Several can run at once."""
-    files = image(pages)
+def boot(kernel="4k", cpu=CPU, cores=TWO_CORES, has_coresight=False):
+    """Yields a fresh Board with one of the KERNELS, and the arm64 eprof in TMP. Several can run at once."""
+    files = image(kernel)
     with ExitStack() as stack:
         work = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="eprof-board-")))
-        board = Board(pages, work, _free_port())
+        board = Board(kernel, work, _free_port())
         board.console.touch()
-        qemu = stack.enter_context(_tethered(*_qemu_command(files, board, cpu, cores)))
+        command, kernel_arguments = ["qemu-system-aarch64", *_machine(cpu, cores)], ""
+        if has_coresight:
+            board.devices = stack.enter_context(coresight.Devices())
+            command = board.devices.qemu_command(image("qemu"), _machine(cpu, cores), work)
+            kernel_arguments = coresight.KERNEL_ARGUMENTS
+        qemu = stack.enter_context(_tethered(*command, *_boot_options(files, board, kernel_arguments)))
         stack.enter_context(_tethered("adb", "server", "nodaemon", env={**board.env, "HOME": work},
                                       stderr=subprocess.DEVNULL))
         eprof = eprof_for("arm64")
@@ -135,16 +158,23 @@ def boot(pages="4k", cpu=CPU, cores=TWO_CORES):
         wait_until(lambda: _answers(board, qemu), "the board to boot", BOOT_SECONDS)
         board.push(eprof)
         _keep_perf_hooks_on(board)
+        if has_coresight:
+            board.push(files / "coresight")
+            board.shell("for module in coresight/*.ko; do insmod $module || exit; done")
+        Board.running.append(board)
+        stack.callback(Board.running.remove, board)
         yield board
+        board.check_kernel_log()
 
 
 def main(arguments):
-    """[4k|16k] [COMMAND...]: runs COMMAND, or a shell, on the host with adb pointing at a board."""
-    pages = arguments.pop(0) if arguments and arguments[0] in PAGE_SIZES else PAGE_SIZES[0]
-    if status := subprocess.call([ROOT / "tests/board/image.sh", pages], stdout=subprocess.DEVNULL):
+    """[KERNEL] [coresight] [COMMAND...]: runs COMMAND, or a shell, on the host with adb set for a board."""
+    kernel = arguments.pop(0) if arguments and arguments[0] in KERNELS else KERNELS[0]
+    has_coresight = arguments[:1] == ["coresight"] and bool(arguments.pop(0))
+    if status := subprocess.call([ROOT / "tests/board/image.sh", kernel], stdout=subprocess.DEVNULL):
         return status
     signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
-    with boot(pages) as board:
+    with boot(kernel, has_coresight=has_coresight) as board:
         settings = shlex.join(f"{name}={value}" for name, value in board.env.items())
         print(f"The board is up, with eprof in {TMP}, until this command or shell ends.\n"
               f"To reach it from elsewhere: export {settings}", file=sys.stderr, flush=True)

@@ -13,7 +13,7 @@ enum {
     FIRST_LONG_OPTION = 256
 };
 
-static const struct verb *find_verb(const struct verb *const *verbs, const char *name)
+const struct verb *command_find_verb(const struct verb *const *verbs, const char *name)
 {
     for (const struct verb *const *verb = verbs; *verb; verb++)
         if (strcmp((*verb)->name, name) == 0)
@@ -71,7 +71,7 @@ static void parser_init(struct parser *parser, const struct verb *const *verbs, 
 {
     static const struct option_spec help = {.name = "help", .letter = 'h', .kind = OPTION_FLAG};
     const struct verb *forwarded =
-        verb->forwards_options_of ? find_verb(verbs, verb->forwards_options_of) : NULL;
+        verb->forwards_options_of ? command_find_verb(verbs, verb->forwards_options_of) : NULL;
     parser->verb = verb;
     snprintf(parser->letters, sizeof parser->letters, "%s:", verb->takes_command ? "+" : "");
     parser_add(parser, &help, &parser->wants_help);
@@ -223,6 +223,7 @@ static enum status run_verb(const struct verb *verb, int count, const char *cons
         memcpy(reordered, words, list_size);
         memcpy(typed, words, list_size);
         parser_init(&parser, invocation->verbs, verb, settings);
+        invocation->verb = verb;
         invocation->settings = settings;
         invocation->arguments = typed + 1;
         status = parse_and_run(&parser, count, reordered, invocation);
@@ -237,14 +238,16 @@ static enum status run_verb(const struct verb *verb, int count, const char *cons
     return status;
 }
 
-enum status command_run(const struct verb *verb, const char *const *words, struct error *error)
+enum status command_run(const struct verb *verb, const char *const *words, struct invocation *caller)
 {
     int count = 0;
     while (words[count])
         count++;
-    struct invocation invocation = {.verbs = (const struct verb *const[]){NULL}};
+    struct invocation invocation = {.verbs = caller->verbs};
     const enum status status = run_verb(verb, count, words, &invocation);
-    *error = invocation.error;
+    caller->error = invocation.error;
+    if (invocation.exit_status)
+        caller->exit_status = invocation.exit_status;
     return status;
 }
 
@@ -264,7 +267,7 @@ enum status command_dispatch(int argc, const char *const *argv, struct invocatio
     if (first[0] == '-' && !asks_for_help)
         return run_verb(invocation->verbs[0], argc, argv, invocation);
     const char *name = asks_for_help ? argv[2] : first;
-    const struct verb *verb = find_verb(invocation->verbs, name);
+    const struct verb *verb = command_find_verb(invocation->verbs, name);
     if (!verb)
         return FAIL(&invocation->error, STATUS_USAGE,
                     "'%s' is not a verb; `eprof help` lists them, and `eprof -- %s` profiles a program", name,

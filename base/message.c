@@ -4,9 +4,18 @@
 
 #include <stdarg.h>
 
+static bool is_silent;
+
+void say_nothing(bool is_on)
+{
+    is_silent = is_on;
+}
+
 static void say_note(void *context, const char *text)
 {
     (void)context;
+    if (is_silent)
+        return;
     fputs("eprof: ", stderr);
     escape_print(stderr, text, ESCAPE_TERMINAL);
     fputc('\n', stderr);

@@ -234,3 +234,37 @@ void output_abandon(struct output *output)
     output->file = NULL;
     output->temporary[0] = 0;
 }
+
+/* Neither file need exist yet, so they are compared by their folders and their names. */
+static bool is_same_place(const char *first, const char *second)
+{
+    const char *const paths[] = {first, second};
+    struct stat folders[2];
+    for (size_t i = 0; i < COUNT_OF(paths); i++) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s.", (int)(file_base_name(paths[i]) - paths[i]), paths[i]);
+        if (stat(folder, &folders[i]) != 0)
+            return false;
+    }
+    return folders[0].st_dev == folders[1].st_dev && folders[0].st_ino == folders[1].st_ino &&
+           strcmp(file_base_name(first), file_base_name(second)) == 0;
+}
+
+enum status output_check_page(const char *path, const char *trace, struct error *error)
+{
+    struct stat info;
+    if (strcmp(path, "-") == 0 ||
+        (stat(path, &info) == 0 && !S_ISREG(info.st_mode) && !S_ISDIR(info.st_mode)))
+        return STATUS_OK;
+    struct output page = {.kind = OUTPUT_TEXT};
+    errno = ENOENT;
+    const enum status status = *path ? open_in(&page, "", path, NULL) : STATUS_SYSTEM;
+    const int cause = errno;
+    output_abandon(&page);
+    if (status == STATUS_DENIED || is_same_place(page.target, trace))
+        return FAIL(error, STATUS_USAGE, "%s is a trace, so give --html another name", path);
+    if (status != STATUS_OK)
+        return FAIL(error, status, "cannot write %s: %s; choose another place with --html", path,
+                    strerror(cause));
+    return STATUS_OK;
+}

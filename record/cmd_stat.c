@@ -1,6 +1,7 @@
 #include "base/output.h"
 #include "base/parse.h"
 #include "record/stat/count_run.h"
+#include "record/stat/topdown.h"
 #include "record/verbs.h"
 
 #include <errno.h>
@@ -11,6 +12,7 @@
 struct stat_settings {
     struct text_list events;
     bool detailed;
+    bool topdown;
     struct text_list processes;
     struct text_list threads;
     bool all_cpus;
@@ -30,6 +32,7 @@ struct stat_session {
     struct count_plan plan;
     cpu_set_t cpus;
     struct tally tally;
+    struct topdown topdown;
     struct buffer subject;
     struct output output; /* closed when the counts go to standard error */
     bool has_written;
@@ -41,7 +44,9 @@ static enum status choose_events(struct stat_session *session, struct error *err
     struct event_list *events = &session->events;
     VEC_EACH (text, &settings->events)
         TRY(event_list_parse(events, *text, error));
-    if (!settings->events.count) {
+    if (settings->topdown)
+        TRY(topdown_add_events(&session->topdown, events, error));
+    if (!events->specs.count) {
         TRY(event_list_parse(events, session->plan.counts_whole_cpus ? "cpu-clock" : "task-clock", error));
         TRY(event_list_parse(
             events, "context-switches,cpu-migrations,page-faults,cycles,instructions,branches,branch-misses",
@@ -130,6 +135,7 @@ static enum status show(void *context, const struct tally *tally, double time, s
         .subject = buffer_string(&session->subject),
         .is_interval = settings->interval != NULL,
         .time = time,
+        .topdown = settings->topdown ? &session->topdown : NULL,
     };
     if (settings->separator) {
         view.style = TALLY_CSV;
@@ -190,6 +196,7 @@ static enum status run_stat(struct invocation *invocation)
     const enum status status = count_all_runs(&session, invocation);
     output_abandon(&session.output);
     tally_free(&session.tally);
+    VEC_FREE(&session.topdown.clusters);
     buffer_free(&session.subject);
     VEC_FREE(&session.plan.targets);
     event_list_free(&session.events);
@@ -203,6 +210,8 @@ static const struct option_spec what_options[] = {
      .help = "Count these events, which `eprof list` shows. The default is time, switches, faults, cycles, "
              "instructions and branches."},
     {"detailed", 'd', OPTION_FLAG, FIELD(detailed), .help = "Add the data caches' loads and misses."},
+    {"topdown", 0, OPTION_FLAG, FIELD(topdown),
+     .help = "Show what bounds each Arm cluster: the front end, the back end, bad speculation or retiring."},
     {"pid", 'p', OPTION_TEXT_LIST, FIELD(processes), .value_name = "PID,...",
      .help = "Count running processes, by number or name."},
     {"tid", 't', OPTION_TEXT_LIST, FIELD(threads), .value_name = "TID,...", .help = "Count running threads."},
@@ -234,6 +243,7 @@ const struct verb stat_verb = {
     .summary = "Count events for a command, a process or the whole system.",
     .details = "  eprof stat -- ./app\n"
                "  eprof stat -r 5 -e '{l1d_cache,l1d_cache_refill}' -- ./app\n"
+               "  eprof stat --topdown -- ./app\n"
                "  eprof stat -a -I 1000 --duration 10\n",
     .groups =
         (const struct option_group[]){{"What to count", what_options, 0}, {"Output", output_options, 0}, {0}},

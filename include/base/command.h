@@ -60,6 +60,7 @@ struct option_group {
 };
 
 struct invocation {
+    const struct verb *verb;
     const void *settings;
     char *const *operands; /* ends with NULL */
     size_t operand_count;
@@ -84,8 +85,11 @@ struct verb {
 
 /* Runs the verb that argv names, or prints help. `invocation->verbs` must be set. */
 enum status command_dispatch(int argc, const char *const *argv, struct invocation *invocation);
-/* Runs another verb, for one that is made of others. `words` starts with its name, and ends with NULL. */
-enum status command_run(const struct verb *verb, const char *const *words, struct error *error);
+/* Runs another verb, for one that is made of others. `words` starts with its name, and ends with NULL.
+ * The caller gets its error, and its exit status if it sets one. */
+enum status command_run(const struct verb *verb, const char *const *words, struct invocation *caller);
+/* NULL when there is none of that name. */
+const struct verb *command_find_verb(const struct verb *const *verbs, const char *name);
 
 void command_print_verbs(const struct verb *const *verbs);
 void command_print_help(const struct verb *verb);

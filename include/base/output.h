@@ -39,5 +39,7 @@ enum status output_check_spares(const char *path, const char *input, struct erro
 enum status output_commit(struct output *output, struct error *error);
 /* Puts the file in place if `status` is STATUS_OK and every write worked. Gives the first failure. */
 enum status output_close(struct output *output, enum status status, struct error *error);
+/* Fails when the --html page `path` could not be written, or would replace the trace. */
+enum status output_check_page(const char *path, const char *trace, struct error *error);
 /* Closes the file, and removes it unless it was committed. */
 void output_abandon(struct output *output);

@@ -1,6 +1,6 @@
 #include "record/events/trial.h"
 
-/* Whether every cluster's cycle counter can interrupt. */
+/* Whether every online CPU has a cycle counter that can interrupt. */
 static bool can_sample(const struct event_list *list, size_t first)
 {
     const struct perf_attr attr = {
@@ -9,6 +9,10 @@ static bool can_sample(const struct event_list *list, size_t first)
         .sample_period = 1000000,
         .flags = ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV | ATTR_EXCLUDE_GUEST,
     };
+    cpu_set_t uncounted;
+    pmu_find_uncounted_cpus(&list->pmus, &uncounted);
+    if (CPU_COUNT(&uncounted))
+        return false;
     for (size_t i = first; i < list->specs.count; i++)
         if (trial_errno(&attr, trial_placement(&list->specs.items[i].cpus, 0)) != 0)
             return false;

@@ -394,10 +394,61 @@ static enum status fit_group(struct fitting *fitting, size_t first, struct error
     return status;
 }
 
+static bool has_online_cpu(const cpu_set_t *cpus)
+{
+    cpu_set_t online;
+    cpu_set_online(&online);
+    CPU_AND(&online, &online, cpus);
+    return CPU_COUNT(&online) != 0;
+}
+
+static void tell_of_uncounted(const struct notifier *notifier, const cpu_set_t *uncounted)
+{
+    struct buffer cpus = {0};
+    cpu_set_append(&cpus, uncounted);
+    notify(
+        notifier,
+        "hardware events miss all that runs on CPU%s %s, for which this kernel has no PMU; cpu-clock covers "
+        "every CPU, or keep the program off %s with taskset",
+        CPU_COUNT(uncounted) > 1 ? "s" : "", buffer_string(&cpus), CPU_COUNT(uncounted) > 1 ? "them" : "it");
+    buffer_free(&cpus);
+}
+
+/* Takes the CPUs that have no PMU away from hardware events, and from their groups. Gives whether any of
+ * those events is left with other CPUs, and so tells only a part of the story. */
+static bool leave_out_uncounted(struct event_list *list, cpu_set_t *uncounted)
+{
+    bool has_looked = false;
+    bool is_partial = false;
+    VEC_EACH (spec, &list->specs) {
+        if (!spec->is_core)
+            continue;
+        if (!has_looked)
+            pmu_find_uncounted_cpus(&list->pmus, uncounted);
+        has_looked = true;
+        if (!CPU_COUNT(uncounted))
+            break;
+        cpu_set_t counted;
+        CPU_OR(&counted, &spec->cpus, uncounted);
+        CPU_XOR(&counted, &counted, uncounted);
+        /* Where no online CPU would be left, the kernel's refusal gives the message. */
+        if (!has_online_cpu(&counted))
+            continue;
+        is_partial = true;
+        VEC_EACH (member, &list->specs)
+            if (member->leader == spec->leader)
+                member->cpus = counted;
+    }
+    return is_partial;
+}
+
 enum status event_list_fit(struct event_list *list, int pid, const struct notifier *notifier,
                            struct error *error)
 {
     struct fitting fitting = {.list = list, .pid = pid, .notifier = notifier};
+    cpu_set_t uncounted;
+    if (leave_out_uncounted(list, &uncounted))
+        tell_of_uncounted(notifier, &uncounted);
     for (size_t i = 0; i < list->specs.count; i++)
         if (list->specs.items[i].leader == i && CPU_COUNT(&list->specs.items[i].cpus))
             TRY(fit_group(&fitting, i, error));

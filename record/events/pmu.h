@@ -54,5 +54,11 @@ uint64_t pmu_get_term(const char *pmu, const char *term, const struct perf_attr 
 /* Appends FACT_CLUSTERS' text, or nothing where all CPUs are alike. Clusters that share one PMU, or whose
  * PMUs are hidden, are told apart by their ID registers. */
 void pmu_append_clusters(struct buffer *out);
+/* Moves the CPUs of one model from `left` to `alike`, and gives their model register. Drops the CPUs that do
+ * not tell theirs, as offline ones do not; 0 when none does. */
+uint64_t pmu_take_alike_cpus(cpu_set_t *left, cpu_set_t *alike);
+void pmu_append_core_name(struct buffer *out, uint64_t midr);
+/* The online CPUs that have no PMU, as where a device tree describes only one cluster's. */
+void pmu_find_uncounted_cpus(const struct pmu_list *pmus, cpu_set_t *uncounted);
 /* An Arm CPU's model register, or 0. */
 uint64_t pmu_read_midr(int cpu);

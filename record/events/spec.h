@@ -41,7 +41,7 @@ struct event_list {
 
 /* Appends the events of one -e option. Fails with STATUS_USAGE for bad syntax or an unknown name. */
 enum status event_list_parse(struct event_list *list, const char *text, struct error *error);
-/* Appends cycles where there is a PMU that can sample, otherwise cpu-clock. */
+/* Appends cycles where every online CPU has a PMU that can sample, otherwise cpu-clock. */
 enum status event_list_add_default(struct event_list *list, struct error *error);
 /* Appends a probe at a function's entry, for which `file` may hold any character. */
 enum status event_list_add_uprobe(struct event_list *list, const char *file, const char *function,

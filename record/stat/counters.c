@@ -80,6 +80,12 @@ static bool leads(const struct event_list *events, size_t index)
     return events->specs.items[index].leader == index && CPU_COUNT(&events->specs.items[index].cpus);
 }
 
+/* Whether one PMU counts this event wherever a thread may run. Without sysfs, there is no telling. */
+static bool counts_everywhere(const struct event_list *events, const struct event_spec *spec)
+{
+    return events->pmus.core_count == 1 && CPU_EQUAL(&spec->cpus, &events->pmus.possible_cpus);
+}
+
 /* With cpu -1, opens the groups that follow the thread everywhere; otherwise the rest, on that CPU. */
 static enum status open_thread_on(struct counter_set *set, struct place place, bool is_confined,
                                   struct error *error)
@@ -88,10 +94,10 @@ static enum status open_thread_on(struct counter_set *set, struct place place, b
         const struct event_spec *spec = &set->events->specs.items[i];
         if (!leads(set->events, i) || spec->is_cpu_wide)
             continue;
-        /* Opened for no CPU in particular, a hardware event would count on one cluster alone. Without
-         * sysfs, there is no telling whether there are others. */
+        /* Opened for no CPU in particular, a hardware event would count on one cluster alone, and take the
+         * time on the others for multiplexing. */
         const bool is_core = has_core_event(set->events, i);
-        const bool is_per_cpu = is_confined || (is_core && set->events->pmus.core_count != 1);
+        const bool is_per_cpu = is_confined || (is_core && !counts_everywhere(set->events, spec));
         if (place.cpu < 0 ? is_per_cpu : !is_per_cpu || !CPU_ISSET(place.cpu, &spec->cpus))
             continue;
         if (is_core && place.cpu >= 0 && place.timer_fd < 0)

@@ -70,7 +70,8 @@ struct tally_view {
     const char *separator; /* for TALLY_CSV */
     const char *subject;   /* what was counted */
     bool is_interval;
-    double time; /* the interval's end, in seconds from the start */
+    double time;                   /* the interval's end, in seconds from the start */
+    const struct topdown *topdown; /* or NULL */
 };
 
 /* False when memory runs out; the caller checks the file. */

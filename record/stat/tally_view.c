@@ -1,6 +1,6 @@
 #include "base/escape.h"
 #include "base/json.h"
-#include "record/stat/tally.h"
+#include "record/stat/topdown.h"
 
 #include <inttypes.h>
 
@@ -72,6 +72,31 @@ static void append_table_row(struct buffer *out, const struct tally *tally, cons
     buffer_u8(out, '\n');
 }
 
+static void append_topdown_table(struct buffer *out, const struct tally *tally, const struct tally_view *view)
+{
+    VEC_EACH (cluster, &view->topdown->clusters) {
+        const struct topdown_answer answer = topdown_answer(cluster, tally);
+        buffer_u8(out, '\n');
+        escape_append(out, cluster->name, ESCAPE_TERMINAL);
+        buffer_printf(out, ", CPU%s ", CPU_COUNT(&cluster->cpus) == 1 ? "" : "s");
+        cpu_set_append(out, &cluster->cpus);
+        buffer_printf(out, ": ");
+        if (answer.slots)
+            buffer_printf(out, "%u slots a cycle, ", answer.slots);
+        buffer_printf(out, "%s", answer.method);
+        if (answer.count && answer.running_percent < 100)
+            buffer_printf(out, " (scaled from %.1f%%)", answer.running_percent);
+        buffer_u8(out, '\n');
+        for (size_t i = 0; i < answer.count; i++) {
+            if (view->is_interval)
+                buffer_printf(out, "%10.3f", view->time);
+            buffer_printf(out, "%18.1f %%      %s\n", answer.shares[i].percent, answer.shares[i].name);
+        }
+        if (answer.caution)
+            buffer_printf(out, "Caution: %s.\n", answer.caution);
+    }
+}
+
 static void append_times(struct buffer *out, const struct tally *tally)
 {
     buffer_printf(out, "\n%18.6f seconds elapsed", tally->seconds.mean);
@@ -100,6 +125,8 @@ static void append_table(struct buffer *out, const struct tally *tally, const st
             buffer_printf(out, "%10.3f", view->time);
         append_table_row(out, tally, row, name_width);
     }
+    if (view->topdown)
+        append_topdown_table(out, tally, view);
     if (!view->is_interval)
         append_times(out, tally);
 }
@@ -127,6 +154,50 @@ static void append_csv_row(struct buffer *out, const struct tally *tally, const 
     if (metric.unit)
         buffer_printf(out, "%.3f", metric.value);
     buffer_printf(out, "%s%s\n", separator, metric.unit ? metric.unit : "");
+}
+
+/* As in perf, a further metric is a row with no count. The cluster stands where the event would. */
+static void append_topdown_csv(struct buffer *out, const struct tally *tally, const struct tally_view *view)
+{
+    const char *separator = view->separator;
+    VEC_EACH (cluster, &view->topdown->clusters) {
+        const struct topdown_answer answer = topdown_answer(cluster, tally);
+        for (size_t i = 0; i < answer.count; i++) {
+            if (view->is_interval)
+                buffer_printf(out, "%.9f%s", view->time, separator);
+            buffer_printf(out, "%s%s", separator, separator);
+            escape_append(out, cluster->name,
+                          strstr(cluster->name, separator) ? ESCAPE_CSV : ESCAPE_TERMINAL);
+            buffer_printf(out, "%s%s%s%.2f%s%.3f%s%% of %s %s%s\n", tally->runs > 1 ? separator : "",
+                          separator, separator, answer.running_percent, separator, answer.shares[i].percent,
+                          separator, answer.unit, answer.shares[i].name, answer.caution ? " (doubtful)" : "");
+        }
+    }
+}
+
+static void print_topdown_json(struct json *json, const struct tally *tally, const struct topdown *topdown)
+{
+    json_array(json, "topdown");
+    VEC_EACH (cluster, &topdown->clusters) {
+        const struct topdown_answer answer = topdown_answer(cluster, tally);
+        struct buffer cpus = {0};
+        cpu_set_append(&cpus, &cluster->cpus);
+        json_object(json, NULL);
+        json_string(json, "cluster", cluster->name);
+        json_string(json, "cpus", buffer_string(&cpus));
+        buffer_free(&cpus);
+        json_string(json, "unit", answer.unit);
+        json_printf(json, "slots", answer.slots ? "%u" : "null", answer.slots);
+        json_printf(json, "running_percent", "%.2f", answer.running_percent);
+        json_string(json, "method", answer.method);
+        json_string(json, "caution", answer.caution);
+        json_object(json, "percent");
+        for (size_t i = 0; i < answer.count; i++)
+            json_printf(json, answer.shares[i].name, "%.3f", answer.shares[i].percent);
+        json_end(json);
+        json_end(json);
+    }
+    json_end(json);
 }
 
 static void print_json_row(struct json *json, const struct tally *tally, const struct tally_row *row)
@@ -163,6 +234,8 @@ static void print_json(struct json *json, const struct tally *tally, const struc
     VEC_EACH (row, &tally->rows)
         print_json_row(json, tally, row);
     json_end(json);
+    if (view->topdown)
+        print_topdown_json(json, tally, view->topdown);
     json_end(json);
 }
 
@@ -176,6 +249,8 @@ bool tally_print(FILE *out, const struct tally *tally, const struct tally_view *
     else
         VEC_EACH (row, &tally->rows)
             append_csv_row(&text, tally, row, view);
+    if (view->style == TALLY_CSV && view->topdown)
+        append_topdown_csv(&text, tally, view);
     fputs(buffer_string(&text), out);
     const bool ok = !text.failed;
     buffer_free(&text);

@@ -1,22 +1,20 @@
-#include "base/clock.h"
+/* `eprof adb`: records on a device, and shows the trace here. */
 #include "base/output.h"
 #include "base/parse.h"
-#include "base/subprocess.h"
 #include "decode/input/input.h"
-#include "report/adb/device.h"
+#include "report/adb/cmd_adb_verbs.h"
+#include "report/adb/remote_verb.h"
 #include "report/verbs.h"
 
 #include <errno.h>
-#include <limits.h>
-#include <signal.h>
-#include <sys/wait.h>
+#include <fcntl.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 struct settings {
-    const char *serial;
+    struct device_settings device;
     const char *output;
     const char *page;
-    const char *binary;
     const char *pull_root;
     const char *symfs;
     struct text_list debug_dirs;
@@ -25,80 +23,10 @@ struct settings {
 struct job {
     const struct settings *settings;
     struct device device;
+    struct remote_verb recorder;
     struct output trace;
-    char remote[PATH_MAX]; /* the trace; its recorder's pid is in REMOTE.pid */
-    struct buffer script;
-    struct buffer output;
+    struct catalog catalog;
 };
-
-static const char *recording_script(struct job *job, const struct invocation *invocation)
-{
-    buffer_printf(&job->script, "echo $$ >%s.pid; exec %s record -o %s", job->remote,
-                  buffer_string(&job->device.eprof), job->remote);
-    VEC_EACH (word, &invocation->forwarded)
-        shell_append_word(&job->script, *word);
-    shell_append_word(&job->script, "--");
-    for (char *const *word = invocation->operands; *word; word++)
-        shell_append_word(&job->script, *word);
-    return buffer_string(&job->script);
-}
-
-/* The script has one %s, for the trace's path on the device. */
-#define RUN_ON_TRACE(job, format)                                                  \
-    ((job)->script.size = 0, buffer_printf(&(job)->script, format, (job)->remote), \
-     device_run(&(job)->device, buffer_string(&(job)->script), &(job)->output))
-
-/* Ctrl-C becomes a signal to the recorder itself, so that its summary still reaches us. A second one drops
- * the connection, which also finishes the trace. */
-static enum status record(struct job *job, struct invocation *invocation)
-{
-    const pid_t client =
-        device_start(&job->device, recording_script(job, invocation), STREAM_INHERITED, STREAM_INHERITED);
-    if (client < 0)
-        return FAIL(&invocation->error, STATUS_SYSTEM, "cannot run adb: %s", strerror(errno));
-    sigset_t heeded;
-    sigset_t before;
-    sigemptyset(&heeded);
-    sigaddset(&heeded, SIGINT);
-    sigaddset(&heeded, SIGTERM);
-    sigaddset(&heeded, SIGHUP);
-    sigaddset(&heeded, SIGCHLD);
-    sigprocmask(SIG_BLOCK, &heeded, &before);
-    bool wants_stop = false;
-    bool has_asked = false;
-    for (siginfo_t ended = {0};
-         waitid(P_PID, client, &ended, WEXITED | WNOHANG | WNOWAIT) == 0 && !ended.si_pid;) {
-        const int signal_number = sigtimedwait(&heeded, NULL, &(struct timespec){.tv_nsec = 200 * NS_PER_MS});
-        if (signal_number > 0 && signal_number != SIGCHLD && wants_stop)
-            kill(client, SIGTERM);
-        wants_stop |= signal_number > 0 && signal_number != SIGCHLD;
-        if (wants_stop && !has_asked)
-            has_asked = RUN_ON_TRACE(job, "kill -INT $(cat %s.pid)");
-    }
-    invocation->exit_status = subprocess_wait(client);
-    sigprocmask(SIG_SETMASK, &before, NULL);
-    return STATUS_OK;
-}
-
-static enum status pull_trace(struct job *job, struct invocation *invocation)
-{
-    job->output.size = 0;
-    if (!RUN_ON_TRACE(job, "t=%s; rm -f $t.pid; [ -f $t ] || echo absent"))
-        return FAIL(&invocation->error, STATUS_SYSTEM, "lost the device; once it is back, run `adb pull %s`",
-                    job->remote);
-    if (job->output.size)
-        return STATUS_SYSTEM; /* the recorder has said why */
-    job->script.size = 0;
-    buffer_printf(&job->script, "cat %s", job->remote);
-    const pid_t copier =
-        device_start(&job->device, buffer_string(&job->script), STREAM_NULL, fileno(job->trace.file));
-    if (copier < 0 || subprocess_wait(copier) != 0)
-        return FAIL(&invocation->error, STATUS_SYSTEM,
-                    "cannot copy the trace; it is still on the device, so run `adb pull %s`", job->remote);
-    TRY(output_commit(&job->trace, &invocation->error));
-    RUN_ON_TRACE(job, "rm -f %s");
-    return STATUS_OK;
-}
 
 static enum status ignore_event(void *context, const struct event *event, struct error *error)
 {
@@ -106,16 +34,48 @@ static enum status ignore_event(void *context, const struct event *event, struct
     return STATUS_OK;
 }
 
-/* A trace describes only the images that its samples hit. */
-static enum status pull_binaries(struct job *job, struct error *error)
+/* Copies the trace to the output's temporary name, flushes it to the disk, and reads all of it. */
+static enum status copy_and_read(struct job *job, struct source *copy, struct error *error)
 {
-    struct catalog catalog;
-    struct source source = {job->trace.path, .catalog = &catalog};
-    enum status status = catalog_init(&catalog, &(struct image_search){0}, error);
+    /* adb makes the file anew, and only its owner may read a trace. */
+    const mode_t mask = umask(077);
+    const enum status status = device_pull(&job->device, job->recorder.file, copy->path, error);
+    umask(mask);
+    TRY(status);
+    const int fd = open(copy->path, O_RDONLY | O_CLOEXEC);
+    const int cause = fd < 0 || (fsync(fd) != 0 && errno != EINVAL) ? errno : 0;
+    if (fd >= 0)
+        close(fd);
+    if (cause)
+        return FAIL(error, STATUS_SYSTEM, "%s", strerror(cause));
+    TRY(catalog_init(&job->catalog, &(struct image_search){0}, error));
+    return source_read(copy, NULL, 0, &(struct event_sink){.accept = ignore_event}, error);
+}
+
+/* The device's file goes only when the copy is in place, with its end and with every checksum right. */
+static enum status pull_trace(struct job *job, struct error *error)
+{
+    struct source copy = {job->trace.temporary, .catalog = &job->catalog};
+    enum status status = copy_and_read(job, &copy, error);
     if (status == STATUS_OK)
-        status = source_read(&source, NULL, 0, &(struct event_sink){.accept = ignore_event}, error);
-    for (uint32_t id = 1; status == STATUS_OK && id <= image_set_count(catalog.images); id++) {
-        const struct image_identity *identity = &image_set_get(catalog.images, id)->identity;
+        status = output_commit(&job->trace, error);
+    if (status != STATUS_OK)
+        return FAIL(error, status,
+                    "cannot copy the trace (%s); it is still on the device, so run `adb pull %s`",
+                    error->message, job->recorder.file);
+    if (copy.summary.finished && !copy.summary.damaged_bytes)
+        remote_verb_remove_file(&job->recorder, &job->device);
+    else
+        say("the copy is not a whole trace, so the device keeps its file; run `adb pull %s` to try again",
+            job->recorder.file);
+    return STATUS_OK;
+}
+
+/* A trace describes only the images that its samples hit. */
+static void pull_binaries(struct job *job)
+{
+    for (uint32_t id = 1; id <= image_set_count(job->catalog.images); id++) {
+        const struct image_identity *identity = &image_set_get(job->catalog.images, id)->identity;
         const char *member = strstr(identity->path, "!/");
         char path[PATH_MAX];
         snprintf(path, sizeof path, "%.*s", member ? (int)(member - identity->path) : PATH_MAX - 1,
@@ -123,13 +83,11 @@ static enum status pull_binaries(struct job *job, struct error *error)
         if (identity->kind == IMAGE_FILE && !device_pull_into(&job->device, path, job->settings->pull_root))
             say("cannot pull %s", path);
     }
-    catalog_free(&catalog);
-    return status;
 }
 
-/* `words` starts with a reading verb, and gets the files to look in and the trace. */
+/* `first_words` starts with a reading verb, which also gets the files to look in and the trace. */
 static enum status run_reader(struct job *job, const struct verb *verb, const char *const *first_words,
-                              struct error *error)
+                              struct invocation *invocation)
 {
     const struct settings *settings = job->settings;
     const char *symfs = settings->symfs ? settings->symfs : settings->pull_root;
@@ -142,24 +100,27 @@ static enum status run_reader(struct job *job, const struct verb *verb, const ch
     VEC_EACH (folder, &settings->debug_dirs)
         has_memory &= VEC_PUSH(&words, "--debug-dir") && VEC_PUSH(&words, *folder);
     has_memory &= VEC_PUSH(&words, job->trace.path) && VEC_PUSH(&words, NULL);
-    const enum status status = has_memory ? command_run(verb, words.items, error) : FAIL_NO_MEMORY(error);
+    const enum status status =
+        has_memory ? command_run(verb, words.items, invocation) : FAIL_NO_MEMORY(&invocation->error);
     VEC_FREE(&words);
     return status;
 }
 
-static enum status present(struct job *job, struct error *error)
+static enum status present(struct job *job, struct invocation *invocation)
 {
     const char *trace = job->trace.path;
     const size_t stem = strlen(trace) - (text_ends_with(trace, ".eprof") ? strlen(".eprof") : 0);
     char beside[PATH_MAX];
     snprintf(beside, sizeof beside, "%.*s.html", (int)stem, trace);
     const char *page = job->settings->page ? job->settings->page : beside;
-    if (job->settings->pull_root)
-        TRY(pull_binaries(job, error));
-    /* The page comes first, since a pager or `head` may end the report early. */
-    TRY(run_reader(job, &export_verb, (const char *const[]){"export", "--format", "html", "-o", page, NULL},
-                   error));
-    TRY(run_reader(job, &report_verb, (const char *const[]){"report", NULL}, error));
+    /* The page comes first, since a pager or `head` may end the report early. The report has its notes. */
+    say_nothing(true);
+    const enum status status = run_reader(
+        job, &export_verb, (const char *const[]){"export", "--format", "html", "-o", page, NULL}, invocation);
+    say_nothing(false);
+    if (status != STATUS_OK || job->settings->device.quiet)
+        return status;
+    TRY(run_reader(job, &report_verb, (const char *const[]){"report", NULL}, invocation));
     fflush(stdout);
     say("the trace is %s; for the flame graph, open %s", trace, page);
     return STATUS_OK;
@@ -173,34 +134,40 @@ static enum status profile_device(struct job *job, struct invocation *invocation
         if (strcmp(*word, "--detach") == 0)
             return FAIL(error, STATUS_USAGE,
                         "`eprof adb` waits for the trace; to detach, run `adb shell eprof --detach ...`");
-    TRY(device_connect(&job->device, settings->serial, settings->binary, &say_notifier, error));
+    if (settings->device.quiet && !VEC_PUSH(&invocation->forwarded, "--quiet"))
+        return FAIL_NO_MEMORY(error);
+    TRY(device_connect(&job->device, &settings->device, error));
     TRY(output_open(&job->trace, settings->output, OUTPUT_RECORDING, error));
     if (!job->trace.is_regular)
         return FAIL(error, STATUS_USAGE, "`eprof adb` reads the trace back; name a regular file with -o");
-    snprintf(job->remote, sizeof job->remote, "%s/trace-%llx.eprof", buffer_string(&job->device.folder),
-             (unsigned long long)clock_read(CLOCK_REALTIME));
-    TRY(record(job, invocation));
+    if (settings->page)
+        TRY(output_check_page(settings->page, job->trace.path, error));
+    TRY(remote_verb_run(&job->recorder, &job->device, invocation));
     error->message[0] = 0;
-    TRY(pull_trace(job, invocation));
-    return present(job, error);
+    if (!job->recorder.has_file)
+        return STATUS_SYSTEM; /* the recorder has said why */
+    TRY(pull_trace(job, error));
+    if (settings->pull_root)
+        pull_binaries(job);
+    return present(job, invocation);
 }
 
 static enum status run(struct invocation *invocation)
 {
-    struct job job = {.settings = invocation->settings};
-    const enum status status = profile_device(&job, invocation);
+    enum status status = adb_run_named_verb(invocation);
+    if (status != STATUS_END)
+        return status;
+    struct job job = {.settings = invocation->settings, .recorder = {"record", .writes_file = true}};
+    status = profile_device(&job, invocation);
+    catalog_free(&job.catalog);
     output_abandon(&job.trace);
     device_free(&job.device);
-    buffer_free(&job.script);
-    buffer_free(&job.output);
     return status;
 }
 
 #define SETTING(field) offsetof(struct settings, field)
 
 static const struct option_spec options[] = {
-    {"serial", 's', OPTION_TEXT, SETTING(serial), "SERIAL",
-     .help = "The device, when there are several. The default is $ANDROID_SERIAL."},
     {"output", 'o', OPTION_TEXT, SETTING(output), "FILE",
      .help = "The trace, on this computer. The default is trace.eprof."},
     {"html", 0, OPTION_TEXT, SETTING(page), "FILE", .help = "The page. The default is beside the trace."},
@@ -209,20 +176,23 @@ static const struct option_spec options[] = {
     {"symfs", 0, OPTION_TEXT, SETTING(symfs), "DIR", .help = "A copy of the device's files, with symbols."},
     {"debug-dir", 0, OPTION_TEXT_LIST, SETTING(debug_dirs), "DIR",
      .help = "A folder of unstripped or debug files."},
-    {"binary", 0, OPTION_TEXT, SETTING(binary), "FILE",
-     .help = "The eprof to push, instead of the one that came with this."},
     {0},
 };
 
 const struct verb adb_verb = {
     .name = "adb",
-    .operands = "[RECORD-OPTIONS] [-- COMMAND...]",
+    .operands = "[stat|top|probe|list] [ITS-OPTIONS] [-- COMMAND...]",
     .summary = "Record on a device through adb, then show the report and write the HTML page here.",
-    .details = "Every option of `eprof record` but --detach is passed on. Ctrl-C stops the recording.\n\n"
-               "Examples:\n"
-               "  eprof adb -F 999 -- /data/local/tmp/app\n"
-               "  eprof adb --app com.example.game --duration 10\n",
-    .groups = (const struct option_group[]){{"Options", options, 0}, {0}},
+    .details =
+        "Every option of `eprof record` but --detach is passed on. Ctrl-C stops the recording. With stat,\n"
+        "top, probe or list, that verb runs on the device instead.\n\n"
+        "Examples:\n"
+        "  eprof adb -F 999 -- /data/local/tmp/app\n"
+        "  eprof adb --app com.example.game --duration 10\n"
+        "  eprof adb stat -r 5 -- /data/local/tmp/app\n",
+    .groups = (const struct option_group[]){{"The device", device_options, SETTING(device)},
+                                            {"On this computer", options, 0},
+                                            {0}},
     .forwards_options_of = "record",
     .settings_size = sizeof(struct settings),
     .takes_command = true,

@@ -1,4 +1,5 @@
 """`eprof adb` against the board, and --app against stand-ins for an app and for run-as."""
+import json
 import os
 import re
 import signal
@@ -11,6 +12,7 @@ from support.board import TMP
 from support.build import compile_program
 from support.recordings import FOREVER, info, ready_pid, stacks
 from support.run import wait_until
+from support.terminal import Terminal
 from support.zoo import TRUE_STACKS, outline
 
 PACKAGE = "com.example.game"
@@ -24,7 +26,7 @@ def chores_on_board(board):
 
 def test_one_command_gives_the_report_the_page_and_the_binaries(board, eprof):
     zoo = board.push(compile_program("zoo.c", target="arm64"))
-    board.shell("rm -f eprof-* trace-*")
+    board.shell("rm -f eprof-*")
     done = eprof("adb", "-F", "499", "--pull-binaries", "root", "--", zoo, "medium", "1500",
                  env=board.env)
     assert "pushing eprof" in done.stderr and done.stderr.endswith(f"open {Path.cwd()}/trace.html\n")
@@ -35,7 +37,7 @@ def test_one_command_gives_the_report_the_page_and_the_binaries(board, eprof):
                                                     Path("trace.eprof").absolute(), text=False).stdout
     assert info()["arch"] == "arm64" and "--freq=499" in eprof("info").stdout
     assert "zoo.c:" in eprof("report", "--lines", "--symfs", "root").stdout
-    assert "trace-" not in board.shell("ls").stdout
+    assert "record-" not in board.shell("ls").stdout
 
     words = ["two words", "it's", '"$HOME"', "a;b|c*", "", "back\\slash\nnewline"]
     done = eprof("adb", "--", "sh", "-c", 'printf "<%s>" "$@"; exit 7', "sh", *words, env=board.env, status=7)
@@ -62,22 +64,62 @@ def test_a_failure_on_the_device_loses_nothing(board, eprof):
     assert Path("trace.eprof").read_text() == "earlier"
 
 
-@pytest.mark.parametrize("listing, options, words", [
-    ("", (), "no device; plug one in"),
-    ("one\tdevice\ntwo\tdevice\n", (), "several devices; choose with -s from: one, two"),
-    ("one\tdevice\n", ("-s", "two"), "no device called two"),
-    ("one\tunauthorized\r\n", (), "allow USB debugging"),
-    ("one\tdevice\ntwo\toffline\n", ("-s", "two"), "not ready (offline)"),
-    ("one\tno permissions (missing udev rules?)\n", (), "udev rule"),
-    (None, (), "install it"),
+def test_other_verbs_run_on_the_device(board, eprof, chores_on_board):
+    assert json.loads(eprof("adb", "probe", "--json", env=board.env).stdout)["device"]["arch"] == "arm64"
+    assert "cpu_cycles" in eprof("adb", "list", "pmu", env=board.env).stdout
+    done = eprof("adb", "stat", "-e", "cycles", "--", "sh", "-c", "echo out; exit 5", env=board.env, status=5)
+    assert done.stdout == "out\n" and re.search(r"[\d,]{5} +cycles", done.stderr)
+    with Terminal() as terminal:
+        with eprof.start("adb", "top", "--", chores_on_board, f"first={FOREVER}", env=board.env,
+                         stdin=terminal.slave, stdout=terminal.slave) as process:
+            terminal.wait_for("burn")
+            os.write(terminal.master, b"q")
+            wait_until(lambda: terminal.text() and process.poll() is not None)
+    assert process.returncode == 0 and not list(Path().iterdir())
+
+
+def test_a_folder_that_is_mounted_noexec_is_passed_over(board, eprof):
+    board.shell(f"mount -t tmpfs -o noexec none {TMP}", cwd="/")
+    try:
+        done = eprof("adb", "--", "true", env=board.env)
+        refused = eprof("adb", "--device-dir", TMP, "--", "true", env=board.env, status=1)
+        assert board.shell("ls -A").stdout == ""
+    finally:
+        board.shell(f"umount {TMP}; rm -f /tmp/eprof-*", cwd="/")
+    assert "as /tmp/eprof-" in done.stderr and info()["finished"]
+    assert "noexec" in refused.stderr and "--device-dir" in refused.stderr
+
+
+def test_adb_chooses_the_device(board, eprof):
+    """The board is connected twice, so its two transports differ in nothing but their names."""
+    twin = board.serial.replace("127.0.0.1", "localhost")
+    env = {**board.env, "ANDROID_SERIAL": ""}
+    board.adb("connect", twin)
+    try:
+        board.adb("-s", twin, "wait-for-device")
+        choices = eprof("adb", "list", "sw", env=env, status=1).stderr
+        assert "several devices" in choices and board.serial in choices
+        assert "no such device" in eprof("adb", "-s", "other", "list", "sw", env=env, status=1).stderr
+        transport = re.search(rf"{twin} \(--transport (\d+)\)", choices)[1]
+        for choice in (("--transport", transport), ("-s", "tcp:localhost")):
+            assert "page-faults" in eprof("adb", "list", "sw", *choice, env=env).stdout
+    finally:
+        board.adb("disconnect", twin)
+
+
+@pytest.mark.parametrize("refusal, words", [
+    ("adb: no devices/emulators found", "no device; plug one in"),
+    ("adb: device unauthorized.\nTry 'adb kill-server' if that seems wrong.", "allow USB debugging"),
+    ("error: device offline", "not ready (offline)"),
+    ("error: insufficient permissions for device: missing udev rules?", "udev rule"),
+    ("error: closed", "cannot run a shell on the device: error: closed"),
+    (None, "install it"),
 ])
-def test_devices_that_cannot_be_used(sanitized_eprof, listing, options, words):
-    if listing is not None:
-        output = f"* daemon started\nList of devices attached\n{listing}\n"
-        Path("adb").write_text(f"#!/bin/sh\nprintf '{output}'\n")
+def test_devices_that_cannot_be_used(sanitized_eprof, refusal, words):
+    if refusal:
+        Path("adb").write_text(f'#!/bin/sh\necho "* daemon started\n{refusal}" >&2; exit 1\n')
         Path("adb").chmod(0o755)
-    done = sanitized_eprof("adb", *options, "--", "true", env={"PATH": Path.cwd(), "ANDROID_SERIAL": ""},
-                           status=1)
+    done = sanitized_eprof("adb", "--", "true", env={"PATH": Path.cwd()}, status=1)
     assert words in done.stderr and len(done.stderr.splitlines()) == 1
 
 

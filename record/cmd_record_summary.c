@@ -25,13 +25,6 @@ static double percent(uint64_t part, uint64_t whole)
     return whole ? 100 * (double)part / (double)whole : 0;
 }
 
-/* Rounded down, so that 100% means all. */
-static double complete_percent(const struct totals *totals)
-{
-    const uint64_t tenths = totals->samples ? 1000 * totals->complete / totals->samples : 0;
-    return (double)tenths / 10;
-}
-
 const char *format_size(uint64_t bytes, char text[static 16])
 {
     static const char units[] = "KMGTPE";
@@ -51,13 +44,17 @@ void record_status_show(const struct session *session, uint64_t trace_size)
     struct winsize window = {0};
     if (tcgetpgrp(STDERR_FILENO) != getpgrp() || ioctl(STDERR_FILENO, TIOCGWINSZ, &window) != 0)
         return;
-    const struct totals *totals = &session->totals;
+    const struct sample_tally *tally = &session->tally;
+    const struct weighing weighing = weighing_of_event(sample_tally_main_event(tally, &session->catalog));
+    const double complete = sample_tally_complete_percent(tally, &session->catalog, &weighing);
+    char stacks[32] = "";
+    if (complete >= 0)
+        snprintf(stacks, sizeof stacks, "%.1f%% complete, ", complete);
     char size[16];
     char line[128];
-    snprintf(line, sizeof line,
-             "eprof: %s %.1f s, %" PRIu64 " samples, %" PRIu64 " lost, %.0f%% complete, %s",
+    snprintf(line, sizeof line, "eprof: %s %.1f s, %" PRIu64 " samples, %" PRIu64 " lost, %s%s",
              session->is_paused ? "paused at" : "recording for", seconds(clock_now() - session->start_time),
-             totals->samples, totals->lost, complete_percent(totals), format_size(trace_size, size));
+             tally->samples, tally->lost, stacks, format_size(trace_size, size));
     /* The cursor goes back to the start, so what the program prints takes the line's place. */
     fprintf(stderr, "\r%.*s\033[K\r", window.ws_col ? window.ws_col - 1 : 79, line);
     fflush(stderr);

@@ -153,6 +153,17 @@ static enum status show(void *context, const struct tally *tally, double time, s
     return output_commit(&session->output, error);
 }
 
+static void warn_of_gaps(const struct coverage *coverage)
+{
+    if (coverage_falls_short(coverage))
+        say("the counts miss %.1f%% of the command's CPU time: the kernel stops counting in a setuid or "
+            "otherwise "
+            "privileged program, and while it switches or ends tasks; only -a counts those",
+            100 * (double)coverage_missing(coverage) / (double)coverage->cpu_time);
+    if (coverage->left_running)
+        say("a child process outlived the command, and its later work is not in the counts");
+}
+
 static enum status count_all_runs(struct stat_session *session, struct invocation *invocation)
 {
     struct error *error = &invocation->error;
@@ -168,6 +179,8 @@ static enum status count_all_runs(struct stat_session *session, struct invocatio
         is_last = session->tally.runs >= session->settings->repeat.value || outcome.ending.was_interrupted;
         if (status == STATUS_OK && is_last && !session->plan.interval)
             status = show(session, &session->tally, 0, error);
+        if (is_last)
+            warn_of_gaps(&outcome.coverage);
         const int exit_status = ending_await_command(&outcome.ending, &outcome.command, &say_notifier);
         if (exit_status)
             invocation->exit_status = exit_status;

@@ -50,10 +50,16 @@ static bool parse_stat(struct bytes line, struct proc_stat *stat)
     cursor_copy(&name, stat->name, MIN_OF(cursor_left(&name), sizeof stat->name - 1));
     cursor_skip(&cursor, 2);
     cursor_copy(&cursor, &stat->state, 1);
-    skip_words(&cursor, 10);
-    stat->cpu_time = next_ticks(&cursor);
-    stat->cpu_time += next_ticks(&cursor);
-    skip_words(&cursor, 4);
+    skip_words(&cursor, 6);
+    stat->page_faults = number_of(text_word(&cursor));
+    skip_words(&cursor, 1);
+    stat->page_faults += number_of(text_word(&cursor));
+    skip_words(&cursor, 1);
+    stat->times.user = next_ticks(&cursor);
+    stat->times.kernel = next_ticks(&cursor);
+    stat->children_times.user = next_ticks(&cursor);
+    stat->children_times.kernel = next_ticks(&cursor);
+    skip_words(&cursor, 2);
     stat->thread_count = number_of(text_word(&cursor));
     return !cursor.failed;
 }
@@ -61,8 +67,9 @@ static bool parse_stat(struct bytes line, struct proc_stat *stat)
 bool proc_read_stat(uint32_t pid, uint32_t tid, struct proc_stat *stat)
 {
     struct buffer line = {0};
-    const bool found = sysfs_read(&line, "/proc/%u/task/%u/stat", pid, tid) == STATUS_OK &&
-                       parse_stat(buffer_bytes(&line), stat);
+    const enum status status =
+        tid ? sysfs_read(&line, "/proc/%u/task/%u/stat", pid, tid) : sysfs_read(&line, "/proc/%u/stat", pid);
+    const bool found = status == STATUS_OK && parse_stat(buffer_bytes(&line), stat);
     buffer_free(&line);
     return found;
 }
@@ -94,26 +101,25 @@ bool proc_ignores_signal(uint32_t pid, int signal_number)
     return ignored & BIT(signal_number - 1);
 }
 
-uint64_t proc_busy_time(void)
+struct cpu_times proc_busy_times(const cpu_set_t *cpus)
 {
-    enum {
-        USER,
-        NICE,
-        SYSTEM,
-        IDLE,
-        IO_WAIT,
-        INTERRUPT,
-        SOFT_INTERRUPT,
-        COLUMN_COUNT
-    };
     struct buffer text = {0};
+    struct cpu_times busy = {0};
     sysfs_read(&text, "/proc/stat");
-    struct cursor cursor = cursor_over(buffer_bytes(&text));
-    uint64_t busy = 0;
-    text_word(&cursor);
-    for (unsigned column = 0; column < COLUMN_COUNT; column++) {
-        const uint64_t time = next_ticks(&cursor);
-        busy += column == IDLE || column == IO_WAIT ? 0 : time;
+    for (struct cursor lines = cursor_over(buffer_bytes(&text)); cursor_left(&lines);) {
+        struct cursor line = cursor_over(cursor_until(&lines, '\n'));
+        struct cursor name = cursor_over(text_word(&line));
+        uint64_t cpu;
+        if (!text_is(cursor_bytes(&name, strlen("cpu")), "cpu") ||
+            !parse_number(cursor_until(&name, 0), &cpu) || cpu >= CPU_SETSIZE || !CPU_ISSET(cpu, cpus))
+            continue;
+        /* The columns are user, nice, system, idle, iowait, irq and softirq. */
+        busy.user += next_ticks(&line);
+        busy.user += next_ticks(&line);
+        busy.kernel += next_ticks(&line);
+        skip_words(&line, 2);
+        busy.kernel += next_ticks(&line);
+        busy.kernel += next_ticks(&line);
     }
     buffer_free(&text);
     return busy;

@@ -33,9 +33,19 @@ bool targets_list_all_processes(struct target_list *processes)
     return list_numbers("/proc", 0, processes);
 }
 
+bool targets_include(const struct target_list *targets, struct target thread)
+{
+    VEC_EACH (target, targets)
+        if (target->pid == thread.pid && (!target->tid || target->tid == thread.tid))
+            return true;
+    return false;
+}
+
 bool targets_list_threads(const struct target_list *targets, struct target_list *threads)
 {
     VEC_EACH (target, targets) {
+        if (target->tid && targets_include(targets, (struct target){.pid = target->pid}))
+            continue;
         char path[32];
         snprintf(path, sizeof path, "/proc/%u/task", target->pid);
         if (!(target->tid ? VEC_PUSH(threads, *target) : list_numbers(path, target->pid, threads)))

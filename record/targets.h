@@ -22,7 +22,8 @@ enum status targets_add_threads(struct target_list *targets, const char *text, s
 /* The processes of an Android app, which are called PACKAGE or PACKAGE:ROLE. */
 enum status targets_add_app(struct target_list *targets, const char *package, struct error *error);
 
-/* Appends each thread that the targets have now, with its tid. False when memory runs out. */
+bool targets_include(const struct target_list *targets, struct target thread);
+/* Appends each thread that the targets have now, once, with its tid. False when memory runs out. */
 bool targets_list_threads(const struct target_list *targets, struct target_list *threads);
 /* Appends every process of the system. False when memory runs out. */
 bool targets_list_all_processes(struct target_list *processes);

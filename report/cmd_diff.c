@@ -164,8 +164,10 @@ static enum status count_losses(void *context, const struct event *event, struct
 
 static enum status load(struct diff *diff, struct invocation *invocation)
 {
-    const struct profile_needs needs = {
-        .by_input = true, .observer = {count_losses, diff}, .before_labels = match_libraries};
+    const struct profile_needs needs = {.wall_time = diff->options->wall,
+                                        .by_input = true,
+                                        .observer = {count_losses, diff},
+                                        .before_labels = match_libraries};
     TRY(read_options(diff, invocation, &invocation->error));
     invocation->operand_count = 0; /* they are among the files now */
     TRY(profile_load(&diff->profile, &diff->settings, &needs, invocation));

@@ -126,7 +126,8 @@ static enum status load(struct report *report, struct invocation *invocation)
     report->details = (struct details){.profile = &report->profile,
                                        .keeps_accesses = report->settings->memory,
                                        .keeps_branches = report->settings->branches};
-    const struct profile_needs needs = {.by_cpu =
+    const struct profile_needs needs = {.wall_time = true,
+                                        .by_cpu =
                                             flat_has_key(flat, SORT_CPU) || flat_has_key(flat, SORT_CLUSTER),
                                         .by_input = flat_has_key(flat, SORT_INPUT),
                                         .observer = {observe, &report->details}};
@@ -198,7 +199,7 @@ static enum status print_measure(const struct report *report, const struct measu
                                  struct error *error)
 {
     const struct report_settings *settings = report->settings;
-    const char *event = report->profile.inputs.catalog.event_types.items[measure->event].name;
+    const char *event = profile_event(&report->profile, measure->event)->name;
     /* The heading has the first measure's share. */
     char stacks[48] = "";
     if (measure->event != report->profile.main_event && measure_complete_percent(measure) >= 0)
@@ -228,7 +229,7 @@ static enum status print_other_events(const struct report *report, struct error 
 {
     const struct profile *profile = &report->profile;
     for (uint32_t event = 0; event < profile->totals.count; event++) {
-        if (event == profile->main_event || !profile->totals.items[event].samples)
+        if (event == profile->main_event || !profile_shows_event(profile, event))
             continue;
         const struct measure measure = measure_of_event(profile, event);
         putchar('\n');

@@ -41,8 +41,10 @@ enum status machine_fork(struct machine *machine, const struct record_origin *ch
         task_exec(task, (struct bytes){0});
     if (is_process && !inherit_images(machine->config.catalog->images, task->process))
         return FAIL_NO_MEMORY(error);
+    task->is_ignored =
+        is_process ? machine->config.ignores_new_processes : machine->config.ignores_new_threads;
     if (machine->sees_switches)
-        off_cpu_leave(machine, task, child);
+        off_cpu_leave(machine, task, child, CUT_NEW_THREAD);
     return machine_emit_in(machine, task, child, (struct event){EVENT_FORK, .fork = {parent_pid, parent_tid}},
                            error);
 }
@@ -68,6 +70,11 @@ enum status machine_exit(struct machine *machine, const struct record_origin *or
     if (!task || task->has_exited)
         return STATUS_OK;
     TRY(off_cpu_end(machine, task, origin->time, error));
+    /* At a setuid exec the kernel reports an exit, before the new program's first mapping. */
+    if (task->is_in_exec && !task->process->space.mappings.count && !doubt_is_open(machine, task->process)) {
+        machine->counts.setuid_execs++;
+        task->is_ignored = true;
+    }
     tasks_exit(&machine->tasks, task);
     return machine_emit_in(machine, task, origin, (struct event){.kind = EVENT_EXIT}, error);
 }

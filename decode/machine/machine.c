@@ -1,6 +1,10 @@
 /* The machine's life, its streams, and the routing of records. */
 #include "decode/machine/machine_state.h"
 
+enum {
+    MAX_TIMED_CPUS = 4096
+};
+
 struct machine *machine_create(const struct machine_config *config)
 {
     struct machine *machine = calloc(1, sizeof *machine);
@@ -20,6 +24,7 @@ void machine_destroy(struct machine *machine)
         buffer_free(&waiting->body);
     VEC_FREE(&machine->deferred);
     VEC_FREE(&machine->streams);
+    VEC_FREE(&machine->last_times);
     VEC_FREE(&machine->branches);
     buffer_free(&machine->scrubbed);
     VEC_FREE(&machine->counters);
@@ -68,6 +73,7 @@ enum status machine_add_stream(struct machine *machine, const struct stream_conf
             OFF_CPU_EVENT,        "", TYPE_WAIT, UNIT_NANOSECONDS, .frequency = type.frequency,
             .period = type.period};
         machine->follows_off_cpu = true;
+        machine->waits_start_at_switch = config->role == STREAM_OFF_CPU;
         machine->off_cpu_type = catalog_event_type(catalog, &type);
     }
     return !catalog->failed && VEC_PUSH(&machine->streams, stream) ? STATUS_OK : FAIL_NO_MEMORY(error);
@@ -124,6 +130,13 @@ static bool is_duplicate(struct machine *machine, const struct perf_record *reco
     return false;
 }
 
+/* The next loss in this ring began no earlier. */
+static void note_time(struct machine *machine, const struct record_origin *origin)
+{
+    if (origin->cpu < MAX_TIMED_CPUS && VEC_EXTEND_TO(&machine->last_times, origin->cpu + 1))
+        machine->last_times.items[origin->cpu] = origin->time;
+}
+
 static enum status feed_sample(struct machine *machine, const struct perf_record *record, struct error *error)
 {
     const size_t stream = stream_of(machine, record);
@@ -136,6 +149,7 @@ static enum status feed_sample(struct machine *machine, const struct perf_record
     if (is_duplicate(machine, record, &sample.origin))
         return STATUS_OK;
     machine->counts.sample_records++;
+    note_time(machine, &sample.origin);
     const uint64_t tick = machine->streams.items[stream].tick;
     if (tick && sample.period > tick)
         machine->counts.merged_ticks += sample.period / tick - 1;
@@ -164,7 +178,9 @@ enum status machine_feed(struct machine *machine, const struct perf_record *reco
         return STATUS_OK;
     if (record->type == RECORD_CALLCHAIN_DEFERRED)
         return deferred_join(machine, origin.tid, record, payload, error);
-    return sideband_feed(machine, record, &origin, payload, error);
+    TRY(sideband_feed(machine, record, &origin, payload, error));
+    note_time(machine, &origin);
+    return STATUS_OK;
 }
 
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error)

@@ -47,6 +47,10 @@ struct machine {
 
     bool follows_off_cpu;
     bool sees_switches;
+    bool waits_start_at_switch; /* not at the sample before it, whose stack copy is still time on the CPU */
+    bool is_paused;
+    uint64_t resumed_at;
+    VEC(uint64_t) last_times; /* of each CPU's records */
     uint32_t off_cpu_type;
     VEC(struct deferred_sample) deferred;
     size_t deferred_bytes;
@@ -111,6 +115,7 @@ enum status deferred_give_up(struct machine *machine, const uint32_t *tid, struc
 /* The thread is about to leave the CPU, with the sample's stack. */
 void off_cpu_note_stack(const struct machine *machine, struct task *task, const struct record_origin *origin,
                         const struct sample *sample);
-void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin);
+void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin,
+                   enum cut_reason without_stack);
 /* The thread is seen running: gives its blocked time, if there was any. */
 enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error);

@@ -1,13 +1,19 @@
-/* Blocked time: from a thread's leaving the CPU to its return, under the stack that it left with. */
+/* Waits: from a thread's leaving the CPU to its return, under the stack that it left with. */
 #include "decode/machine/machine_state.h"
+
+static bool can_wait(const struct machine *machine, const struct task *task)
+{
+    return machine->follows_off_cpu && !machine->is_paused && task->tid != 0 && !task->has_exited &&
+           !task->is_ignored;
+}
 
 static bool begin(const struct machine *machine, struct task *task, const struct record_origin *origin)
 {
     /* A sample that waited for its deferred chain comes after the thread is back. */
-    if (!machine->follows_off_cpu || task->tid == 0 || task->has_exited || origin->time < task->on_cpu_since)
+    if (!can_wait(machine, task) || origin->time < task->on_cpu_since)
         return false;
-    task->off_cpu_since = origin->time;
-    task->off_cpu_cpu = origin->cpu;
+    task->wait.since = MAX_OF(origin->time, machine->resumed_at);
+    task->wait.cpu = origin->cpu;
     return true;
 }
 
@@ -16,46 +22,81 @@ void off_cpu_note_stack(const struct machine *machine, struct task *task, const 
 {
     if (!begin(machine, task, origin))
         return;
-    catalog_unpin(machine->config.catalog, task->off_cpu_pin);
-    task->off_cpu_pin = catalog_pin(machine->config.catalog, sample->stack);
-    task->off_cpu_address = sample->address;
+    catalog_unpin(machine->config.catalog, task->wait.pin);
+    task->wait.pin = catalog_pin(machine->config.catalog, sample->stack);
+    task->wait.address = sample->address;
 }
 
 static stack_id take_stack(const struct machine *machine, struct task *task)
 {
-    const stack_id stack = catalog_unpin(machine->config.catalog, task->off_cpu_pin);
-    task->off_cpu_address = task->off_cpu_pin = 0;
+    const stack_id stack = catalog_unpin(machine->config.catalog, task->wait.pin);
+    task->wait.pin = 0;
     return stack;
 }
 
-void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin)
+void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin,
+                   enum cut_reason without_stack)
 {
     /* Having left twice, it came back unseen in between, and nobody can say when. */
     if (task->has_left_cpu)
         take_stack(machine, task);
-    /* With a stack, the time off the CPU began at the sample that came just before. */
-    if (!task->off_cpu_pin)
+    if (!task->wait.pin || machine->waits_start_at_switch)
         begin(machine, task, origin);
+    task->wait.without_stack = machine->is_paused ? CUT_EARLIER_WAIT : without_stack;
     task->has_left_cpu = true;
+}
+
+/* Gives the open wait up to `time`, under `stack`, which may be 0. */
+static enum status emit_wait(struct machine *machine, struct task *task, stack_id stack, uint64_t time,
+                             struct error *error)
+{
+    const struct open_wait wait = task->wait;
+    task->wait.since = 0;
+    if (!wait.since || time <= wait.since)
+        return STATUS_OK;
+    const struct event event = {
+        .kind = EVENT_SAMPLE,
+        .thread = task_thread(task, machine->config.catalog),
+        .cpu = wait.cpu,
+        .time = wait.since,
+        .sample = {machine->off_cpu_type, stack ? stack : wait.without_stack, stack ? wait.address : 0,
+                   time - wait.since, .detail = NULL},
+    };
+    return machine_emit(machine, &event, error);
 }
 
 enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error)
 {
     task->has_left_cpu = false;
     task->on_cpu_since = MAX_OF(task->on_cpu_since, time);
-    const uint64_t since = task->off_cpu_since;
-    if (!since)
+    if (!task->wait.since && !task->wait.pin)
         return STATUS_OK;
-    const uint64_t address = task->off_cpu_address;
-    const stack_id stack = take_stack(machine, task);
-    const struct event event = {
-        .kind = EVENT_SAMPLE,
-        .thread = task_thread(task, machine->config.catalog),
-        .cpu = task->off_cpu_cpu,
-        .time = since,
-        .sample = {machine->off_cpu_type, stack ? stack : CUT_NO_STACK, address, time - since,
-                   .detail = NULL},
-    };
-    task->off_cpu_since = 0;
-    return time > since ? machine_emit(machine, &event, error) : STATUS_OK;
+    return emit_wait(machine, task, take_stack(machine, task), time, error);
+}
+
+void task_note_asleep(struct task *task)
+{
+    task->has_left_cpu = true;
+    task->wait = (struct open_wait){.cpu = NO_CPU, .without_stack = CUT_EARLIER_WAIT};
+}
+
+enum status machine_pause(struct machine *machine, uint64_t time, struct error *error)
+{
+    machine->is_paused = true;
+    VEC_EACH (task, &machine->tasks.tasks) {
+        /* A thread that sleeps through the pause still has this stack afterwards. */
+        const stack_id stack = take_stack(machine, *task);
+        (*task)->wait.pin = stack ? catalog_pin(machine->config.catalog, stack) : 0;
+        TRY(emit_wait(machine, *task, stack, time, error));
+    }
+    return STATUS_OK;
+}
+
+void machine_resume(struct machine *machine, uint64_t time)
+{
+    machine->is_paused = false;
+    machine->resumed_at = time;
+    VEC_EACH (task, &machine->tasks.tasks)
+        if ((*task)->has_left_cpu && can_wait(machine, *task))
+            (*task)->wait.since = time;
 }

@@ -268,7 +268,10 @@ static enum status build_stack(struct delivery *delivery, stack_id *stack, struc
     if (!in_kernel &&
         (machine->builder.depth == 0 || (takes_chain && word_at(chain->user, 0) != sample->address)))
         *stack = push_frame(machine, user_frame(machine, delivery->task, sample->address, false));
-    for (size_t i = chain->kernel.size / WORD; i-- > 0;)
+    /* A switch is sampled at its caller's address, which the kernel's unwinder then finds once more. */
+    const bool repeats_leaf = delivery->stream->config.role == STREAM_OFF_CPU && chain->kernel.size > WORD &&
+                              word_at(chain->kernel, 0) == word_at(chain->kernel, 1);
+    for (size_t i = chain->kernel.size / WORD; i-- > repeats_leaf;)
         *stack = push_frame(machine, kernel_frame(machine, word_at(chain->kernel, i), i > 0 && !is_finished));
     if (in_kernel && !chain->kernel.size)
         *stack = push_frame(machine, kernel_frame(machine, sample->address, false));
@@ -365,7 +368,7 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
         return STATUS_OK;
     /* An interrupt may still sample a thread between its switch's sample and the switch itself. */
     const bool is_leaving = machine->sees_switches && !task->has_left_cpu && role == STREAM_SAMPLES;
-    if (origin->time > task->off_cpu_since && !is_leaving)
+    if (origin->time > task->wait.since && !is_leaving)
         TRY(off_cpu_end(machine, task, origin->time, error));
 
     stack_id stack;

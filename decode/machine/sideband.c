@@ -96,7 +96,7 @@ static enum status read_switch(struct sideband *in)
     if (in->record->misc & MISC_SWITCH_OUT) {
         const bool is_preempted = in->record->misc & MISC_SWITCH_PREEMPT;
         event.context_switch.kind = is_preempted ? SWITCH_OUT_PREEMPTED : SWITCH_OUT_BLOCKED;
-        off_cpu_leave(in->machine, task, &in->origin);
+        off_cpu_leave(in->machine, task, &in->origin, CUT_UNSAMPLED_WAIT);
     } else {
         TRY(off_cpu_end(in->machine, task, in->origin.time, in->error));
     }
@@ -108,7 +108,10 @@ static enum status read_loss(struct sideband *in)
     if (in->record->type == RECORD_LOST)
         cursor_skip(&in->payload, sizeof(uint64_t));
     in->machine->losses += in->record->type == RECORD_LOST;
-    return emit(in, (struct event){EVENT_LOST, .lost.count = cursor_u64(&in->payload)});
+    const uint32_t cpu = in->origin.cpu;
+    const uint64_t since = cpu < in->machine->last_times.count ? in->machine->last_times.items[cpu] : 0;
+    const uint64_t span = since && since < in->origin.time ? in->origin.time - since : 0;
+    return emit(in, (struct event){EVENT_LOST, .lost = {cursor_u64(&in->payload), span}});
 }
 
 static enum status read_throttle(struct sideband *in)

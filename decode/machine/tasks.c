@@ -145,7 +145,7 @@ void task_rename(struct task *task, struct bytes name)
 void task_exec(struct task *task, struct bytes name)
 {
     /* When another thread calls exec, the main thread exits and the caller takes its tid. */
-    task->has_exited = task->is_exit_old = task->is_overdue = false;
+    task->has_exited = task->is_exit_old = task->is_overdue = task->is_ignored = false;
     task->process->has_own_name = false;
     task->process->space.mappings.count = 0;
     task_rename(task, name);

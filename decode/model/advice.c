@@ -299,6 +299,19 @@ struct advice advice_on_few_samples(const struct catalog *catalog, const struct 
     return advice;
 }
 
+struct advice advice_on_short_tasks(const struct catalog *catalog)
+{
+    if (recording_uses_ptrace(catalog))
+        return advice_on_slowdown(catalog);
+    struct advice advice = {0};
+    const struct event_type *type = or_first_event(catalog, NULL);
+    if (type && type->frequency <= HIGHEST_ADVISED_FREQUENCY / STEP)
+        offer_rate(&advice, catalog, type, type->frequency * STEP, type->period / STEP);
+    if (!catalog_fact(catalog, FACT_WHOLE_CPUS_SINCE))
+        offer(&advice, "record as root");
+    return or_else(advice, "record for longer");
+}
+
 struct advice advice_on_waits(const struct catalog *catalog)
 {
     struct advice advice = {0};

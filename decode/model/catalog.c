@@ -182,6 +182,14 @@ frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
     return index_newest(catalog, pushed, &catalog->frame_index, key, catalog->frames.count);
 }
 
+frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name)
+{
+    const struct function named = {.name = catalog_string(catalog, bytes_of_string(name))};
+    const function_id function = catalog_function(catalog, &named);
+    return catalog_frame(
+        catalog, &(struct frame){hash_bytes(bytes_of_string(name)), 0, function, false, FRAME_SYNTHETIC});
+}
+
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame)
 {
     const uint64_t key = (uint64_t)parent << 32 | frame;

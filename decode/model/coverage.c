@@ -22,7 +22,9 @@ static const struct {
     [SHORTFALL_KERNEL] = {"kernel", "in the kernel, which was not sampled"},
     [SHORTFALL_USER] = {"user", "in user code, which was not sampled"},
     [SHORTFALL_SETUID] = {"setuid", "after a setuid or otherwise privileged exec, which only -a can follow"},
-    [SHORTFALL_DETACHED] = {"detached", "in processes that were exiting or setuid, which only -a can follow"},
+    [SHORTFALL_BETWEEN_TASKS] = {"between_tasks",
+                                 "while the kernel switched or ended tasks, which only -a can sample"},
+    [SHORTFALL_NO_COUNTER] = {"no_counter", "while the event had no hardware counter"},
     [SHORTFALL_UNKNOWN] = {"unknown", "for no known reason"},
 };
 
@@ -41,7 +43,8 @@ struct coverage coverage_read(const struct catalog *catalog)
 {
     struct coverage coverage = {.cpu_time = catalog_number(catalog, FACT_COUNTED_TIME),
                                 .sampled_time = catalog_number(catalog, FACT_SAMPLED_TIME),
-                                .left_running = catalog_number(catalog, FACT_LEFT_RUNNING)};
+                                .left_running = catalog_number(catalog, FACT_LEFT_RUNNING),
+                                .setuid_execs = catalog_number(catalog, FACT_SETUID_EXECS)};
     char key[FACT_KEY_SIZE];
     for (enum shortfall cause = 0; cause < SHORTFALL_COUNT; cause++)
         coverage.missing[cause] = catalog_number(catalog, fact_key(cause, key));
@@ -59,6 +62,7 @@ void coverage_store(const struct coverage *coverage, struct catalog *catalog)
     store(catalog, FACT_COUNTED_TIME, coverage->cpu_time);
     store(catalog, FACT_SAMPLED_TIME, coverage->sampled_time);
     store(catalog, FACT_LEFT_RUNNING, coverage->left_running);
+    store(catalog, FACT_SETUID_EXECS, coverage->setuid_execs);
     char key[FACT_KEY_SIZE];
     for (enum shortfall cause = 0; cause < SHORTFALL_COUNT; cause++)
         store(catalog, fact_key(cause, key), coverage->missing[cause]);
@@ -69,6 +73,7 @@ void coverage_add(struct coverage *total, const struct coverage *part)
     total->cpu_time += part->cpu_time;
     total->sampled_time += part->sampled_time;
     total->left_running += part->left_running;
+    total->setuid_execs += part->setuid_execs;
     for (enum shortfall cause = 0; cause < SHORTFALL_COUNT; cause++)
         total->missing[cause] += part->missing[cause];
 }
@@ -111,13 +116,22 @@ static void describe_shortfall(struct coverage rest, struct buffer *out)
 
 bool coverage_describe(const struct coverage *coverage, struct buffer *out)
 {
+    const size_t start = out->size;
     const bool falls_short = coverage_falls_short(coverage);
     if (falls_short)
         describe_shortfall(*coverage, out);
+    const bool has_named_setuid = falls_short && coverage->missing[SHORTFALL_SETUID] >=
+                                                     coverage_missing(coverage) / SMALLEST_NAMED_PART;
+    if (coverage->setuid_execs && !has_named_setuid)
+        buffer_printf(out,
+                      "%s%" PRIu64
+                      " process%s ran a setuid or otherwise privileged program, which only -a can follow",
+                      out->size > start ? "; also, " : "", coverage->setuid_execs,
+                      coverage->setuid_execs == 1 ? "" : "es");
     if (coverage->left_running)
         buffer_printf(out, "%s%" PRIu64 " child %s the command, and %s later work is not in the profile",
-                      falls_short ? "; also, " : "", coverage->left_running,
+                      out->size > start ? "; also, " : "", coverage->left_running,
                       coverage->left_running == 1 ? "process outlived" : "processes outlived",
                       coverage->left_running == 1 ? "its" : "their");
-    return falls_short || coverage->left_running;
+    return falls_short || coverage->left_running || coverage->setuid_execs;
 }

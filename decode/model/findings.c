@@ -112,7 +112,7 @@ static void add_waiting(struct findings *findings, const struct catalog *catalog
     const uint64_t cpu_time = MAX_OF(catalog_number(catalog, FACT_CPU_TIME), coverage->cpu_time);
     if (!cpu_time || wall_time < SHORTEST_NOTABLE_MS * NS_PER_MS || recording_has_waits(catalog) ||
         !recording_lacks_trait(catalog, TRAIT_WHOLE_CPUS) || recording_has_trait(catalog, TRAIT_PARTIAL) ||
-        coverage->left_running || coverage->missing[SHORTFALL_SETUID])
+        coverage->left_running || coverage->setuid_execs)
         return;
     /* A stop also costs the time to get a CPU back, which no count holds; hence the wider margin. */
     const bool is_idle = recording_uses_ptrace(catalog)
@@ -139,8 +139,12 @@ void findings_add_run(struct findings *findings, const struct catalog *catalog, 
 {
     const struct coverage coverage = coverage_read(catalog);
     struct buffer sentence = {0};
+    const bool misses_short_tasks =
+        coverage.missing[SHORTFALL_SHORT_TASKS] > coverage.cpu_time / 10 && coverage_falls_short(&coverage);
     if (coverage_describe(&coverage, &sentence))
-        add(findings, FINDING_COVERAGE, name, "%s", buffer_string(&sentence));
+        add(findings, FINDING_COVERAGE, name, "%s%s%s", buffer_string(&sentence),
+            misses_short_tasks ? "; for the short ones, " : "",
+            misses_short_tasks ? advice_on_short_tasks(catalog).text : "");
     findings->failed |= sentence.failed;
     buffer_free(&sentence);
     add_ending(findings, catalog, name);

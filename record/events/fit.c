@@ -265,6 +265,8 @@ static void limit_frequency(struct fitting *fitting, struct perf_attr *attr)
     if (!(attr->flags & ATTR_FREQ))
         return;
     const int64_t limit = sysfs_number(0, SYSCTL_FOLDER "/perf_event_max_sample_rate");
+    if (attr_is_clock(attr) && limit > (int64_t)(NS_PER_SECOND / SHORTEST_CLOCK_TICK))
+        attr->sample_period = MIN_OF(attr->sample_period, NS_PER_SECOND / SHORTEST_CLOCK_TICK);
     if (limit <= 0 || attr->sample_period <= (uint64_t)limit)
         return;
     if (!fitting->told_of_rate) {

@@ -48,6 +48,11 @@ enum status event_list_add_uprobe(struct event_list *list, const char *file, con
                                   struct error *error);
 /* Makes one group, for each cluster, of a list that has none. */
 enum status event_list_group_all(struct event_list *list, struct error *error);
+/* Whether the event neither leads others nor has a leader. */
+bool event_list_is_alone(const struct event_list *list, size_t index);
+/* Samples of one name are added together. So this drops an event that was named twice, and numbers a namesake
+ * that differs or stands in a group: "cycles#2". */
+enum status event_list_drop_repeats(struct event_list *list, struct error *error);
 void event_list_free(struct event_list *list);
 
 /* Call once the attributes say all that is wanted. By trial opens on `pid` (-1 for a whole CPU), gives

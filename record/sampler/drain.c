@@ -18,6 +18,7 @@ enum {
     SHARE_OF_MEMORY = 8, /* the queue takes an eighth */
     BLOCKS_KEPT = 8,     /* more than these go back to the system after a stall */
     LOSS_RECORD_SIZE = 48,
+    FIRST_POLL_MS = 4,
     POLL_MS = 100,
     WORD = sizeof(uint64_t),
 };
@@ -301,8 +302,9 @@ static void *run(void *context)
 {
     struct drain *drain = context;
     run_promptly();
-    while (drain_once(drain)) {
-        poll(drain->polled.items, drain->polled.count, POLL_MS);
+    /* The first looks come soon, since they may show tasks so short that the events must be changed. */
+    for (int wait_ms = FIRST_POLL_MS; drain_once(drain); wait_ms = MIN_OF(wait_ms + wait_ms / 4, POLL_MS)) {
+        poll(drain->polled.items, drain->polled.count, wait_ms);
         VEC_EACH (polled, &drain->polled)
             if (polled->revents & ~POLLIN)
                 polled->fd = -1; /* its task is gone, and it would wake us for ever */

@@ -23,7 +23,7 @@ static void add_common(struct event_spec *spec, const struct record_plan *plan)
     const struct target_settings *target = &plan->settings->target;
     struct perf_attr *attr = &spec->attr;
     attr->sample_type |= SAMPLE_IDENTIFIER | SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_CPU;
-    attr->read_format |= READ_LOST | READ_TIME_ENABLED;
+    attr->read_format |= READ_LOST | READ_TIME_ENABLED | READ_TIME_RUNNING;
     attr->flags |= ATTR_SAMPLE_ID_ALL | ATTR_USE_CLOCKID;
     attr->clockid = CLOCK_MONOTONIC;
     if (plan->inherits)
@@ -112,11 +112,18 @@ static enum status add_user_events(struct event_plan *events, const struct recor
         TRY(event_list_add_memory(list, notifier, error));
     if (!list->specs.count)
         TRY(event_list_add_default(list, error));
+    TRY(event_list_drop_repeats(list, error));
     TRY(aux_plan_configure(events, plan, notifier, error));
     events->user_count = list->specs.count;
     events->kept_user_registers = details.sample_regs_user;
     VEC_EACH (spec, &list->specs) {
         add_sampling(spec, &list->specs.items[spec->leader], &details, plan);
+        if (attr_clock_tick(&spec->attr) && attr_clock_tick(&spec->attr) < SHORTEST_CLOCK_TICK &&
+            !(spec->attr.flags & ATTR_FREQ))
+            return FAIL(error, STATUS_USAGE,
+                        "the period of %s is in nanoseconds, and the kernel's timer needs %d or more; raise "
+                        "it, or use -F",
+                        spec->name, SHORTEST_CLOCK_TICK);
         /* The kernel cannot copy a probe into a new task, so watch whole CPUs and drop others' samples. */
         spec->is_cpu_wide |= spec->is_probe && spec == &list->specs.items[spec->leader];
         spec->is_cpu_wide |= list->specs.items[spec->leader].is_cpu_wide;
@@ -155,7 +162,6 @@ static enum status add_sideband_event(struct event_plan *events, const struct re
     TRY(event_list_parse(&events->list, "dummy", error));
     struct perf_attr *attr = &event_plan_sideband(events)->attr;
     attr->sample_period = 1;
-    attr->read_format = READ_TIME_RUNNING;
     attr->flags |=
         ATTR_MMAP | ATTR_MMAP2 | ATTR_COMM | ATTR_COMM_EXEC | ATTR_TASK | ATTR_BUILD_ID | ATTR_KSYMBOL |
         ATTR_BPF_EVENT | ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV | (needs_switches ? ATTR_CONTEXT_SWITCH : 0) |
@@ -203,6 +209,20 @@ struct stream_config event_plan_stream(const struct event_plan *events, size_t i
                                   .attr = spec->attr,
                                   .role = role,
                                   .kept_user_registers = events->kept_user_registers};
+}
+
+bool event_samples_cpu_time(const struct event_spec *spec)
+{
+    return spec->attr.sample_period && CPU_COUNT(&spec->cpus) &&
+           perf_event_type(spec->name, spec->format, &spec->attr).kind == TYPE_ON_CPU;
+}
+
+const struct event_spec *event_plan_on_cpu(const struct event_plan *events)
+{
+    VEC_EACH (spec, &events->list.specs)
+        if (event_samples_cpu_time(spec))
+            return spec;
+    return NULL;
 }
 
 uint64_t event_plan_ring_size(const struct event_plan *events)

@@ -25,6 +25,10 @@ static inline struct event_spec *event_plan_sideband(const struct event_plan *ev
     return &events->list.specs.items[events->list.specs.count - 1];
 }
 
+bool event_samples_cpu_time(const struct event_spec *spec);
+/* The first event that does, or NULL. */
+const struct event_spec *event_plan_on_cpu(const struct event_plan *events);
+
 /* The ring that holds about an eighth of a second of one CPU's samples. */
 uint64_t event_plan_ring_size(const struct event_plan *events);
 /* Shortens the stack copies, where the user did not set their size, if the ring would hold too few. */

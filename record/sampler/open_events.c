@@ -124,8 +124,13 @@ static enum status open_place(struct open_events *events, int tid, int cpu, bool
         const struct event_spec *spec = &events->plan->list.specs.items[index];
         const bool is_here =
             cpu == ANY_CPU ? spec->is_per_thread : !spec->is_per_thread && CPU_ISSET(cpu, &spec->cpus);
-        if (is_here && (takes_all || spec->is_cpu_wide == (tid == WHOLE_CPU)))
-            TRY(open_one(events, (struct open_event){.tid = tid, .cpu = cpu, .spec = index}, first, error));
+        const bool is_chosen =
+            cpu == ANY_CPU || spec == event_plan_sideband(events->plan) || CPU_ISSET(cpu, events->cpus);
+        if (is_here && is_chosen && (takes_all || spec->is_cpu_wide == (tid == WHOLE_CPU)))
+            TRY(open_one(
+                events,
+                (struct open_event){.tid = tid, .cpu = cpu, .spec = index, .may_repeat = events->may_repeat},
+                first, error));
     }
     for (size_t i = first; i < events->all.count; i++) {
         const struct open_event *event = &events->all.items[i];
@@ -158,6 +163,7 @@ enum status open_events_add_cpu(struct open_events *events, int cpu, bool is_sys
 }
 
 struct reading {
+    uint64_t value;
     uint64_t time_enabled;
     uint64_t time_running;
     uint64_t lost;
@@ -169,21 +175,23 @@ static struct reading read_event(const struct open_events *events, const struct 
     const uint64_t format = spec_of(events, event)->attr.read_format;
     uint8_t bytes[LARGEST_READING * sizeof(uint64_t)];
     const ssize_t size = read(event->fd, bytes, sizeof bytes);
-    struct cursor cursor = cursor_at((struct bytes){bytes, MAX_OF(size, 0)}, sizeof(uint64_t));
-    struct reading reading = {0};
+    struct cursor cursor = cursor_over((struct bytes){bytes, MAX_OF(size, 0)});
+    struct reading reading = {.value = cursor_u64(&cursor)};
     reading.time_enabled = format & READ_TIME_ENABLED ? cursor_u64(&cursor) : 0;
     reading.time_running = format & READ_TIME_RUNNING ? cursor_u64(&cursor) : 0;
-    cursor_skip(&cursor, sizeof(uint64_t) * __builtin_popcountll(format & (READ_GROUP | READ_ID)));
+    reading.value = format & READ_GROUP ? cursor_u64(&cursor) : reading.value;
+    cursor_skip(&cursor, format & READ_ID ? sizeof(uint64_t) : 0);
     const bool is_own = !(format & READ_GROUP) || spec_of(events, event)->leader == event->spec;
     reading.lost = format & READ_LOST && is_own ? cursor_u64(&cursor) : 0;
     return reading;
 }
 
-static void close_cpu(struct open_events *events, int cpu)
+/* Closes the events of one spec, or with SIZE_MAX those of a whole CPU. */
+static void close_some(struct open_events *events, size_t spec, int cpu)
 {
     size_t kept = 0;
     VEC_EACH (event, &events->all) {
-        if (event->tid == WHOLE_CPU && event->cpu == cpu) {
+        if (spec == SIZE_MAX ? event->tid == WHOLE_CPU && event->cpu == cpu : event->spec == spec) {
             events->lost_in_closed += read_event(events, event).lost;
             close(event->fd);
         } else {
@@ -191,6 +199,19 @@ static void close_cpu(struct open_events *events, int cpu)
         }
     }
     events->all.count = kept;
+}
+
+void open_events_close_spec(struct open_events *events, size_t spec)
+{
+    close_some(events, spec, ANY_CPU);
+}
+
+bool open_events_has_samplers(const struct open_events *events)
+{
+    VEC_EACH (event, &events->all)
+        if (!is_sideband(events, event))
+            return true;
+    return false;
 }
 
 bool open_events_check_cpu(struct open_events *events, int cpu)
@@ -206,7 +227,7 @@ bool open_events_check_cpu(struct open_events *events, int cpu)
             return true;
         break;
     }
-    close_cpu(events, cpu);
+    close_some(events, SIZE_MAX, cpu);
     return false;
 }
 
@@ -235,12 +256,20 @@ void open_events_disable_all(const struct open_events *events)
 
 struct event_totals open_events_totals(const struct open_events *events)
 {
+    const struct event_spec *on_cpu = event_plan_on_cpu(events->plan);
     struct event_totals totals = {.lost = events->lost_in_closed};
     VEC_EACH (event, &events->all) {
         const struct reading reading = read_event(events, event);
         totals.lost += reading.lost;
+        if (event->may_repeat || (event->cpu != ANY_CPU && !CPU_ISSET(event->cpu, events->cpus)))
+            continue;
         if (is_sideband(events, event) && event->tid != WHOLE_CPU)
-            totals.cpu_time += reading.time_running;
+            totals.count.cpu_time += reading.time_running;
+        /* Each cluster has a spec of its own for the event. */
+        if (on_cpu && strcmp(spec_of(events, event)->name, on_cpu->name) == 0) {
+            totals.count.event_total += reading.value;
+            totals.count.event_time += reading.time_running;
+        }
     }
     return totals;
 }

@@ -3,6 +3,7 @@
 
 #include "record/sampler/cpu_rings.h"
 #include "record/sampler/event_plan.h"
+#include "record/sampler/sampler.h"
 
 enum {
     WHOLE_CPU = -1,
@@ -14,6 +15,7 @@ struct open_event {
     int tid; /* or WHOLE_CPU */
     int cpu; /* or ANY_CPU */
     size_t spec;
+    bool may_repeat;
     uint64_t time_enabled; /* of a whole CPU's event, when it was last looked at */
 };
 
@@ -24,16 +26,18 @@ struct trace_event_hook {
     void *context;
 };
 
-/* The caller fills in the first four members, and zeroes the rest. */
+/* The caller fills in the first five members, and zeroes the rest. */
 struct open_events {
     const struct event_plan *plan;
     const struct cpu_rings *rings;
     struct drain *drain;
     struct machine *machine;
+    const cpu_set_t *cpus; /* to sample; the records of tasks and mappings come from all */
     struct trace_event_hook trace_hook;
     VEC(struct open_event) all;
     VEC(int) trace_ring_fds; /* by CPU; 0 where it has no trace event yet */
     bool is_sampling;
+    bool may_repeat;         /* the threads that are added now may have inherited the events already */
     uint64_t lost_in_closed; /* the records that events which are closed by now had lost */
 };
 
@@ -54,8 +58,10 @@ void open_events_set_tracing(const struct open_events *events, bool is_tracing);
 void open_events_disable_all(const struct open_events *events);
 
 struct event_totals {
-    uint64_t lost;     /* 0 where the kernel does not keep count */
-    uint64_t cpu_time; /* of the threads that were followed */
+    uint64_t lost; /* 0 where the kernel does not keep count */
+    struct sampler_count count;
 };
 struct event_totals open_events_totals(const struct open_events *events);
+bool open_events_has_samplers(const struct open_events *events);
+void open_events_close_spec(struct open_events *events, size_t spec);
 void open_events_close(struct open_events *events);

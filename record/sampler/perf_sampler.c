@@ -1,49 +1,33 @@
-/* Sampling with perf events: attaching to the targets, and feeding the machine from the drain. */
+/* Sampling with perf events: feeding the machine from the drain. */
+#include "record/sampler/perf_sampler.h"
+
 #include "base/clock.h"
-#include "base/file.h"
 #include "decode/model/advice.h"
-#include "record/hardware/hardware_trace.h"
 #include "record/memory.h"
-#include "record/proc.h"
-#include "record/sampler/sampler.h"
 
 #include <errno.h>
-
-enum {
-    MAX_ATTACH_PASSES = 8,
-    CPU_CHECK_MS = 250
-};
-
-struct perf_sampler {
-    struct sampler sampler;
-    struct sampler_context context;
-    struct event_plan plan;
-    struct drain *drain;
-    struct cpu_rings rings;
-    struct open_events events;
-    struct hardware_trace *trace; /* or NULL */
-    bool has_started;
-    bool watches_cpus;
-    bool sees_other_tasks; /* some event watches whole CPUs for the sake of a few tasks */
-    cpu_set_t online;
-    uint64_t next_cpu_check;
-    uint64_t reported_lost;
-    uint64_t busy_time_at_start;
-};
 
 static struct perf_sampler *perf_of(struct sampler *sampler)
 {
     return (struct perf_sampler *)sampler;
 }
 
-static bool is_of_another_task(const struct perf_sampler *perf, const struct perf_record *record)
+static bool is_unwanted(const struct perf_sampler *perf, const struct perf_record *record)
 {
     struct machine *machine = perf->context.machine;
+    const struct record_plan *plan = perf->context.plan;
+    const bool is_switch = record->type == RECORD_SWITCH || record->type == RECORD_SWITCH_CPU_WIDE;
+    const bool is_in_doubt = is_switch ? plan->settings->target.cpus != NULL
+                                       : record->type == RECORD_SAMPLE && perf->sees_other_tasks;
     struct record_origin origin;
     struct bytes payload;
-    return perf->sees_other_tasks && record->type == RECORD_SAMPLE &&
-           perf_parse_origin(machine_attr_of(machine, record), record, &origin, &payload) &&
-           !tasks_find(machine_tasks(machine), origin.tid);
+    if (!is_in_doubt || !perf_parse_origin(machine_attr_of(machine, record), record, &origin, &payload))
+        return false;
+    if (is_switch)
+        return origin.cpu < CPU_SETSIZE && !CPU_ISSET(origin.cpu, &plan->cpus);
+    /* Some time after a task's exit, another program may have its tid. */
+    const struct task *task = tasks_find(machine_tasks(machine), origin.tid);
+    return !task || task->is_ignored || task->is_exit_old;
 }
 
 static enum status feed(struct perf_sampler *perf, struct bytes records, struct error *error)
@@ -55,7 +39,7 @@ static enum status feed(struct perf_sampler *perf, struct bytes records, struct 
             struct cursor count = cursor_at(record.body, sizeof(uint64_t));
             perf->reported_lost += cursor_u64(&count);
         }
-        if (!is_of_another_task(perf, &record))
+        if (!is_unwanted(perf, &record))
             TRY(machine_feed(perf->context.machine, &record, error));
     }
     return STATUS_OK;
@@ -80,40 +64,13 @@ static enum status catch_up(void *context, struct error *error)
     return feed_queued(perf, false, error);
 }
 
-static enum status watch_cpu(struct perf_sampler *perf, int cpu, struct error *error)
-{
-    const bool was_online = CPU_ISSET(cpu, &perf->online);
-    if (was_online && open_events_check_cpu(&perf->events, cpu))
-        return STATUS_OK;
-    bool is_online;
-    TRY(open_events_add_cpu(&perf->events, cpu, perf->context.plan->scope == SCOPE_SYSTEM, &is_online,
-                            error));
-    if (is_online)
-        CPU_SET(cpu, &perf->online);
-    else
-        CPU_CLR(cpu, &perf->online);
-    if (!perf->has_started || is_online == was_online)
-        return STATUS_OK;
-    const struct event marker =
-        marker_event(is_online ? MARKER_CPU_ONLINE : MARKER_CPU_OFFLINE, cpu, clock_now());
-    return machine_emit(perf->context.machine, &marker, error);
-}
-
-static enum status watch_cpus(struct perf_sampler *perf, struct error *error)
-{
-    perf->next_cpu_check = clock_now() + CPU_CHECK_MS * NS_PER_MS;
-    for (int cpu = -1; (cpu = cpu_set_next(&perf->context.plan->cpus, cpu)) >= 0;)
-        if (cpu_rings_fd(&perf->rings, cpu))
-            TRY(watch_cpu(perf, cpu, error));
-    return STATUS_OK;
-}
-
 static enum status collect(struct sampler *sampler, struct error *error)
 {
     struct perf_sampler *perf = perf_of(sampler);
     TRY(feed_queued(perf, false, error));
     TRY(hardware_trace_tend(perf->trace, &sampler->deadline, error));
-    return perf->watches_cpus && clock_now() >= perf->next_cpu_check ? watch_cpus(perf, error) : STATUS_OK;
+    return perf->watches_cpus && clock_now() >= perf->next_cpu_check ? perf_watch_cpus(perf, error)
+                                                                     : STATUS_OK;
 }
 
 static void set_paused(struct sampler *sampler, bool paused)
@@ -125,6 +82,18 @@ static void set_paused(struct sampler *sampler, bool paused)
         hardware_trace_note_break(perf->trace, now);
     perf->has_started = true;
     sampler->deadline = perf->trace ? now : 0;
+}
+
+static enum status count(struct sampler *sampler, struct sampler_count *count, struct error *error)
+{
+    struct perf_sampler *perf = perf_of(sampler);
+    *count = open_events_totals(&perf->events).count;
+    return catch_up(perf, error);
+}
+
+static enum status use_whole_cpus(struct sampler *sampler, struct error *error)
+{
+    return perf_use_whole_cpus(perf_of(sampler), error);
 }
 
 static enum status save_snapshot(struct sampler *sampler, struct error *error)
@@ -156,10 +125,7 @@ static enum status stop(struct sampler *sampler, struct error *error)
     drain_stop(perf->drain);
     TRY(feed_queued(perf, true, error));
     TRY(hardware_trace_finish(perf->trace, error));
-    const struct event_totals totals = open_events_totals(&perf->events);
-    const bool is_system = perf->context.plan->scope == SCOPE_SYSTEM;
-    sampler->cpu_time = is_system ? proc_busy_time() - perf->busy_time_at_start : totals.cpu_time;
-    return report_last_losses(perf, totals.lost, error);
+    return report_last_losses(perf, open_events_totals(&perf->events).lost, error);
 }
 
 static void destroy(struct sampler *sampler)
@@ -173,105 +139,6 @@ static void destroy(struct sampler *sampler)
     free(perf);
 }
 
-/* Gives the number of threads that were new. */
-static enum status attach_new_threads(struct perf_sampler *perf, struct map *attached, size_t *added,
-                                      struct error *error)
-{
-    struct target_list threads = {0};
-    enum status status =
-        targets_list_threads(&perf->context.plan->targets, &threads) ? STATUS_OK : FAIL_NO_MEMORY(error);
-    *added = 0;
-    for (size_t i = 0; status == STATUS_OK && i < threads.count; i++) {
-        const uint32_t tid = threads.items[i].tid;
-        if (map_get(attached, tid))
-            continue;
-        ++*added;
-        status = map_add(attached, tid, 1) ? open_events_add_thread(&perf->events, (int)tid, error)
-                                           : FAIL_NO_MEMORY(error);
-    }
-    VEC_FREE(&threads);
-    return status;
-}
-
-/* A thread born meanwhile has inherited all of its parent's events, or some, or none. So each gets its own
- * too, until a pass finds no more, and the machine counts only one of each pair. */
-static enum status attach_threads(struct perf_sampler *perf, struct error *error)
-{
-    struct map attached = {0};
-    size_t added = 1;
-    enum status status = STATUS_OK;
-    for (unsigned pass = 0; status == STATUS_OK && added && pass < MAX_ATTACH_PASSES; pass++) {
-        status = attach_new_threads(perf, &attached, &added, error);
-        machine_config(perf->context.machine)->threads_attached_twice |= pass > 0 && added;
-    }
-    map_free(&attached);
-    return status;
-}
-
-/* Comes after the events are open: what changes from here on is in the rings, and is replayed over this. */
-static enum status load_running(struct perf_sampler *perf, struct error *error)
-{
-    const struct record_plan *plan = perf->context.plan;
-    struct target_list everything = {0};
-    enum status status = plan->scope != SCOPE_SYSTEM || targets_list_all_processes(&everything)
-                             ? STATUS_OK
-                             : FAIL_NO_MEMORY(error);
-    const struct target_list *processes = plan->scope == SCOPE_SYSTEM ? &everything : &plan->targets;
-    for (size_t i = 0; status == STATUS_OK && i < processes->count; i++)
-        if (!tasks_find(machine_tasks(perf->context.machine), processes->items[i].pid))
-            status = proc_load_process(perf->context.machine, processes->items[i].pid, 0, error);
-    VEC_FREE(&everything);
-    return status;
-}
-
-/* Its first samples come before the record that names it. */
-static enum status attach_command(struct perf_sampler *perf, struct error *error)
-{
-    const struct launched_command *command = perf->context.command;
-    struct task *task = tasks_get(machine_tasks(perf->context.machine), command->pid, command->pid);
-    if (!task)
-        return FAIL_NO_MEMORY(error);
-    task_rename(task, bytes_of_string(file_base_name(command->name)));
-    return open_events_add_thread(&perf->events, command->pid, error);
-}
-
-static enum status attach(struct perf_sampler *perf, struct error *error)
-{
-    const struct record_plan *plan = perf->context.plan;
-    VEC_EACH (spec, &perf->plan.list.specs)
-        perf->sees_other_tasks |= spec->is_cpu_wide && plan->scope != SCOPE_SYSTEM;
-    perf->watches_cpus = perf->sees_other_tasks || plan->scope == SCOPE_SYSTEM;
-    if (plan->scope == SCOPE_COMMAND)
-        TRY(attach_command(perf, error));
-    if (plan->scope == SCOPE_TARGETS)
-        TRY(attach_threads(perf, error));
-    if (perf->watches_cpus)
-        TRY(watch_cpus(perf, error));
-    if (!perf->events.all.count)
-        return FAIL(error, STATUS_NOT_FOUND,
-                    "there is nothing left to record: the tasks have exited, or the CPUs are offline");
-    if (plan->scope == SCOPE_SYSTEM)
-        perf->busy_time_at_start = proc_busy_time();
-    return load_running(perf, error);
-}
-
-static int task_to_try(const struct sampler_context *context)
-{
-    if (context->plan->scope == SCOPE_SYSTEM)
-        return WHOLE_CPU;
-    if (context->plan->scope == SCOPE_COMMAND)
-        return context->command->pid;
-    /* The last thread, since a main thread may be a zombie. */
-    struct target_list threads = {0};
-    targets_list_threads(&context->plan->targets, &threads);
-    struct proc_stat stat;
-    uint32_t tid = context->plan->targets.items[0].pid;
-    for (size_t i = threads.count; i-- > 0 && !(proc_read_stat(tid, tid, &stat) && stat.state != 'Z');)
-        tid = threads.items[i].tid;
-    VEC_FREE(&threads);
-    return (int)tid;
-}
-
 static enum status open_rings(struct perf_sampler *perf, struct error *error)
 {
     const struct record_plan *plan = perf->context.plan;
@@ -283,8 +150,11 @@ static enum status open_rings(struct perf_sampler *perf, struct error *error)
                     strerror(errno));
     perf->sampler.fd = drain_fd(perf->drain);
     const uint64_t size = plan->ring_size ? plan->ring_size : event_plan_ring_size(&perf->plan);
-    TRY(cpu_rings_open(&perf->rings, sideband, &plan->cpus, size, plan->ring_size != 0, allowance,
-                       perf->drain, error));
+    /* Under -C too, a program may start or load a library on any CPU. */
+    cpu_set_t cpus;
+    cpu_set_possible(&cpus);
+    TRY(cpu_rings_open(&perf->rings, sideband, &cpus, size, plan->ring_size != 0, allowance, perf->drain,
+                       error));
     TRY(event_plan_fit_ring(&perf->plan, plan, perf->rings.size, error));
     struct catalog *catalog = machine_config(perf->context.machine)->catalog;
     const uint32_t stack_copy = perf->plan.list.specs.items[0].attr.sample_stack_user;
@@ -295,6 +165,21 @@ static enum status open_rings(struct perf_sampler *perf, struct error *error)
     return STATUS_OK;
 }
 
+static void describe_on_cpu_event(struct perf_sampler *perf)
+{
+    const struct event_spec *spec = event_plan_on_cpu(&perf->plan);
+    const bool is_system = perf->context.plan->scope == SCOPE_SYSTEM;
+    perf->sampler.on_cpu.event_type = NO_EVENT;
+    if (!spec)
+        return;
+    const struct event_type type = perf_event_type(spec->name, spec->format, &spec->attr);
+    perf->sampler.on_cpu =
+        (struct on_cpu_event){catalog_event_type(machine_config(perf->context.machine)->catalog, &type),
+                              spec->attr.flags & ATTR_EXCLUDE_KERNEL, spec->attr.flags & ATTR_EXCLUDE_USER,
+                              is_system || spec->is_cpu_wide};
+    perf->sampler.use_whole_cpus = is_system || perf->plan.traced ? NULL : use_whole_cpus;
+}
+
 enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,
                               bool *is_unavailable, struct error *error)
 {
@@ -303,15 +188,17 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
         return FAIL_NO_MEMORY(error);
     perf->sampler = (struct sampler){.collect = collect,
                                      .set_paused = set_paused,
+                                     .count = count,
                                      .save_snapshot = save_snapshot,
                                      .stop = stop,
                                      .destroy = destroy};
     perf->context = *context;
     *sampler = &perf->sampler;
-    TRY(event_plan_make(&perf->plan, context->plan, task_to_try(context), context->notifier, is_unavailable,
-                        error));
+    TRY(event_plan_make(&perf->plan, context->plan, perf_task_to_try(context), context->notifier,
+                        is_unavailable, error));
     TRY(open_rings(perf, error));
-    perf->events = (struct open_events){&perf->plan, &perf->rings, perf->drain, .machine = context->machine};
+    perf->events = (struct open_events){&perf->plan, &perf->rings, perf->drain, context->machine,
+                                        .cpus = &context->plan->cpus};
     if (perf->plan.traced)
         TRY(hardware_trace_create(&perf->trace, context, &perf->events,
                                   &(struct record_feeder){catch_up, perf}, error));
@@ -319,7 +206,8 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
         const struct stream_config stream = event_plan_stream(&perf->plan, index);
         TRY(machine_add_stream(context->machine, &stream, error));
     }
-    TRY(attach(perf, error));
+    describe_on_cpu_event(perf);
+    TRY(perf_attach(perf, error));
     TRY(hardware_trace_attach(perf->trace, error));
     return drain_start(perf->drain, error);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "decode/machine/machine.h"
+#include "decode/model/sample_tally.h"
 #include "record/command_launch.h"
 #include "record/session/settings.h"
 
@@ -13,12 +14,31 @@ struct sampler_context {
     const struct notifier *notifier;
 };
 
+/* The first event that samples time on a CPU. */
+struct on_cpu_event {
+    uint32_t event_type; /* NO_EVENT if there is none */
+    bool omits_kernel;
+    bool omits_user;
+    bool is_on_whole_cpus;
+};
+
+struct sampler_count {
+    uint64_t cpu_time;    /* of the tasks that are followed, pauses included; 0 for whole CPUs */
+    uint64_t event_total; /* what the on-CPU event has counted, in its own unit */
+    uint64_t event_time;  /* how long it had a counter */
+};
+
 struct sampler {
     int fd;            /* readable when `collect` has work; SIGCHLD may mean so too */
-    uint64_t cpu_time; /* that the targets used; known after `stop` */
     uint64_t deadline; /* when `collect` has work in any case; or 0 */
+    struct on_cpu_event on_cpu;
     enum status (*collect)(struct sampler *sampler, struct error *error);
     void (*set_paused)(struct sampler *sampler, bool paused);
+    /* Reads the kernel's counts, and then gives the machine every record so far. It works after `stop` too.
+     */
+    enum status (*count)(struct sampler *sampler, struct sampler_count *count, struct error *error);
+    /* Samples whole CPUs for the tasks' sake, if that is allowed. NULL where it can never be. */
+    enum status (*use_whole_cpus)(struct sampler *sampler, struct error *error);
     /* This saves a snapshot of instruction trace, and may be NULL when there is none. */
     enum status (*save_snapshot)(struct sampler *sampler, struct error *error);
     /* Stops, and gives the machine all that is left. */

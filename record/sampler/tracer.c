@@ -78,14 +78,20 @@ static enum status look_at_stop(struct tracer *tracer, uint32_t tid, enum tracee
     }
     const uint32_t former_tid = cause == STOP_EXEC ? event_message(tid, tid) : tid;
     if (former_tid != tid)
-        TRY(forget(tracer, former_tid, false, error));
-    return tracer->hooks.stopped(tracer->hooks.context, find(tracer, tid), cause, error);
+        TRY(forget(tracer, former_tid, true, error));
+    struct tracee *tracee = find(tracer, tid);
+    tracee->has_taken_over = former_tid != tid;
+    return tracer->hooks.stopped(tracer->hooks.context, tracee, cause, error);
 }
 
 static enum status serve_stop(struct tracer *tracer, uint32_t tid, int code, struct error *error)
 {
     const int event = code >> 8;
     const long signal_number = code & 0xff;
+    /* A thread whose exec changed its id obeys no request until its stop is collected. No signal is lost so.
+     */
+    if (event == PTRACE_EVENT_EXEC)
+        waitid(P_PID, tid, &(siginfo_t){0}, WSTOPPED | WNOHANG | __WALL);
     const enum tracee_stop cause = cause_of(tid, event, signal_number);
     const long delivered = event || cause == STOP_PROBE ? 0 : signal_number;
     if (tracer->is_detaching) {
@@ -118,9 +124,12 @@ static enum status serve_one(struct tracer *tracer, struct error *error)
         return STATUS_END;
     if (info.si_code == CLD_TRAPPED)
         return serve_stop(tracer, info.si_pid, info.si_status, error);
+    /* /proc still has a zombie's CPU time. */
+    const enum status status = forget(tracer, info.si_pid, true, error);
+    tracer->command->is_traced &= info.si_pid != tracer->command->pid;
     if (info.si_pid != tracer->command->pid || !command_has_ended(tracer->command))
         waitpid(info.si_pid, NULL, __WALL | WNOHANG);
-    return forget(tracer, info.si_pid, true, error);
+    return status;
 }
 
 enum status tracer_serve(struct tracer *tracer, struct error *error)
@@ -182,6 +191,7 @@ static void detach_all(struct tracer *tracer)
 void tracer_close(struct tracer *tracer)
 {
     tracer->is_detaching = true;
+    tracer->command->is_traced = false;
     tracer->command->traced_stop_signal = 0;
     /* Exiting lets go of every thread without waking it, so detach only if we will wait for a command, or a
      * signal of ours may be on its way. */
@@ -245,5 +255,6 @@ enum status tracer_attach(struct tracer *tracer, const struct record_plan *plan,
         if (!plan->inherits)
             break;
     }
+    tracer->command->is_traced = status == STATUS_OK && plan->scope == SCOPE_COMMAND;
     return status;
 }

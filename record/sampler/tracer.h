@@ -1,6 +1,6 @@
 /* Follows a recording's threads with ptrace.
  *
- * Threads are seized, so that job control works as usual. A stop is only peeked at, never collected: the
+ * Threads are seized, so that job control works as usual. A stop is only peeked at, except at an exec: the
  * kernel then still holds the thread's signal, and delivers it if eprof dies. SIGCHLD tells when
  * tracer_serve has work. */
 #pragma once
@@ -14,6 +14,7 @@ struct tracee {
     uint32_t pid;
     uint32_t tid;
     bool is_interrupted;
+    bool has_taken_over; /* at STOP_EXEC: it was another thread of the process until now */
 };
 
 enum tracee_stop {

@@ -25,8 +25,9 @@ static void keep_note(void *context, const char *text)
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct session *session = context;
-    if (!totals_add(&session->totals, &session->catalog, event) ||
-        !sample_tally_add_event(&session->tally, &session->catalog, event))
+    if (session->accounting.sampler)
+        accounting_note_event(&session->accounting, event);
+    if (!sample_tally_add_event(&session->tally, &session->catalog, event))
         return FAIL_NO_MEMORY(error);
     return sink_accept(&session->consumer.sink, event, error);
 }
@@ -94,13 +95,17 @@ static void close_sampler(struct session *session)
 {
     if (session->sampler)
         session->sampler->destroy(session->sampler);
-    session->sampler = NULL;
+    session->sampler = session->accounting.sampler = NULL;
+}
+
+static struct sampler_context context_of(struct session *session)
+{
+    return (struct sampler_context){&session->plan, &session->command, session->machine, &session->notifier};
 }
 
 static enum status open_sampler(struct session *session, struct error *error)
 {
-    const struct sampler_context context = {&session->plan, &session->command, session->machine,
-                                            &session->notifier};
+    const struct sampler_context context = context_of(session);
     if (session->plan.mode == UNWIND_FULL)
         return ptrace_sampler_open(&context, &session->sampler, error);
     bool is_unavailable = false;
@@ -128,12 +133,18 @@ enum status session_attach(struct session *session, const struct live_consumer *
         .pac_mask = arch_host_pac_mask(),
         .chain_limit = sysfs_number(DEFAULT_CHAIN_LIMIT, SYSCTL_FOLDER "/perf_event_max_stack"),
         .keep_failed_unwinds = true,
+        .ignores_new_threads = session->plan.scope != SCOPE_SYSTEM && !session->plan.inherits,
+        .ignores_new_processes = session->plan.scope != SCOPE_SYSTEM &&
+                                 (!session->plan.inherits || session->plan.settings->target.threads_only),
     };
     session->machine = machine_create(&config);
     if (!session->machine)
         return FAIL_NO_MEMORY(error);
     TRY(gauges_find(&session->gauges, error));
+    TRY(machine_pause(session->machine, 0, error));
     TRY(open_sampler(session, error));
+    session->accounting =
+        (struct accounting){context_of(session), session->sampler, .tally = &session->tally};
     catalog_set_fact(&session->catalog, FACT_CALL_GRAPH, unwind_mode_names[session->plan.mode]);
     record_plan_keep_traits(&session->plan, &session->catalog);
     return STATUS_OK;
@@ -166,7 +177,6 @@ void session_free(struct session *session)
     command_abandon(&session->command);
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
-    totals_free(&session->totals);
     sample_tally_free(&session->tally);
     VEC_FREE(&session->plan.targets);
     buffer_free(&session->notes);

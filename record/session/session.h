@@ -10,16 +10,15 @@
 #include "decode/model/live.h"
 #include "decode/model/sample_tally.h"
 #include "record/sampler/sampler.h"
+#include "record/session/accounting.h"
 #include "record/session/connection.h"
 #include "record/session/ending.h"
 #include "record/session/gauges.h"
-#include "record/session/totals.h"
 
 struct session {
     struct record_plan plan;
     struct launched_command command;
     struct catalog catalog;
-    struct totals totals;
     struct sample_tally tally;
     uint64_t start_time;
     uint64_t wall_time; /* session_run sets this and the next two fields */
@@ -32,6 +31,7 @@ struct session {
     struct buffer notes;      /* the notes that are not yet events, each ended by a NUL */
     struct machine *machine;
     struct sampler *sampler;
+    struct accounting accounting;
     struct gauges gauges;
     struct connection connection;
     bool is_paused;

@@ -17,21 +17,11 @@ enum {
 struct schedule {
     uint64_t tick;
     uint64_t flush;
+    uint64_t accounting;
     uint64_t resume;
     uint64_t stop;
     uint64_t duration_left; /* while paused, when `stop` is NEVER */
 };
-
-/* A thread that is asleep all along never switches, so count from now until it shows itself to be running. */
-static void mark_waiting(struct session *session, uint64_t now)
-{
-    if (!session->plan.settings->sampling.off_cpu || session->plan.scope != SCOPE_TARGETS)
-        return;
-    VEC_EACH (task, &machine_tasks(session->machine)->tasks)
-        VEC_EACH (target, &session->plan.targets)
-            if (target->tid ? target->tid == (*task)->tid : target->pid == (*task)->process->pid)
-                (*task)->off_cpu_since = now;
-}
 
 enum status session_start(struct session *session, struct error *error)
 {
@@ -39,7 +29,9 @@ enum status session_start(struct session *session, struct error *error)
     catalog_set_number(&session->catalog, FACT_START, session->start_time);
     catalog_set_number(&session->catalog, FACT_DATE, clock_read(CLOCK_REALTIME));
     session->is_paused = session->plan.starts_paused;
-    mark_waiting(session, session->start_time);
+    if (!session->is_paused)
+        machine_resume(session->machine, session->start_time);
+    accounting_start(&session->accounting, session->is_paused);
     session->sampler->set_paused(session->sampler, session->is_paused);
     return session->command.pid ? command_release(&session->command, error) : STATUS_OK;
 }
@@ -75,8 +67,16 @@ static enum status set_paused(struct session *session, struct schedule *schedule
         schedule->duration_left = schedule->stop - MIN_OF(now, schedule->stop);
     schedule->stop = is_paused ? NEVER : later_by(now, schedule->duration_left);
     session->is_paused = is_paused;
-    session->sampler->set_paused(session->sampler, is_paused);
-    const struct event marker = marker_event(is_paused ? MARKER_PAUSE : MARKER_RESUME, NO_CPU, now);
+    if (is_paused)
+        session->sampler->set_paused(session->sampler, true);
+    TRY(accounting_set_paused(&session->accounting, is_paused, error));
+    const struct event marker = marker_event(is_paused ? MARKER_PAUSE : MARKER_RESUME, NO_CPU, clock_now());
+    if (is_paused) {
+        TRY(machine_pause(session->machine, marker.time, error));
+    } else {
+        machine_resume(session->machine, marker.time);
+        session->sampler->set_paused(session->sampler, false);
+    }
     return machine_emit(session->machine, &marker, error);
 }
 
@@ -98,6 +98,11 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     if (now < schedule->flush && !is_large)
         return STATUS_OK;
     schedule->flush = now + FLUSH_MS * NS_PER_MS;
+    /* Ever more rarely, since it reads every event and the trace keeps every value of a fact. */
+    if (now >= schedule->accounting) {
+        schedule->accounting = now + (now - session->start_time) / 2;
+        TRY(accounting_update(&session->accounting, error));
+    }
     TRY(emit_notes(session, error));
     TRY(gauges_read(&session->gauges, session->machine, now, error));
     const enum status status = session->consumer.flush(session->consumer.context, error);
@@ -152,6 +157,7 @@ static enum status wait_and_work(struct session *session, struct schedule *sched
         TRY(heed_signals(session, schedule, error)); /* one of them may be what ended it */
         return STATUS_END;
     }
+    TRY(accounting_catch_short_tasks(&session->accounting, error));
     if (polled[CONNECTION].revents && connection_note_hang_up(&session->connection))
         return end_by(session, ENDS_BY_HANG_UP);
     schedule->stop = later_by(schedule->stop, command_share_suspension(&session->command));
@@ -169,7 +175,8 @@ static enum status finish(struct session *session, struct error *error)
     const uint64_t now = clock_now();
     session->wall_time = now - session->start_time;
     TRY(session->sampler->stop(session->sampler, error));
-    session->cpu_time = session->sampler->cpu_time;
+    TRY(accounting_update(&session->accounting, error));
+    session->cpu_time = session->accounting.cpu_time;
     catalog_set_number(&session->catalog, FACT_WALL_TIME, session->wall_time);
     catalog_set_number(&session->catalog, FACT_CPU_TIME, session->cpu_time);
     TRY(machine_finish(session->machine, now, error));

@@ -184,6 +184,10 @@ static enum status plan_targets(struct record_plan *plan, struct error *error)
     if (target->no_inherit && target->threads_only)
         return FAIL(error, STATUS_USAGE,
                     "--no-inherit and --inherit-threads contradict each other; give only one");
+    if (target->cpus && plan->settings->sampling.off_cpu)
+        return FAIL(error, STATUS_USAGE,
+                    "under -C, a thread that runs on another CPU would seem to wait; drop -C, and choose "
+                    "CPUs with `eprof report --cpu`");
     if (names_tasks)
         plan->scope = SCOPE_TARGETS;
     else if (target->all_cpus || target->cpus)

@@ -1,6 +1,7 @@
 #include "record/stat/count_run.h"
 
 #include "base/clock.h"
+#include "record/stat/descendants.h"
 
 #include <errno.h>
 #include <sys/resource.h>
@@ -148,13 +149,29 @@ static double seconds_between(struct timeval before, struct timeval after)
     return (double)(after.tv_sec - before.tv_sec) + (double)(after.tv_usec - before.tv_usec) / 1e6;
 }
 
-static void add_cpu_time(struct tally *tally, const struct rusage *before)
+/* The scheduler's account of the command includes what the kernel lets no counter follow. */
+static void add_cpu_time(const struct run *run, const struct rusage *before, struct coverage *coverage)
 {
+    struct tally *tally = run->tally;
     struct rusage after = {0};
     getrusage(RUSAGE_CHILDREN, &after);
+    const double user = seconds_between(before->ru_utime, after.ru_utime);
+    const double system = seconds_between(before->ru_stime, after.ru_stime);
     tally->has_cpu_time = true;
-    average_add(&tally->user_seconds, tally->runs, seconds_between(before->ru_utime, after.ru_utime));
-    average_add(&tally->system_seconds, tally->runs, seconds_between(before->ru_stime, after.ru_stime));
+    average_add(&tally->user_seconds, tally->runs, user);
+    average_add(&tally->system_seconds, tally->runs, system);
+
+    uint64_t counted = 0;
+    /* Each cluster's spec holds only the time on its own CPUs. */
+    for (size_t i = 0; i < tally->rows.count; i++) {
+        uint64_t of_row = 0;
+        for (size_t spec = 0; spec < tally->row_of_spec.count; spec++)
+            of_row += tally->row_of_spec.items[spec] == i ? run->shown[spec].enabled : 0;
+        counted = MAX_OF(counted, of_row);
+    }
+    coverage->cpu_time = (uint64_t)((user + system) * NS_PER_SECOND);
+    if (run->plan->inherits && coverage->cpu_time > counted)
+        coverage->missing[SHORTFALL_BETWEEN_TASKS] = coverage->cpu_time - counted;
 }
 
 enum status count_run(const struct count_plan *plan, struct tally *tally, struct count_outcome *outcome,
@@ -174,16 +191,23 @@ enum status count_run(const struct count_plan *plan, struct tally *tally, struct
 
     struct target_list threads = {0};
     enum status status = open_counters(&run, &threads, error);
+    struct descendants descendants = {0};
+    if (status == STATUS_OK && counts_command(plan) && plan->inherits)
+        descendants_watch(&descendants, run.command.pid);
     if (status == STATUS_OK)
         status = measure(&run, error);
-    if (status == STATUS_OK && counts_command(plan) && run.command.has_ended)
-        add_cpu_time(tally, &usage);
+    struct coverage coverage = {0};
+    if (status == STATUS_OK && counts_command(plan) && run.command.has_ended) {
+        add_cpu_time(&run, &usage, &coverage);
+        coverage.left_running = descendants_are_running(&descendants);
+    }
+    descendants_close(&descendants);
 
     command_abandon(&run.command);
     counters_close(&run.counters);
     VEC_FREE(&threads);
     free(run.shown);
     setrlimit(RLIMIT_NOFILE, &descriptors);
-    *outcome = (struct count_outcome){run.command, run.ending};
+    *outcome = (struct count_outcome){run.command, run.ending, coverage};
     return status;
 }

@@ -1,6 +1,7 @@
 /* One run of `eprof stat`: open the counters, start the command, wait for the end, and read. */
 #pragma once
 
+#include "decode/model/coverage.h"
 #include "record/session/ending.h"
 #include "record/stat/tally.h"
 #include "record/targets.h"
@@ -25,6 +26,7 @@ struct count_plan {
 struct count_outcome {
     struct launched_command command; /* which may still be running */
     struct ending ending;
+    struct coverage coverage; /* of a command that has ended; `left_running` is only 0 or 1 */
 };
 
 /* Adds a run to `tally`. The first, with a zeroed tally, also fits the events. Call ending_await_command

@@ -24,7 +24,7 @@ static double worth_in_samples(const struct profile *profile, const struct weigh
                                struct amount amount)
 {
     const enum event_type_kind kind = profile_event(profile, weight->event_type)->kind;
-    return kind == TYPE_WAIT ? (double)amount.period / NS_PER_MS : (double)amount.samples;
+    return kind == TYPE_WAIT || !amount.samples ? (double)amount.period / NS_PER_MS : (double)amount.samples;
 }
 
 static enum status add_run(struct comparison *comparison, struct costs *costs, uint32_t input,
@@ -46,7 +46,7 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
         amount_add(&total, amount);
         comparison->experiment.samples[side] += worth_in_samples(profile, weight, amount);
         run->off_cpu_time += weight->event_type == profile->off_cpu_event ? weight->amount.period : 0;
-        run->all_samples += weight->amount.samples;
+        run->all_samples += profile_shows_event(profile, weight->event_type) ? weight->amount.samples : 0;
     }
     if (!total.period)
         return FAIL(

@@ -232,8 +232,8 @@ static bool remembered(struct filter *filter, struct verdicts *verdicts, uint32_
 
 static bool judge_event_type(const struct filter *filter, uint32_t id)
 {
-    return any_matches(&filter->settings.events, event_matches,
-                       filter->inputs->catalog.event_types.items[id].name);
+    const struct event_type *type = &filter->inputs->catalog.event_types.items[id];
+    return type->kind == TYPE_RUNNING || any_matches(&filter->settings.events, event_matches, type->name);
 }
 
 static bool judge_thread(const struct filter *filter, uint32_t id)
@@ -306,7 +306,9 @@ static enum status filter_event(void *state, const struct event *event, struct e
     const uint64_t to = time_stamp_of(filter, filter->to, UINT64_MAX);
     if (event->kind == EVENT_LOST && event->lost.span)
         return clip_loss(link, *event, from, to, error);
-    if (!is_sample || filter->inputs->catalog.event_types.items[event->sample.event_type].kind != TYPE_WAIT) {
+    const enum event_type_kind kind =
+        is_sample ? filter->inputs->catalog.event_types.items[event->sample.event_type].kind : TYPE_COUNT;
+    if (kind != TYPE_WAIT && kind != TYPE_RUNNING) {
         const bool is_within = (!is_sample && !event->time) || (event->time >= from && event->time < to);
         return is_within ? sink_accept(&link->next, event, error) : STATUS_OK;
     }

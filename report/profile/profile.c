@@ -196,7 +196,7 @@ static void choose_main_event(struct profile *profile)
     unsigned best = 0;
     for (uint32_t type = 0; type < profile->totals.count; type++) {
         const bool on_cpu = profile->unfiltered.items[type].samples && type != profile->off_cpu_event;
-        const unsigned rank = profile->totals.items[type].samples ? 1 + on_cpu : 0;
+        const unsigned rank = profile_shows_event(profile, type) ? 1 + on_cpu : 0;
         if (rank > best) {
             best = rank;
             profile->main_event = type;
@@ -334,7 +334,7 @@ void profile_free(struct profile *profile)
 
 enum status profile_require_samples(const struct profile *profile, struct error *error)
 {
-    if (profile->weights.count)
+    if (profile_shows_event(profile, profile->main_event))
         return STATUS_OK;
     if (filter_is_active(&profile->filter))
         return FAIL(error, STATUS_NOT_FOUND,

@@ -31,6 +31,7 @@ struct profile;
 /* What a view needs beyond weights by event, thread and path. */
 struct profile_needs {
     bool timeline;
+    bool wall_time; /* adds the samples of running_time_stage */
     bool skips_aux; /* the observer gets AUX events, which do not become samples */
     bool by_cpu;
     bool by_input;
@@ -93,12 +94,6 @@ struct quality {
     struct string_table texts; /* of the markers and gauges */
 };
 
-/* Times summed over all threads, before the filters. */
-struct thread_time {
-    uint64_t alive; /* from each one's first event to its last */
-    uint64_t off_cpu;
-};
-
 /* A profile must not move once it is loaded. */
 struct profile {
     struct inputs inputs; /* with the catalog */
@@ -115,7 +110,6 @@ struct profile {
     uint32_t main_event;
     uint32_t off_cpu_event; /* or NO_EVENT */
     uint64_t duration;      /* of the longest input */
-    struct thread_time thread_time;
     struct quality quality;
 };
 
@@ -144,6 +138,13 @@ const char *thread_name(const struct catalog *catalog, thread_id thread);
 static inline const struct event_type *profile_event(const struct profile *profile, uint32_t event_type)
 {
     return &profile->inputs.catalog.event_types.items[event_type];
+}
+
+/* Whether the event has samples, and is more than a part of wall time. */
+static inline bool profile_shows_event(const struct profile *profile, uint32_t event_type)
+{
+    return profile->totals.items[event_type].samples &&
+           profile_event(profile, event_type)->kind != TYPE_RUNNING;
 }
 
 static inline uint32_t profile_task_id(const struct profile *profile, thread_id thread, enum task_level level)

@@ -69,7 +69,7 @@ bool quality_count_stacks(struct profile *profile)
     bool ok = images != NULL;
     VEC_EACH (weight, &profile->weights) {
         const struct stack *stack = &catalog->stacks.items[weight->stack];
-        /* The counters of a group read repeat their leader's stacks. */
+        /* The counters of a group read, and running time, repeat the stacks of other samples. */
         const bool is_repeat = !profile->unfiltered.items[weight->event_type].samples &&
                                weight->event_type != profile->main_event;
         if (ok && weight->amount.samples && !is_repeat)

@@ -3,54 +3,25 @@
 #include "decode/runtime/java_frames.h"
 #include "decode/spe/stage.h"
 #include "report/profile/profile.h"
-
-struct lifetime {
-    uint64_t first;
-    uint64_t last;
-};
+#include "report/profile/running_time.h"
 
 /* Adds up all that was recorded, before any filter. Its settings are the profile. */
-struct census {
-    struct stage_link link;
-    VEC(struct lifetime) lives; /* by thread */
-};
-
 static enum status count_event(void *state, const struct event *event, struct error *error)
 {
-    struct census *census = state;
-    struct profile *profile = census->link.settings;
-    const struct sample *sample = event->kind == EVENT_SAMPLE ? &event->sample : NULL;
-    if (!VEC_EXTEND_TO(&census->lives, (size_t)event->thread + 1) ||
-        (sample && !VEC_EXTEND_TO(&profile->unfiltered, (size_t)sample->event_type + 1)))
-        return FAIL_NO_MEMORY(error);
-    uint64_t waited = 0;
-    if (sample) {
+    const struct stage_link *link = state;
+    struct profile *profile = link->settings;
+    const struct sample *sample = &event->sample;
+    if (event->kind == EVENT_SAMPLE) {
+        if (!VEC_EXTEND_TO(&profile->unfiltered, (size_t)sample->event_type + 1))
+            return FAIL_NO_MEMORY(error);
         amount_add(&profile->unfiltered.items[sample->event_type], (struct amount){1, sample->period});
-        if (profile_event(profile, sample->event_type)->kind == TYPE_WAIT) {
+        if (profile_event(profile, sample->event_type)->kind == TYPE_WAIT)
             profile->off_cpu_event = sample->event_type;
-            waited = sample->period;
-        }
     }
-    if (event->thread && event->time) {
-        struct lifetime *life = &census->lives.items[event->thread];
-        life->first = life->first ? MIN_OF(life->first, event->time) : event->time;
-        life->last = MAX_OF(life->last, event->time + waited);
-        profile->thread_time.off_cpu += waited;
-    }
-    return sink_accept(&census->link.next, event, error);
+    return sink_accept(&link->next, event, error);
 }
 
-static void end_census(void *state)
-{
-    struct census *census = state;
-    struct profile *profile = census->link.settings;
-    VEC_EACH (life, &census->lives)
-        profile->thread_time.alive += life->last - life->first;
-    VEC_FREE(&census->lives);
-}
-
-static const struct stage census_stage = {sizeof(struct census), .accept = count_event,
-                                          .release = end_census};
+static const struct stage census_stage = {sizeof(struct stage_link), .accept = count_event};
 
 /* Each counter that was read with a sample becomes a sample of its own, whose period is its increase. */
 static enum status weigh_counters(void *state, const struct event *event, struct error *error)
@@ -88,6 +59,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {&census_stage, profile},
         {&task_table_stage, &profile->tasks},
         {&review_stage, profile},
+        {needs->wall_time ? &running_time_stage : NULL, NULL},
         {needs->keeps_groups ? NULL : &counter_stage, NULL},
         {filter->by_event || filter->settings.events.count ? &filter_stage : NULL, filter},
     };

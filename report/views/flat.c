@@ -282,7 +282,7 @@ static bool shows_total(const struct flat_options *options)
 static bool shows_event(const struct flat *flat, uint32_t event)
 {
     return flat->options->shows_all_events && event != flat->measure->event &&
-           flat->profile->totals.items[event].samples;
+           profile_shows_event(flat->profile, event);
 }
 
 static void add_columns(struct table *table, const struct flat *flat)

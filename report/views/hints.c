@@ -170,11 +170,3 @@ enum status hints_print(const struct terminal *terminal, const struct measure *m
     suggest_views(&notes, details);
     return STATUS_OK;
 }
-
-double measure_complete_percent(const struct measure *measure)
-{
-    const struct weighing weighing = {measure->event, measure->off_cpu_event, measure->scale,
-                                      measure->counts_samples};
-    return sample_tally_complete_percent(&measure->profile->quality.tally, &measure->profile->inputs.catalog,
-                                         &weighing);
-}

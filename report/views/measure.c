@@ -27,14 +27,10 @@ bool measure_of_wall_time(const struct profile *profile, struct measure *measure
     }
     if (profile->off_cpu_event == NO_EVENT || !profile->totals.items[profile->off_cpu_event].samples)
         return false;
-    const uint32_t event = profile->main_event;
-    const struct thread_time *time = &profile->thread_time;
-    const uint64_t periods = profile->unfiltered.items[event].period;
-    double scale = 1;
-    /* An event such as cycles is spread over the time in which the threads were not blocked. */
-    if (profile_event(profile, event)->unit != UNIT_NANOSECONDS)
-        scale = periods && time->alive > time->off_cpu ? (double)(time->alive - time->off_cpu) / periods : 0;
-    *measure = with_total((struct measure){profile, event, profile->off_cpu_event, scale, .is_time = true});
+    uint32_t running = profile->off_cpu_event;
+    for (uint32_t type = 0; type < profile->inputs.catalog.event_types.count; type++)
+        running = profile_event(profile, type)->kind == TYPE_RUNNING ? type : running;
+    *measure = with_total((struct measure){profile, running, profile->off_cpu_event, .is_time = true});
     return true;
 }
 
@@ -47,8 +43,11 @@ struct amount measure_weight(const struct measure *measure, const struct weight 
         return (struct amount){0};
     if (measure->counts_samples)
         amount.period = amount.samples;
-    else if (measure->off_cpu_event != NO_EVENT)
-        amount.period = MIN_OF(amount.period * measure->scale + 0.5, 0x1p63);
+    /* [unsampled] is time, but no sample. */
+    const struct profile *profile = measure->profile;
+    if (measure->off_cpu_event != NO_EVENT &&
+        profile->labels.items[profile->tree.items[weight->node].label].frame_kind == FRAME_SYNTHETIC)
+        amount.samples = 0;
     return amount;
 }
 
@@ -69,4 +68,17 @@ uint64_t *measure_nodes(const struct measure *measure)
         VEC_EACH (weight, &measure->profile->weights)
             periods[weight->node] += measure_weight(measure, weight).period;
     return periods;
+}
+
+double measure_complete_percent(const struct measure *measure)
+{
+    const struct profile *profile = measure->profile;
+    struct weighing weighing = {measure->event, measure->off_cpu_event, 1, measure->counts_samples};
+    /* Running time has the stacks of the main event. */
+    if (profile_event(profile, measure->event)->kind == TYPE_RUNNING) {
+        weighing.event_type = profile->main_event;
+        weighing.scale = (double)profile->totals.items[measure->event].period /
+                         (double)MAX_OF(profile->totals.items[profile->main_event].period, 1);
+    }
+    return sample_tally_complete_percent(&profile->quality.tally, &profile->inputs.catalog, &weighing);
 }

@@ -10,7 +10,6 @@ struct measure {
     const struct profile *profile;
     uint32_t event;
     uint32_t off_cpu_event; /* NO_EVENT except for wall time */
-    double scale;           /* from `event`'s periods to nanoseconds, for wall time */
     bool counts_samples;    /* the recording has no periods */
     bool is_time;
     struct amount total; /* in the measure's unit */

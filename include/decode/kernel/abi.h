@@ -281,6 +281,9 @@ static inline bool attr_is_clock(const struct perf_attr *attr)
     return attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_SW_TASK_CLOCK;
 }
 
+/* A clock's timer waits at least this many nanoseconds, and still reports the period that was asked for. */
+#define SHORTEST_CLOCK_TICK 10000
+
 /* The nanoseconds between a clock's samples; 0 for any other event. */
 static inline uint64_t attr_clock_tick(const struct perf_attr *attr)
 {

@@ -36,9 +36,11 @@ struct machine_config {
     struct machine_hooks hooks;
     const struct arch *kernel;
     uint64_t pac_mask;
-    uint32_t chain_limit;        /* perf_event_max_stack, for events that set none; 0 when unknown */
-    bool emit_mappings;          /* give EVENT_MAP and keep every image, for AUX decoding */
-    bool keep_failed_unwinds;    /* attach a bounded number to their samples */
+    uint32_t chain_limit;     /* perf_event_max_stack, for events that set none; 0 when unknown */
+    bool emit_mappings;       /* give EVENT_MAP and keep every image, for AUX decoding */
+    bool keep_failed_unwinds; /* attach a bounded number to their samples */
+    bool ignores_new_threads; /* the events are not inherited, though forks are reported */
+    bool ignores_new_processes;
     bool threads_attached_twice; /* a thread may carry two copies of an event, of which only one must count */
 };
 
@@ -64,6 +66,7 @@ struct stream_config {
 struct machine_counts {
     uint64_t sample_records;
     uint64_t merged_ticks; /* that a clock's timer missed, and the kernel added to the next sample's period */
+    uint64_t setuid_execs; /* at which the kernel took the events away from a task */
     uint64_t unknown_records;
     uint64_t malformed_bytes;
 };
@@ -83,6 +86,9 @@ enum status machine_add_event_id(struct machine *machine, uint64_t id, size_t st
 const struct perf_attr *machine_attr_of(const struct machine *machine, const struct perf_record *record);
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
+/* Waits count only outside pauses. Feed the records up to `time` first. */
+enum status machine_pause(struct machine *machine, uint64_t time, struct error *error);
+void machine_resume(struct machine *machine, uint64_t time);
 /* Gives what still waits: samples without their deferred chain, and threads that are blocked at `time`. */
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error);
 

@@ -33,6 +33,7 @@ struct process {
     uint64_t started_at;   /* when it was forked or last ran exec; 0 if that was not seen */
     uint64_t marked_at;    /* when its images were last marked as used */
     uint64_t refreshed_at; /* when its mappings were last read from the live system */
+    uint64_t page_faults;  /* how many it had had by then */
 };
 
 /* The one event whose records count for a stream and CPU, in a thread that was attached twice. */
@@ -51,21 +52,27 @@ struct counter_totals {
 bool counter_totals_advance(struct counter_totals *totals, uint64_t id, uint64_t *value);
 void counter_totals_free(struct counter_totals *totals);
 
+struct open_wait {
+    uint64_t since; /* 0 while the thread runs, and during a pause */
+    pin_id pin;
+    enum cut_reason without_stack; /* why, if the pin is 0 */
+    uint64_t address;
+    uint32_t cpu;
+};
+
 struct task {
     uint32_t tid;
     struct process *process;
     char name[TASK_NAME_SIZE];
     bool is_in_exec; /* no sample has shown the new program's registers yet */
+    bool is_ignored; /* it has none of the recording's events */
     bool has_exited;
     bool is_exit_old; /* images have been unloaded once since its exit */
     bool is_overdue;  /* a main thread that lingers only because its process has other threads */
 
     bool has_left_cpu; /* its last switch record was a switch out */
     uint64_t on_cpu_since;
-    uint64_t off_cpu_since; /* 0 while it runs */
-    pin_id off_cpu_pin;
-    uint64_t off_cpu_address;
-    uint32_t off_cpu_cpu;
+    struct open_wait wait;
     VEC(struct event_claim) claims;
     struct counter_totals totals;
 
@@ -92,5 +99,7 @@ void tasks_free(struct task_table *table);
 /* Renaming a main thread renames its process too, until an exec has named that: Android's apps never exec. */
 void task_rename(struct task *task, struct bytes name);
 void task_exec(struct task *task, struct bytes name);
+/* The thread was waiting already when the recording attached to it. */
+void task_note_asleep(struct task *task);
 /* The catalog's entry for the task under its present name. */
 thread_id task_thread(struct task *task, struct catalog *catalog);

@@ -9,7 +9,8 @@
 #define FACT_RING_SIZE "ring_size"   /* each CPU's, in bytes */
 #define FACT_RING_LIMIT "ring_limit" /* the largest that this user's limits and the memory would allow */
 #define FACT_STACK_COPY "stack_copy" /* in bytes */
-#define FACT_DROPPED "dropped"       /* the lost samples that left the rings, but found the recorder behind */
+#define FACT_WHOLE_CPUS_SINCE "whole_cpus_since" /* when short tasks made the recorder sample whole CPUs */
+#define FACT_DROPPED "dropped" /* the lost samples that left the rings, but found the recorder behind */
 
 /* What the options come to, as far as advice depends on them. */
 enum recording_trait {
@@ -48,6 +49,8 @@ struct advice advice_on_throttling(const struct catalog *catalog, const struct e
 struct advice advice_on_slowdown(const struct catalog *catalog);
 /* `type` is the event that gave too few, or NULL for the recording's first. */
 struct advice advice_on_few_samples(const struct catalog *catalog, const struct event_type *type);
+/* How to sample tasks that end within a period. */
+struct advice advice_on_short_tasks(const struct catalog *catalog);
 /* How to see what a program waits for. */
 struct advice advice_on_waits(const struct catalog *catalog);
 /* How to add `options`, which only perf events can serve. */

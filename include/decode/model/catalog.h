@@ -87,6 +87,7 @@ struct fact {
 #define FACT_SAMPLED_TIME "sampled_time"
 #define FACT_UNSAMPLED_PREFIX "unsampled_"
 #define FACT_LEFT_RUNNING "left_running"
+#define FACT_SETUID_EXECS "setuid_execs"
 #define FACT_INSTRUCTION_TRACE \
     "instruction_trace"            /* how it was recorded; the functions then serve as symbols */
 #define FACT_WALL_TIME "wall_time" /* only a finished recording has this and the next two */
@@ -144,6 +145,8 @@ string_id catalog_string(struct catalog *catalog, struct bytes text);
 function_id catalog_function(struct catalog *catalog, const struct function *function);
 /* A frame is identified without its function, unless it is JIT code, where addresses are reused. */
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
+/* The frame that stands for no code, and has this name. */
+frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name);
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame);
 /* Sets `input` to the catalog's. */
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread);

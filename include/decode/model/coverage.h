@@ -16,7 +16,8 @@ enum shortfall {
     SHORTFALL_KERNEL,      /* the event samples only user code */
     SHORTFALL_USER,        /* the event samples only the kernel */
     SHORTFALL_SETUID,
-    SHORTFALL_DETACHED, /* a process was exiting, or ran a setuid program too briefly to be seen */
+    SHORTFALL_BETWEEN_TASKS, /* the scheduler charges that to a task, but the task's events are off */
+    SHORTFALL_NO_COUNTER,
     SHORTFALL_UNKNOWN,
     SHORTFALL_COUNT
 };
@@ -27,6 +28,7 @@ struct coverage {
     uint64_t sampled_time;
     uint64_t missing[SHORTFALL_COUNT];
     uint64_t left_running; /* processes that outlived the command; their later work is in no count */
+    uint64_t setuid_execs;
 };
 
 struct coverage coverage_read(const struct catalog *catalog);
@@ -40,5 +42,5 @@ uint64_t coverage_missing(const struct coverage *coverage);
 /* Whether more than 2% is missing, and more than the few milliseconds that any start and end cost. */
 bool coverage_falls_short(const struct coverage *coverage);
 /* Appends one sentence, in lower case and without a full stop, on how much is missing and why. Gives false,
- * and appends nothing, unless the samples fall short or a process was left running. */
+ * and appends nothing, unless the samples fall short or a process could not be followed to its end. */
 bool coverage_describe(const struct coverage *coverage, struct buffer *out);

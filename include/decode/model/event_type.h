@@ -11,7 +11,9 @@ enum event_type_kind {
     /* A wait lasts for its period from its time. It is given when it ends, and so comes out of order. */
     TYPE_WAIT,
     TYPE_WALL, /* elapsed time, whether the thread ran or waited */
-    TYPE_ALLOCATION
+    TYPE_ALLOCATION,
+    TYPE_RUNNING /* time on a CPU, which lasts as a wait does; a reader derives it from waits, for wall time
+                  */
 };
 
 enum period_unit {

@@ -65,6 +65,8 @@ enum status machine_add_stream(struct machine *machine, const struct stream_conf
     struct stream stream = {.config = *config, .tick = attr_clock_tick(attr)};
     stream.config.name = stream.config.format = NULL;
     machine->sees_switches |= (attr->flags & ATTR_CONTEXT_SWITCH) != 0;
+    if (stream.tick && !machine->first_clock)
+        machine->first_clock = machine->streams.count + 1;
     struct event_type type = perf_event_type(config->name ? config->name : "", config->format, attr);
     if (has_event_type(&stream))
         stream.event_type = catalog_event_type(catalog, &type);

@@ -48,6 +48,7 @@ struct machine {
     bool follows_off_cpu;
     bool sees_switches;
     bool waits_start_at_switch; /* not at the sample before it, whose stack copy is still time on the CPU */
+    size_t first_clock;         /* the index of the first stream that is a clock, plus 1 */
     bool is_paused;
     uint64_t resumed_at;
     VEC(uint64_t) last_times; /* of each CPU's records */

@@ -34,12 +34,37 @@ static stack_id take_stack(const struct machine *machine, struct task *task)
     return stack;
 }
 
+static void note_run(const struct machine *machine, struct task *task, uint64_t end)
+{
+    if (!machine->first_clock || !machine->waits_start_at_switch || end < task->on_cpu_since)
+        return;
+    /* Time that the clock has left out, as in the kernel, must not hide a later lead. */
+    const int64_t least =
+        -2 * (int64_t)MIN_OF(machine->streams.items[machine->first_clock - 1].tick, NS_PER_SECOND);
+    task->clock_lead =
+        MAX_OF(task->clock_lead - (int64_t)MIN_OF(end - task->on_cpu_since, INT64_MAX / 2), least);
+}
+
+/* A thread's clock runs for a part of each switch, which its records give to the wait. It must count once. */
+static uint64_t without_switch(const struct machine *machine, struct task *task, uint64_t end)
+{
+    if (!machine->waits_start_at_switch || task->clock_lead <= 0 || !task->wait.since ||
+        end <= task->wait.since)
+        return end;
+    const uint64_t overlap =
+        MIN_OF(MIN_OF((uint64_t)task->clock_lead, LONGEST_SWITCH_NS), (end - task->wait.since) / 2);
+    task->clock_lead -= (int64_t)overlap;
+    return end - overlap;
+}
+
 void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin,
                    enum cut_reason without_stack)
 {
     /* Having left twice, it came back unseen in between, and nobody can say when. */
     if (task->has_left_cpu)
         take_stack(machine, task);
+    else
+        note_run(machine, task, origin->time);
     if (!task->wait.pin || machine->waits_start_at_switch)
         begin(machine, task, origin);
     task->wait.without_stack = machine->is_paused ? CUT_EARLIER_WAIT : without_stack;
@@ -67,11 +92,12 @@ static enum status emit_wait(struct machine *machine, struct task *task, stack_i
 
 enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error)
 {
+    if (task->has_left_cpu || !machine->sees_switches)
+        task->on_cpu_since = MAX_OF(task->on_cpu_since, time);
     task->has_left_cpu = false;
-    task->on_cpu_since = MAX_OF(task->on_cpu_since, time);
     if (!task->wait.since && !task->wait.pin)
         return STATUS_OK;
-    return emit_wait(machine, task, take_stack(machine, task), time, error);
+    return emit_wait(machine, task, take_stack(machine, task), without_switch(machine, task, time), error);
 }
 
 void task_note_asleep(struct task *task)

@@ -371,6 +371,8 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
     if (origin->time > task->wait.since && !is_leaving)
         TRY(off_cpu_end(machine, task, origin->time, error));
 
+    if (stream + 1 == machine->first_clock)
+        task->clock_lead += (int64_t)MIN_OF(sample->period, NS_PER_SECOND);
     stack_id stack;
     TRY(build_stack(&delivery, &stack, error));
     struct event event = {

@@ -28,10 +28,16 @@ static uint64_t nanoseconds_of(struct timeval time)
     return time.tv_sec * NS_PER_SECOND + time.tv_usec * UINT64_C(1000);
 }
 
-static struct cpu_times times_of_reaped_children(void)
+static struct rusage usage_of_reaped_children(void)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_CHILDREN, &usage);
+    return usage;
+}
+
+static struct cpu_times times_of_reaped_children(void)
+{
+    const struct rusage usage = usage_of_reaped_children();
     return (struct cpu_times){nanoseconds_of(usage.ru_utime), nanoseconds_of(usage.ru_stime)};
 }
 
@@ -102,6 +108,13 @@ static uint64_t time_without_counter(const struct balance *balance)
     return can_lack ? excess(balance->active, balance->count.event_time) : 0;
 }
 
+/* The kernel does not tell which events lost records, so each is taken to have lost its share. */
+static uint64_t lost_samples(const struct balance *balance)
+{
+    const struct sample_tally *tally = balance->accounting->tally;
+    return part_of(tally->lost, balance->samples.samples, tally->samples);
+}
+
 /* Cycles are no time, so their samples stand for the share of the time that they hold of the count. */
 static uint64_t sampled_time(const struct balance *balance)
 {
@@ -114,8 +127,7 @@ static uint64_t sampled_time(const struct balance *balance)
             excess(balance->active, accounting->before_whole_cpus.active_time) + balance->unfollowed;
         const uint64_t samples = balance->samples.samples;
         return accounting->before_whole_cpus.sampled_time +
-               part_of(time - time_in_omitted_mode(balance, time), samples,
-                       samples + accounting->tally->lost);
+               part_of(time - time_in_omitted_mode(balance, time), samples, samples + lost_samples(balance));
     }
     const uint64_t time = balance->active - time_without_counter(balance);
     return part_of(time - time_in_omitted_mode(balance, time), balance->samples.period,
@@ -153,11 +165,16 @@ static void explain_gap(struct balance *balance)
                 (double)balance->unfollowed);
     explain(balance, SHORTFALL_NO_COUNTER, (double)time_without_counter(balance));
     explain(balance, omitted, (double)time_in_omitted_mode(balance, balance->active));
-    explain(balance, SHORTFALL_LOST, (double)accounting->tally->lost * period);
+    explain(balance, SHORTFALL_LOST, (double)lost_samples(balance) * period);
     /* Each task has a timer of its own on each CPU, and may leave most of a period in each. */
     explain(balance, SHORTFALL_SHORT_TASKS,
             event->is_on_whole_cpus ? (double)accounting->before_whole_cpus.short_time
                                     : (double)accounting->tasks * cpus * period);
+    if (!event->is_on_whole_cpus && plan->scope == SCOPE_COMMAND) {
+        const struct rusage usage = usage_of_reaped_children();
+        explain(balance, SHORTFALL_BETWEEN_TASKS,
+                (double)(usage.ru_nvcsw + usage.ru_nivcsw) * LONGEST_SWITCH_NS);
+    }
     if (event->is_on_whole_cpus) {
         /* A CPU's timer hits a task by chance, and /proc counts a CPU's time in ticks. */
         const double noise = STANDARD_ERRORS * sqrt((double)balance->active * period) +

@@ -8,6 +8,7 @@
 #include "decode/unwind/unwind.h"
 
 #define KERNEL_PATH "[kernel.kallsyms]"
+#define LONGEST_SWITCH_NS 10000 /* that the kernel takes to change from one thread to another */
 
 struct machine;
 

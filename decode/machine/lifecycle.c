@@ -70,11 +70,6 @@ enum status machine_exit(struct machine *machine, const struct record_origin *or
     if (!task || task->has_exited)
         return STATUS_OK;
     TRY(off_cpu_end(machine, task, origin->time, error));
-    /* At a setuid exec the kernel reports an exit, before the new program's first mapping. */
-    if (task->is_in_exec && !task->process->space.mappings.count && !doubt_is_open(machine, task->process)) {
-        machine->counts.setuid_execs++;
-        task->is_ignored = true;
-    }
     tasks_exit(&machine->tasks, task);
     return machine_emit_in(machine, task, origin, (struct event){.kind = EVENT_EXIT}, error);
 }

@@ -49,6 +49,7 @@ struct machine {
     bool sees_switches;
     bool waits_start_at_switch; /* not at the sample before it, whose stack copy is still time on the CPU */
     size_t first_clock;         /* the index of the first stream that is a clock, plus 1 */
+    int64_t clock_lead; /* how much longer the threads have run by its samples than by their switches */
     bool is_paused;
     uint64_t resumed_at;
     VEC(uint64_t) last_times; /* of each CPU's records */
@@ -116,7 +117,9 @@ enum status deferred_give_up(struct machine *machine, const uint32_t *tid, struc
 /* The thread is about to leave the CPU, with the sample's stack. */
 void off_cpu_note_stack(const struct machine *machine, struct task *task, const struct record_origin *origin,
                         const struct sample *sample);
-void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin,
+/* The thread has been on a CPU up to `until`, of which a clock has sampled this much more. */
+void off_cpu_note_run(struct machine *machine, struct task *task, uint64_t until, uint64_t sampled_time);
+void off_cpu_leave(struct machine *machine, struct task *task, const struct record_origin *origin,
                    enum cut_reason without_stack);
 /* The thread is seen running: gives its blocked time, if there was any. */
 enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error);

@@ -1,6 +1,10 @@
 /* Waits: from a thread's leaving the CPU to its return, under the stack that it left with. */
 #include "decode/machine/machine_state.h"
 
+enum {
+    LONGEST_LAG_TICKS = 16
+};
+
 static bool can_wait(const struct machine *machine, const struct task *task)
 {
     return machine->follows_off_cpu && !machine->is_paused && task->tid != 0 && !task->has_exited &&
@@ -34,37 +38,41 @@ static stack_id take_stack(const struct machine *machine, struct task *task)
     return stack;
 }
 
-static void note_run(const struct machine *machine, struct task *task, uint64_t end)
+void off_cpu_note_run(struct machine *machine, struct task *task, uint64_t until, uint64_t sampled_time)
 {
-    if (!machine->first_clock || !machine->waits_start_at_switch || end < task->on_cpu_since)
+    if (!machine->first_clock || !machine->waits_start_at_switch)
         return;
+    const uint64_t since = MAX_OF(task->on_cpu_since, task->run_noted_until);
+    const uint64_t ran = since && until > since ? MIN_OF(until - since, NS_PER_SECOND) : 0;
     /* Time that the clock has left out, as in the kernel, must not hide a later lead. */
     const int64_t least =
-        -2 * (int64_t)MIN_OF(machine->streams.items[machine->first_clock - 1].tick, NS_PER_SECOND);
-    task->clock_lead =
-        MAX_OF(task->clock_lead - (int64_t)MIN_OF(end - task->on_cpu_since, INT64_MAX / 2), least);
+        -LONGEST_LAG_TICKS *
+        (int64_t)MIN_OF(machine->streams.items[machine->first_clock - 1].tick, NS_PER_SECOND);
+    machine->clock_lead =
+        MAX_OF(machine->clock_lead + (int64_t)MIN_OF(sampled_time, NS_PER_SECOND) - (int64_t)ran, least);
+    task->run_noted_until = until;
 }
 
 /* A thread's clock runs for a part of each switch, which its records give to the wait. It must count once. */
-static uint64_t without_switch(const struct machine *machine, struct task *task, uint64_t end)
+static uint64_t without_switch(struct machine *machine, const struct task *task, uint64_t end)
 {
-    if (!machine->waits_start_at_switch || task->clock_lead <= 0 || !task->wait.since ||
+    if (!machine->waits_start_at_switch || machine->clock_lead <= 0 || !task->wait.since ||
         end <= task->wait.since)
         return end;
     const uint64_t overlap =
-        MIN_OF(MIN_OF((uint64_t)task->clock_lead, LONGEST_SWITCH_NS), (end - task->wait.since) / 2);
-    task->clock_lead -= (int64_t)overlap;
+        MIN_OF(MIN_OF((uint64_t)machine->clock_lead, LONGEST_SWITCH_NS), (end - task->wait.since) / 2);
+    machine->clock_lead -= (int64_t)overlap;
     return end - overlap;
 }
 
-void off_cpu_leave(const struct machine *machine, struct task *task, const struct record_origin *origin,
+void off_cpu_leave(struct machine *machine, struct task *task, const struct record_origin *origin,
                    enum cut_reason without_stack)
 {
     /* Having left twice, it came back unseen in between, and nobody can say when. */
     if (task->has_left_cpu)
         take_stack(machine, task);
     else
-        note_run(machine, task, origin->time);
+        off_cpu_note_run(machine, task, origin->time, 0);
     if (!task->wait.pin || machine->waits_start_at_switch)
         begin(machine, task, origin);
     task->wait.without_stack = machine->is_paused ? CUT_EARLIER_WAIT : without_stack;

@@ -372,7 +372,7 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
         TRY(off_cpu_end(machine, task, origin->time, error));
 
     if (stream + 1 == machine->first_clock)
-        task->clock_lead += (int64_t)MIN_OF(sample->period, NS_PER_SECOND);
+        off_cpu_note_run(machine, task, origin->time, sample->period);
     stack_id stack;
     TRY(build_stack(&delivery, &stack, error));
     struct event event = {

@@ -66,6 +66,18 @@ static enum status read_name(struct sideband *in)
     return STATUS_OK;
 }
 
+/* At a setuid exec the kernel reports an exit, before the new program's first mapping. */
+static enum status read_exit(struct sideband *in)
+{
+    struct task *task = tasks_find(&in->machine->tasks, in->origin.tid);
+    if (task && task->is_in_exec && !task->process->space.mappings.count &&
+        !doubt_is_open(in->machine, task->process)) {
+        in->machine->counts.setuid_execs++;
+        task->is_ignored = true;
+    }
+    return machine_exit(in->machine, &in->origin, in->error);
+}
+
 static enum status read_fork_or_exit(struct sideband *in)
 {
     in->origin.pid = cursor_u32(&in->payload);
@@ -75,7 +87,7 @@ static enum status read_fork_or_exit(struct sideband *in)
     if (in->payload.failed)
         return STATUS_OK;
     if (in->record->type == RECORD_EXIT)
-        return machine_exit(in->machine, &in->origin, in->error);
+        return read_exit(in);
     /* perf makes up forks for the processes that were there before it, and their own mappings follow. */
     const bool inherits = !(in->record->misc & MISC_FORK_EXEC);
     return machine_fork(in->machine, &in->origin, parent_pid, parent_tid, inherits, in->error);

@@ -214,7 +214,7 @@ static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
         KEYED_SUMS_ADD(&flat->others, {(uint64_t)context << 32 | place, weight->event_type},
                        {weight->amount.period});
     }
-    const node_id copy = amount.samples ? copy_path(flat, forest, node, context) : 0;
+    const node_id copy = amount.samples || amount.period ? copy_path(flat, forest, node, context) : 0;
     if (!copy || flat->failed)
         return;
     struct keyed_row *row = &flat->rows.items[forest->tree.items[copy].label];
@@ -354,7 +354,7 @@ static enum status print_rows(const struct terminal *terminal, struct flat *flat
     add_columns(&table, flat);
     for (size_t i = 0; i < flat->rows.count && !table.failed; i++) {
         const struct keyed_row *row = &flat->rows.items[i];
-        if (only_own && !row->sums[SAMPLES])
+        if (only_own && !row->sums[SAMPLES] && !row->sums[SELF])
             continue;
         if ((options->limits.rows && shown == options->limits.rows) ||
             percent_of(row->sums[by], flat->measure->total.period) < options->limits.percent) {

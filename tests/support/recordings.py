@@ -1,4 +1,5 @@
 """Looking into recordings, and steering the programs that are being recorded."""
+import csv
 import json
 import os
 import re
@@ -74,3 +75,12 @@ def wait_until_recording(recorder):
 def anonymous_kib(pid):
     """The process's own memory, without the pages of files and rings."""
     return int(re.search(r"RssAnon:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1])
+
+
+def event_ms(name, path="trace.eprof"):
+    return sum(event["total"] for event in info(path)["events"] if event["name"] == name) / 1e6
+
+
+def wall_ms_by_thread(*options):
+    table = csv.DictReader(eprof_for()("report", "--wall", "--csv", "--sort", "tid", *options).stdout.splitlines())
+    return {row["TID"]: int(row["Period"]) / 1e6 for row in table}

@@ -72,7 +72,7 @@ struct task {
 
     bool has_left_cpu; /* its last switch record was a switch out */
     uint64_t on_cpu_since;
-    int64_t clock_lead; /* how much longer it has run by its clock samples than by its switches */
+    uint64_t run_noted_until;
     struct open_wait wait;
     VEC(struct event_claim) claims;
     struct counter_totals totals;

@@ -1,5 +1,7 @@
 #include "decode/etm/call_stack.h"
 
+#include "decode/etm/recording.h"
+
 #include "decode/machine/naming.h"
 
 enum {
@@ -97,12 +99,33 @@ static bool is_program_start(const struct etm_calls *calls, struct etm_place pla
     return image && place.offset && place.offset == image_entry_offset(image);
 }
 
+bool etm_stack_set_initial(const struct catalog *catalog, struct etm_thread *thread, stack_id callers)
+{
+    const size_t outer = catalog->stacks.items[callers].depth;
+    thread->initial.count = 0;
+    if (!VEC_EXTEND_TO(&thread->initial, outer + thread->discovered.count))
+        return false;
+    for (size_t i = outer; i-- > 0; callers = catalog->stacks.items[callers].parent)
+        thread->initial.items[i] = catalog->stacks.items[callers].frame;
+    for (size_t i = 0; i < thread->discovered.count; i++)
+        thread->initial.items[thread->initial.count - 1 - i] = thread->discovered.items[i];
+    thread->initial_root = callers;
+    return true;
+}
+
 static void restart(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site)
 {
     pop_to(calls, thread, 0, false);
     thread->discovered.count = 0;
     struct etm_call call = {
         .callers = !site->is_kernel && is_program_start(calls, site->place) ? CUT_NONE : CUT_TRACE_GAP};
+    const stack_id inherited =
+        site->is_kernel ? CUT_TRACE_GAP : etm_birth_callers(calls, thread, site->place);
+    if (inherited != CUT_TRACE_GAP && !thread->initial_restart) {
+        thread->initial_restart = thread->restarts + 1;
+        if (!etm_stack_set_initial(calls->catalog, thread, inherited))
+            calls->status = STATUS_NO_MEMORY;
+    }
     if (++thread->restarts == thread->initial_restart) {
         call.callers = thread->initial_root;
         for (size_t i = 0; i < thread->initial.count && calls->status == STATUS_OK; i++) {
@@ -177,15 +200,6 @@ static bool unwind_to(struct etm_calls *calls, struct etm_thread *thread, size_t
     return depth != NOT_FOUND;
 }
 
-/* A strobed trace is paused at any moment, so what follows a break in it proves nothing. */
-static bool is_strobed(const struct etm_calls *calls)
-{
-    VEC_EACH (type, &calls->catalog->event_types)
-        if (type->strobes_trace)
-            return true;
-    return false;
-}
-
 static void follow_call(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site)
 {
     /* Position-independent code may call the next instruction to learn its address. */
@@ -233,6 +247,9 @@ static void follow_return(struct etm_calls *calls, struct etm_thread *thread, co
         if (thread->stack.count == 1 && calls->is_dry_run && thread->discovered.count < ETM_MAX_CALL_DEPTH &&
             !VEC_PUSH(&thread->discovered, frame_at(calls, site->place, true, site->is_kernel)))
             calls->status = STATUS_NO_MEMORY;
+        /* What returns was no root after all. */
+        if (top->callers == CUT_NONE)
+            top_of(thread)->callers = CUT_TRACE_GAP;
         replace_top(calls, thread, site, false);
     }
 }
@@ -259,7 +276,7 @@ static void follow_resumption(struct etm_calls *calls, struct etm_thread *thread
     const size_t depth = find_return(thread, site->place);
     if (depth != NOT_FOUND && thread->stack.items[depth].kind == CALL_SIGNAL)
         unwind_to(calls, thread, depth);
-    else if (site->is_entry && !site->is_kernel && !is_strobed(calls) &&
+    else if (site->is_entry && !site->is_kernel && !etm_is_strobed(calls->catalog) &&
              !is_program_start(calls, site->place))
         interrupt(calls, thread, site, CALL_SIGNAL);
     else if (!site->is_kernel || !top_of(thread)->is_kernel) /* the kernel resumes elsewhere after a fault */
@@ -281,7 +298,7 @@ static void follow_exception_return(struct etm_calls *calls, struct etm_thread *
 
 static void follow_exception(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site)
 {
-    if (thread->was_off && !thread->is_in_system_call && is_strobed(calls))
+    if (thread->was_off && !thread->is_in_system_call && etm_is_strobed(calls->catalog))
         restart(calls, thread, site);
     else if (site->is_kernel && !(thread->was_off && resumes_at(thread->after, site->place)))
         interrupt(calls, thread, site, CALL_EXCEPTION);
@@ -294,7 +311,7 @@ static void follow_unseen(struct etm_calls *calls, struct etm_thread *thread, co
 {
     const bool was_in_kernel = top_of(thread)->is_kernel;
     const size_t exception = was_in_kernel ? find_exception(thread) : NOT_FOUND;
-    if (is_strobed(calls) || thread->stack.count >= ETM_MAX_CALL_DEPTH) {
+    if (etm_is_strobed(calls->catalog) || thread->stack.count >= ETM_MAX_CALL_DEPTH) {
         restart(calls, thread, site);
         return;
     }

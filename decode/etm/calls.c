@@ -7,9 +7,8 @@ enum {
 };
 
 /* Every CPU has its own idle thread, and they all have the number 0. NULL when memory runs out. */
-static struct etm_thread *thread_of(struct etm_calls *calls, thread_id id, uint32_t cpu)
+static struct etm_thread *thread_with_tid(struct etm_calls *calls, uint32_t tid, uint32_t cpu)
 {
-    const uint32_t tid = calls->catalog->threads.items[id].tid;
     const uint64_t key = tid ? tid : BIT(32) | cpu;
     uint32_t number = map_get(&calls->thread_index, key);
     if (!number) {
@@ -19,6 +18,27 @@ static struct etm_thread *thread_of(struct etm_calls *calls, thread_id id, uint3
     }
     calls->threads.items[number - 1].number = number - 1;
     return &calls->threads.items[number - 1];
+}
+
+static struct etm_thread *thread_of(struct etm_calls *calls, thread_id id, uint32_t cpu)
+{
+    return thread_with_tid(calls, calls->catalog->threads.items[id].tid, cpu);
+}
+
+static enum status note_fork(void *context, const struct event *event)
+{
+    struct etm_calls *calls = context;
+    struct etm_thread *parent = thread_with_tid(calls, event->fork.parent_tid, event->cpu);
+    if (!parent)
+        return STATUS_NO_MEMORY;
+    parent->unborn_children++;
+    const uint32_t number = parent->number;
+    struct etm_thread *child = thread_of(calls, event->thread, event->cpu);
+    if (!child)
+        return STATUS_NO_MEMORY;
+    child->parent = number + 1;
+    child->born_at = event->time;
+    return STATUS_OK;
 }
 
 static struct etm_thread *running_thread(struct etm_calls *calls, const struct etm_origin *origin)
@@ -115,6 +135,8 @@ static void stop_at(struct etm_calls *calls, struct etm_thread *thread, const st
     thread->transfer = is_gap ? TRANSFER_UNSEEN : TRANSFER_EXCEPTION;
     thread->after = element->place;
     thread->is_in_system_call = element->value == EXCEPTION_SYSTEM_CALL;
+    if (!is_gap && thread->is_in_system_call)
+        etm_birth_note_system_call(calls, thread);
 }
 
 static enum status follow_element(void *context, struct etm_origin *origin, const struct etm_element *element)
@@ -187,18 +209,8 @@ static stack_id outer_callers(struct catalog *catalog, const struct etm_thread *
  */
 static bool set_initial_stack(struct catalog *catalog, struct etm_thread *thread)
 {
-    stack_id stack = outer_callers(catalog, thread);
-    const size_t outer = catalog->stacks.items[stack].depth;
-    thread->initial.count = 0;
-    if (!VEC_EXTEND_TO(&thread->initial, outer + thread->discovered.count))
-        return false;
-    for (size_t i = outer; i-- > 0; stack = catalog->stacks.items[stack].parent)
-        thread->initial.items[i] = catalog->stacks.items[stack].frame;
-    for (size_t i = 0; i < thread->discovered.count; i++)
-        thread->initial.items[thread->initial.count - 1 - i] = thread->discovered.items[i];
-    thread->initial_root = stack;
     thread->initial_restart = thread->restarts;
-    return true;
+    return etm_stack_set_initial(catalog, thread, outer_callers(catalog, thread));
 }
 
 static enum status set_dry_run(void *context, bool is_dry_run)
@@ -238,6 +250,7 @@ struct etm_observer etm_calls_observer(struct etm_calls *calls)
     return (struct etm_observer){.steps = follow_steps,
                                  .element = follow_element,
                                  .sample = note_sample,
+                                 .fork = note_fork,
                                  .set_dry_run = set_dry_run,
                                  .finish = finish,
                                  .is_ordered = true,
@@ -250,6 +263,7 @@ void etm_calls_free(struct etm_calls *calls)
         VEC_FREE(&thread->stack);
         VEC_FREE(&thread->discovered);
         VEC_FREE(&thread->initial);
+        VEC_FREE(&thread->system_calls);
     }
     VEC_FREE(&calls->threads);
     VEC_FREE(&calls->sites);

@@ -14,6 +14,7 @@ struct mark {
 struct scanner {
     struct etm_reader reader;
     struct mark at;
+    bool has_used_next_stamp; /* at its marker */
 };
 
 /* One stream, with the slice that comes next. */
@@ -42,7 +43,19 @@ static const struct etm_config *config_of(const struct etm_merge *merge, const s
     return &merge->shared.recording->units.all.items[track->buffer.routes.units[track->id] - 1].config;
 }
 
-/* Moves to just after the next timestamp, or about `max_size` bytes on. */
+/* A timestamp tells the time at its marker, which may stand well before it. Gives 0 if none follows. */
+static uint64_t ticks_of_marker(struct etm_reader reader, const struct etm_config *config,
+                                struct cursor input)
+{
+    struct etm_packet packet;
+    while (etm_read_packet(&reader, config, &input, &packet) && packet.kind != PACKET_TIMESTAMP_MARKER &&
+           packet.kind != PACKET_BAD)
+        if (packet.kind == PACKET_TIMESTAMP)
+            return packet.value;
+    return 0;
+}
+
+/* Moves to just after the next timestamp or its marker, or about `max_size` bytes on. */
 static void scan(struct scanner *scanner, const struct etm_config *config, struct bytes bytes,
                  size_t max_size)
 {
@@ -53,8 +66,12 @@ static void scan(struct scanner *scanner, const struct etm_config *config, struc
            etm_read_packet(&scanner->reader, config, &input, &packet)) {
         scanner->at.weight += etm_atom_count(packet.atoms) + (packet.kind == PACKET_EXCEPTION) +
                               (packet.kind == PACKET_SOURCE_ADDRESS);
-        if (packet.kind == PACKET_TIMESTAMP)
+        if (packet.kind == PACKET_TIMESTAMP_MARKER)
+            scanner->at.ticks = ticks_of_marker(scanner->reader, config, input);
+        else if (packet.kind == PACKET_TIMESTAMP && !scanner->has_used_next_stamp)
             scanner->at.ticks = packet.value;
+        if (packet.kind == PACKET_TIMESTAMP_MARKER || packet.kind == PACKET_TIMESTAMP)
+            scanner->has_used_next_stamp = packet.kind == PACKET_TIMESTAMP_MARKER && scanner->at.ticks;
         if (packet.kind == PACKET_BAD)
             scanner->reader.is_synced = false;
     }
@@ -273,7 +290,7 @@ static bool add_tracks(struct etm_merge *merge, const struct etm_buffer *buffer,
         last_ticks = MAX_OF(last_ticks, track->last_ticks);
     }
     if (last_ticks && !buffer->has_wrapped && !last_barrier)
-        etm_clock_anchor(&merge->clock, (struct etm_anchor){first_ticks, buffer->begin});
+        etm_clock_anchor_start(&merge->clock, (struct etm_anchor){first_ticks, buffer->begin});
     etm_clock_anchor(&merge->clock, (struct etm_anchor){last_ticks, buffer->end});
     return true;
 }

@@ -4,6 +4,8 @@ enum {
     MAX_POKES = 65536
 };
 
+#define GUEST_PID (KERNEL_PID - 1)
+
 struct etm_poke {
     uint64_t address;
     struct bytes before;
@@ -98,6 +100,20 @@ static uint32_t proven_epoch(const struct history *history, uint32_t id, uint64_
     return id;
 }
 
+/* Streams are not always decoded in order, so trace from before a change may come after trace from after it.
+ */
+static uint32_t latest_epoch_that_maps(const struct history *history, uint32_t id, uint64_t address,
+                                       uint64_t earliest)
+{
+    for (uint32_t earlier = id; earlier; earlier = history_epoch(history, earlier)->previous) {
+        if (history_mapping(history, earlier, address))
+            return earlier;
+        if (history_epoch(history, earlier)->since <= earliest)
+            break;
+    }
+    return id;
+}
+
 /* The epoch in which `pid` ran `address`. Around an exec the time is too coarse to tell, but the address is
  * either the new program's entry point, or mapped in only one of the two. */
 static uint32_t select_epoch(struct etm_recording *recording, uint32_t pid, uint64_t address,
@@ -111,6 +127,7 @@ static uint32_t select_epoch(struct etm_recording *recording, uint32_t pid, uint
         id = history_epoch(history, id)->previous;
     if (history_epoch(history, id)->next)
         id = proven_epoch(history, id, address, moment->latest);
+    id = latest_epoch_that_maps(history, id, address, moment->earliest);
     history_epoch(history, id)->has_run = true;
     /* A buffer that has wrapped reaches back an unknown time. */
     if (moment->earliest == moment->latest)
@@ -172,6 +189,19 @@ static thread_id thread_of(const struct history *history, const struct etm_unit 
     return catalog_thread(history->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 
+/* One image without code stands for all that a guest runs. Gives 0 when memory runs out. */
+static uint32_t guest_epoch(struct etm_recording *recording)
+{
+    struct history *history = &recording->history;
+    if (history_newest(history, GUEST_PID))
+        return history_newest(history, GUEST_PID);
+    const struct image_identity identity = {.kind = IMAGE_JIT, .path = ETM_GUEST_IMAGE};
+    const struct mapping everything = {0, UINT64_MAX, 0,
+                                       image_set_intern(history->catalog->images, &identity)};
+    const uint32_t id = everything.image ? history_start(history, GUEST_PID, 0, 0) : 0;
+    return id && address_space_map(&history_epoch(history, id)->mappings, &everything) ? id : 0;
+}
+
 uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_query *query,
                               struct etm_origin *origin)
 {
@@ -183,7 +213,10 @@ uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_
     const uint32_t pid = known ? known->pid : tid;
     uint32_t id = query->unit->spaces[etm_world(context->level, context->security != ETM_SECURE)];
     const bool is_dump = id;
-    if (!is_dump)
+    /* A kernel that keeps its threads' ids in the VMID runs at EL2, and so EL1 is a guest's. */
+    if (!is_dump && context->level == 1 && query->unit->config.task_source == ETM_TASK_IN_VMID)
+        id = guest_epoch(recording);
+    else if (!is_dump)
         id = select_epoch(recording, context->level ? KERNEL_PID : pid, query->address, &query->moment);
     const struct epoch *epoch = is_dump || context->level ? NULL : history_epoch(history, id);
     origin->program = epoch ? epoch->program : 0;
@@ -212,4 +245,12 @@ struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t e
         region.code = apply_pokes(recording, epoch, address, region.code);
     pthread_mutex_unlock(&recording->lock);
     return region;
+}
+
+bool etm_is_strobed(const struct catalog *catalog)
+{
+    VEC_EACH (type, &catalog->event_types)
+        if (type->strobes_trace)
+            return true;
+    return false;
 }

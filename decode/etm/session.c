@@ -1,5 +1,6 @@
 #include "decode/etm/session.h"
 
+#include "decode/etm/continuity.h"
 #include "decode/etm/folder.h"
 #include "decode/etm/merge.h"
 #include "decode/etm/parallel.h"
@@ -32,12 +33,17 @@ struct etm_session {
     struct etm_shared shared;
     struct etm_merge merge;
     struct etm_parallel *parallel;
+    struct etm_continuity continuity;
+    uint64_t earliest_start; /* of tracing on any CPU, since the last buffer */
     VEC(struct queue) queues;
     struct map queue_index;
     bool is_folder;
     bool holds_wrapped; /* the merge holds only buffers that have wrapped, and so may lead up to samples */
     bool has_new_samples;
+    bool has_buffers;
+    bool follows_repeat; /* which stood in the place of lost trace */
     uint64_t truncations;
+    uint64_t failed_starts;
     uint64_t absent_bytes;
 };
 
@@ -71,6 +77,7 @@ enum status etm_session_create(struct etm_session **created, struct catalog *cat
         return FAIL_NO_MEMORY(error);
     session->options = *options;
     session->observer = *observer;
+    session->continuity.is_unfiltered = options->is_unfiltered;
     session->recording = (struct etm_recording){
         .history.catalog = catalog, .code.source = options->code_source, .lock = PTHREAD_MUTEX_INITIALIZER};
     struct stat file;
@@ -92,6 +99,7 @@ void etm_session_destroy(struct etm_session *session)
     if (session->parallel)
         etm_parallel_destroy(session->parallel);
     etm_merge_free(&session->merge);
+    etm_continuity_free(&session->continuity);
     etm_blocks_free(&session->engine.blocks);
     etm_recording_free(&session->recording);
     VEC_FREE(&session->queues);
@@ -158,6 +166,8 @@ static uint32_t tid_of(const struct etm_session *session, const struct event *ev
 static enum status note_start(struct etm_session *session, const struct event *event)
 {
     struct queue *of_cpu = queue_of(session, QUEUE_OF_CPU, event->cpu);
+    if (!session->earliest_start)
+        session->earliest_start = event->time;
     if (of_cpu && !of_cpu->time)
         of_cpu->time = event->time;
     struct queue *of_thread = of_cpu ? queue_of(session, QUEUE_OF_THREAD, tid_of(session, event)) : NULL;
@@ -174,6 +184,18 @@ static struct etm_buffer buffer_of(const struct etm_session *session, const stru
                                .routes = etm_units_route(&session->recording.units, event->cpu, is_raw),
                                .end = event->time,
                                .tid = tid_of(session, event)};
+}
+
+static enum status take_buffer(struct etm_session *session, struct etm_buffer *buffer, uint32_t cpu)
+{
+    if (!etm_continuity_add(&session->continuity, &session->recording.units, buffer, cpu)) {
+        session->follows_repeat = true;
+        return STATUS_OK;
+    }
+    buffer->follows_loss |= session->follows_repeat;
+    session->follows_repeat = false;
+    session->has_buffers = true;
+    return decode(session, buffer);
 }
 
 /* A buffer began to fill when tracing last started, or else when the one before it ended. */
@@ -194,13 +216,23 @@ static enum status take_aux(struct etm_session *session, const struct event *eve
     if (!queue)
         return STATUS_NO_MEMORY;
     buffer.begin = MIN_OF(MAX_OF(started, queue->time), buffer.end);
+    /* A shared sink also holds the trace of CPUs that started before the one that copies it. */
+    if (buffer.framing != ETM_RAW && buffer.data.size) {
+        buffer.begin = session->earliest_start ? MIN_OF(buffer.begin, session->earliest_start) : buffer.begin;
+        session->earliest_start = 0;
+    }
     buffer.has_wrapped = flags & AUX_OVERWRITE;
     buffer.is_truncated = flags & (AUX_TRUNCATED | AUX_COLLISION) || event->aux.absent_bytes;
     session->absent_bytes += event->aux.absent_bytes;
     buffer.follows_loss = queue->was_truncated || flags & AUX_PARTIAL;
     *queue = (struct queue){event->time, buffer.is_truncated};
-    session->truncations += (flags & AUX_TRUNCATED) != 0;
-    TRY(buffer.data.size ? decode(session, &buffer) : STATUS_OK);
+    /* The driver tells so of a start that failed. */
+    const bool has_failed = flags & AUX_TRUNCATED && !buffer.data.size && !event->aux.absent_bytes;
+    session->failed_starts += has_failed;
+    session->truncations += flags & AUX_TRUNCATED && !has_failed;
+    if (has_failed)
+        etm_continuity_note_failed_start(&session->continuity, event->cpu);
+    TRY(buffer.data.size ? take_buffer(session, &buffer, event->cpu) : STATUS_OK);
     if (!session->merge.tracks.count && (!session->parallel || etm_parallel_is_idle(session->parallel)))
         history_forget_switches(&session->recording.history, event->cpu, buffer.begin);
     return STATUS_OK;
@@ -272,13 +304,21 @@ static enum status take_event(struct etm_session *session, const struct event *e
         return STATUS_NO_MEMORY;
     if (!etm_session_has_units(session))
         return STATUS_OK;
-    if ((event->kind == EVENT_AUX || event->kind == EVENT_SAMPLE) && !session->merge.tracks_made &&
-        session->recording.units.count_system_time)
-        session->merge.clock.exact = counter_clock_load(session->recording.history.catalog);
+    const struct catalog *catalog = session->recording.history.catalog;
+    const bool counts_system_time = session->recording.units.count_system_time;
+    if ((event->kind == EVENT_AUX || event->kind == EVENT_SAMPLE) && !session->merge.tracks_made)
+        etm_clock_calibrate(&session->merge.clock, catalog, counts_system_time);
+    if (event->kind == EVENT_AUX && !session->has_buffers)
+        etm_clock_calibrate(&session->continuity.clock, catalog, counts_system_time);
+    etm_continuity_note(&session->continuity, catalog, event);
+    if (session->continuity.failed)
+        return STATUS_NO_MEMORY;
     switch (event->kind) {
     case EVENT_AUX_HW_ID:
         etm_units_announce(&session->recording.units, event->cpu, event->aux_hw_id);
         return STATUS_OK;
+    case EVENT_FORK:
+        return session->observer.fork ? session->observer.fork(session->observer.context, event) : STATUS_OK;
     case EVENT_AUX_START:
         return note_start(session, event);
     case EVENT_AUX:
@@ -332,6 +372,19 @@ enum status etm_session_read_folder(struct etm_session *session, const char *pat
     return status;
 }
 
+void etm_session_store_coverage(const struct etm_session *session)
+{
+    struct catalog *catalog = session->recording.history.catalog;
+    /* Strobing leaves most of the time untraced on purpose. */
+    if (!session->options.has_buffer && !etm_is_strobed(catalog))
+        etm_continuity_store(&session->continuity, catalog);
+}
+
+bool etm_session_never_started(const struct etm_session *session)
+{
+    return session->failed_starts && !session->has_buffers;
+}
+
 enum status etm_session_finish(struct etm_session *session, struct error *error)
 {
     const struct notifier *notifier = session->options.notifier;
@@ -342,6 +395,18 @@ enum status etm_session_finish(struct etm_session *session, struct error *error)
         notify(notifier,
                "the trace buffer was full %" PRIu64 " time%s, and trace was lost; record with a larger one",
                session->truncations, session->truncations == 1 ? "" : "s");
+    if (session->failed_starts)
+        notify(notifier, "tracing could not start %" PRIu64 " time%s: %s", session->failed_starts,
+               session->failed_starts == 1 ? "" : "s", ETM_START_FAILURE_CAUSES);
+    if (session->continuity.repeats)
+        notify(notifier,
+               "the driver of the shared sink gave %" PRIu64
+               " stretch%s of trace again, in place of new trace; each counts once",
+               session->continuity.repeats, session->continuity.repeats == 1 ? "" : "es");
+    etm_continuity_finish(&session->continuity);
+    /* The recorder knew more, such as whether there was a filter. */
+    if (session->options.is_recording || !catalog_fact(session->recording.history.catalog, FACT_TRACE_GAPS))
+        etm_session_store_coverage(session);
     if (session->absent_bytes)
         notify(notifier, "the recording announces %" PRIu64 " bytes of trace that it does not hold",
                session->absent_bytes);

@@ -37,6 +37,8 @@ static const char *remedy_for(const struct image *image)
 {
     if (strcmp(image->identity.path, ETM_PROBE_PAGE) == 0)
         return "each is one instruction, which a probe or a trigger ran from there";
+    if (strcmp(image->identity.path, ETM_GUEST_IMAGE) == 0)
+        return "that is a virtual machine's kernel, which only a recording inside it can follow";
     switch (image->identity.kind) {
     case IMAGE_KERNEL:
         return "supply its vmlinux with --debug-dir DIR, or a copy of /proc/kcore with --kcore FILE";

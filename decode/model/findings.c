@@ -134,6 +134,20 @@ static void add_slowdown(struct findings *findings, const struct catalog *catalo
             seconds(cpu_time), advice_on_slowdown(catalog).text);
 }
 
+static void add_trace_coverage(struct findings *findings, const struct catalog *catalog, const char *name)
+{
+    const uint64_t gaps = catalog_number(catalog, FACT_TRACE_GAPS);
+    const uint64_t running = MAX_OF(catalog_number(catalog, FACT_RUNNING_TIME), 1);
+    const uint64_t traced = running - MIN_OF(catalog_number(catalog, FACT_UNTRACED_TIME), running);
+    const uint64_t tenths = MIN_OF((uint64_t)(1000 * seconds(traced) / seconds(running)), 999);
+    if (gaps)
+        add(findings, FINDING_COVERAGE, name,
+            "only %.1f%% of the %.3f s that the threads ran has trace, with %" PRIu64
+            " stretch%s lost, so counts are too low "
+            "and code may seem unused; keep the program on one CPU with taskset, or trace less with --filter",
+            (double)tenths / 10, seconds(running), gaps, gaps == 1 ? "" : "es");
+}
+
 void findings_add_run(struct findings *findings, const struct catalog *catalog, const struct pauses *pauses,
                       const char *name)
 {
@@ -147,6 +161,7 @@ void findings_add_run(struct findings *findings, const struct catalog *catalog, 
             misses_short_tasks ? advice_on_short_tasks(catalog).text : "");
     findings->failed |= sentence.failed;
     buffer_free(&sentence);
+    add_trace_coverage(findings, catalog, name);
     add_ending(findings, catalog, name);
     add_slowdown(findings, catalog, name);
     if (!add_pauses(findings, catalog, pauses, name))

@@ -81,8 +81,10 @@ static thread_id thread_of(struct spe_stage *stage, const struct run *run, const
 {
     const struct history *history = &stage->history;
     uint32_t tid = record->context;
-    if (!record->has_context) {
-        const struct switch_in *running = history_running(history, run->event->cpu, time ? time : UINT64_MAX);
+    const struct switch_in *running = history_running(history, run->event->cpu, time ? time : UINT64_MAX);
+    /* The packet has the thread's id outside any pid namespace, which a recorder inside one does not know. */
+    const bool is_foreign = running && tid && !history_thread(history, tid);
+    if (!record->has_context || is_foreign) {
         if (!running && !run->event->thread)
             return 0;
         tid = running ? running->tid : stage->catalog->threads.items[run->event->thread].tid;

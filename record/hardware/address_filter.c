@@ -85,6 +85,7 @@ static enum status add_place(struct address_filter *filter, const char *action, 
                     "the filter '%.*s' has no size; write FUNCTION, OFFSET/SIZE or START-END",
                     (int)place.size, place.data);
     buffer_printf(&filter->text, "%s%s 0x%" PRIx64, filter->text.size ? "," : "", action, range.offset);
+    filter->comparators += is_range ? 2 : 1;
     if (is_range)
         buffer_printf(&filter->text, "/0x%" PRIx64, range.size);
     if (scope->path) {
@@ -164,7 +165,7 @@ enum status address_filter_apply(struct address_filter *filter, int event_fd, st
     if (!filter->text.size || ioctl(event_fd, PERF_IOC_SET_FILTER, buffer_string(&filter->text)) == 0)
         return STATUS_OK;
     return FAIL(error, STATUS_USAGE,
-                "the trace unit refuses that --filter: %s; it has at most 8 comparators, and cannot mix "
+                "the trace unit refuses that --filter: %s; it takes at most 8 items, and cannot mix "
                 "ranges with start and stop",
                 strerror(errno));
 }

@@ -12,7 +12,8 @@
 
 struct address_filter {
     struct buffer text;
-    VEC(int) files; /* the text names them by descriptor, since it cannot hold a space or a comma */
+    size_t comparators; /* that it takes */
+    VEC(int) files;     /* the text names them by descriptor, since it cannot hold a space or a comma */
 };
 
 /* `program` stands in for a missing FILE, and is NULL for a recording of whole CPUs. `images` names the

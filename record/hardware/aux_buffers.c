@@ -1,9 +1,23 @@
 #include "record/hardware/aux_buffers.h"
 
+#include "record/memory.h"
+
 #include <errno.h>
 #include <stdatomic.h>
 #include <sys/mman.h>
 #include <unistd.h>
+
+enum {
+    MOST_COPIED_BYTES = 64 << 20,
+    SHARE_OF_MEMORY = 8
+};
+
+struct aux_buffers aux_buffers_of_size(uint64_t size, bool overwrites)
+{
+    const uint64_t affordable = memory_allowance() / SHARE_OF_MEMORY;
+    return (struct aux_buffers){size, overwrites, PTHREAD_MUTEX_INITIALIZER,
+                                .copy_limit = MIN_OF(affordable, MOST_COPIED_BYTES)};
+}
 
 struct aux_queue *aux_buffers_find(const struct aux_buffers *buffers, uint32_t key)
 {
@@ -33,7 +47,10 @@ enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const str
                     "the driver cannot set up a trace buffer of %u KB: %s; choose another size with -m "
                     ",SIZE, or another sink",
                     kilobytes, strerror(errno));
-    if (!VEC_PUSH(&buffers->queues, (struct aux_queue){ring->control, data, 0})) {
+    pthread_mutex_lock(&buffers->lock);
+    const bool is_added = VEC_PUSH(&buffers->queues, (struct aux_queue){ring->control, .data = data});
+    pthread_mutex_unlock(&buffers->lock);
+    if (!is_added) {
         munmap(data, buffers->size);
         return FAIL_NO_MEMORY(error);
     }
@@ -42,8 +59,12 @@ enum status aux_buffers_map(struct aux_buffers *buffers, uint32_t key, const str
 
 void aux_buffers_close(struct aux_buffers *buffers)
 {
-    VEC_EACH (queue, &buffers->queues)
+    VEC_EACH (queue, &buffers->queues) {
         munmap(queue->data, buffers->size);
+        VEC_EACH (copy, &queue->copies)
+            buffer_free(&copy->bytes);
+        VEC_FREE(&queue->copies);
+    }
     VEC_FREE(&buffers->queues);
     map_free(&buffers->by_key);
     buffer_free(&buffers->joined);
@@ -64,34 +85,93 @@ uint64_t aux_buffers_left(const struct aux_buffers *buffers, const struct aux_qu
                           uint64_t size)
 {
     /* The kernel writes a run's record before it moves the head. */
-    const long room = buffers->overwrites ? (long)buffers->size - MAX_OF(distance(end, head_of(queue)), 0)
-                                          : distance(queue->tail, end);
+    const long room = (long)buffers->size - MAX_OF(distance(end, head_of(queue)), 0);
     return room > 0 ? MIN_OF(MIN_OF(size, buffers->size), (uint64_t)room) : 0;
+}
+
+static void append_trace(const struct aux_buffers *buffers, const struct aux_queue *queue, uint64_t end,
+                         uint64_t size, struct buffer *out)
+{
+    const size_t start = (end - size) & (buffers->size - 1);
+    const size_t before_wrap = MIN_OF(size, buffers->size - start);
+    buffer_put(out, queue->data + start, before_wrap);
+    buffer_put(out, queue->data, size - before_wrap);
 }
 
 struct bytes aux_buffers_read(struct aux_buffers *buffers, const struct aux_queue *queue, uint64_t end,
                               uint64_t size)
 {
-    const size_t start = (end - size) & (buffers->size - 1);
-    const size_t before_wrap = MIN_OF(size, buffers->size - start);
-    if (before_wrap == size)
-        return (struct bytes){queue->data + start, size};
     buffers->joined.size = 0;
-    buffer_put(&buffers->joined, queue->data + start, before_wrap);
-    buffer_put(&buffers->joined, queue->data, size - before_wrap);
+    append_trace(buffers, queue, end, size, &buffers->joined);
     return buffers->joined.failed ? (struct bytes){0} : buffer_bytes(&buffers->joined);
 }
 
-void aux_queue_release(struct aux_queue *queue, uint64_t end)
+/* Gives the number of bytes, which is 0 too when memory runs out. */
+static uint64_t copy_until(struct aux_buffers *buffers, struct aux_queue *queue, uint64_t end)
 {
     if (distance(queue->tail, end) <= 0)
-        return;
+        return 0;
+    const uint64_t size = MIN_OF((uint64_t)distance(queue->tail, end), buffers->size);
+    struct aux_copy copy = {end, {0}};
+    append_trace(buffers, queue, end, size, &copy.bytes);
+    if (copy.bytes.failed || !VEC_PUSH(&queue->copies, copy)) {
+        buffer_free(&copy.bytes);
+        return 0;
+    }
+    buffers->copied_bytes += size;
     queue->tail = end;
     /* Release: the hardware overwrites the trace only after we have read it. */
     atomic_store_explicit(&queue->control->aux_tail, end, memory_order_release);
+    return size;
 }
 
-void aux_queue_release_all(struct aux_queue *queue)
+uint64_t aux_buffers_copy_out(struct aux_buffers *buffers)
 {
-    aux_queue_release(queue, head_of(queue));
+    uint64_t size = 0;
+    pthread_mutex_lock(&buffers->lock);
+    VEC_EACH (queue, &buffers->queues)
+        size += buffers->copied_bytes < buffers->copy_limit ? copy_until(buffers, queue, head_of(queue)) : 0;
+    pthread_mutex_unlock(&buffers->lock);
+    return size;
+}
+
+bool aux_buffers_are_backed_up(struct aux_buffers *buffers)
+{
+    pthread_mutex_lock(&buffers->lock);
+    const bool is_full = buffers->copied_bytes >= buffers->copy_limit;
+    pthread_mutex_unlock(&buffers->lock);
+    return is_full;
+}
+
+bool aux_buffers_take(struct aux_buffers *buffers, struct aux_queue *queue, uint64_t end, uint64_t size,
+                      struct bytes *run)
+{
+    pthread_mutex_lock(&buffers->lock);
+    const bool has_memory = distance(queue->tail, end) <= 0 || copy_until(buffers, queue, end);
+    struct aux_copy *copies = queue->copies.items;
+    size_t used = 0;
+    for (; used < queue->copies.count && distance(copies[used].end, end) > 0; used++) {
+        buffers->copied_bytes -= copies[used].bytes.size;
+        buffer_free(&copies[used].bytes);
+    }
+    if (used) {
+        queue->copies.count -= used;
+        memmove(copies, copies + used, queue->copies.count * sizeof *copies);
+    }
+    *run = (struct bytes){0};
+    const size_t after = queue->copies.count ? (size_t)distance(end, copies->end) : 0;
+    if (queue->copies.count && after < copies->bytes.size) {
+        run->size = MIN_OF(size, copies->bytes.size - after);
+        run->data = copies->bytes.data + copies->bytes.size - after - run->size;
+    }
+    if (queue->copies.count && !after) {
+        /* The run ends this copy, which must not count against the bound while it lingers. */
+        buffer_free(&buffers->joined);
+        buffers->joined = copies->bytes;
+        buffers->copied_bytes -= copies->bytes.size;
+        memmove(copies, copies + 1, --queue->copies.count * sizeof *copies);
+    }
+    queue->taken_until = end;
+    pthread_mutex_unlock(&buffers->lock);
+    return has_memory;
 }

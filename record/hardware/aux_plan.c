@@ -7,7 +7,8 @@
 enum {
     BUFFER_SIZE = 4 << 20,
     SMALL_BUFFER_SIZE = 128 << 10, /* fits in a user's locked memory, and is plenty for a sample */
-    SPE_PERIOD = 4096
+    SPE_PERIOD = 4096,
+    SPE_PERIOD_STEP = 256
 };
 
 enum status aux_plan_begin(struct event_plan *events, const struct record_plan *plan, struct error *error)
@@ -44,7 +45,8 @@ static enum status group_under_trace(struct event_list *list, const struct recor
     return event_list_group_all(list, error);
 }
 
-/* SPE takes a period, never a frequency, and none below the CPU's own minimum. */
+/* SPE takes a period, never a frequency, and none below the CPU's own minimum. Its register has no low byte.
+ */
 static void configure_spe(struct event_spec *spec, const struct record_plan *plan)
 {
     const struct number_option *period = &plan->settings->sampling.period;
@@ -52,7 +54,8 @@ static void configure_spe(struct event_spec *spec, const struct record_plan *pla
     event_default_term(spec, "ts_enable", 1);
     if (!spec->has_period)
         spec->attr.sample_period = period->given ? period->value : SPE_PERIOD;
-    spec->attr.sample_period = MAX_OF(spec->attr.sample_period, (uint64_t)minimum);
+    const uint64_t wanted = MAX_OF(spec->attr.sample_period, (uint64_t)MAX_OF(minimum, SPE_PERIOD_STEP));
+    spec->attr.sample_period = MIN_OF(wanted, UINT32_MAX) / SPE_PERIOD_STEP * SPE_PERIOD_STEP;
 }
 
 static enum status check_one_trace(const struct event_list *list, const struct event_spec *spec,
@@ -108,6 +111,6 @@ enum status aux_plan_finish(struct event_plan *events, struct error *error)
     events->traced = first_traced(&events->list);
     VEC_EACH (spec, &events->list.specs)
         if (event_aux_pmu(spec) == AUX_PMU_CORESIGHT)
-            TRY(coresight_choose_sink(spec, error));
+            TRY(coresight_choose_sink(&events->list, spec, events->aux_size, &events->trial, error));
     return STATUS_OK;
 }

@@ -5,6 +5,7 @@
 #include "decode/etm/counts.h"
 #include "decode/etm/session.h"
 #include "decode/machine/naming.h"
+#include "record/hardware/coresight.h"
 #include "record/hardware/preamble.h"
 #include "record/live_system.h"
 
@@ -171,15 +172,18 @@ enum status code_collector_repeat(struct code_collector *collector, const struct
 
 enum status code_collector_tick(struct code_collector *collector, uint64_t now, struct error *error)
 {
-    if (!collector->only_counts || now < collector->counts_due)
+    if (now < collector->counts_due)
         return STATUS_OK;
     collector->counts_due = now + (now - collector->start_time);
-    return counts_emit(&collector->counts, now, &collector->next, error);
+    etm_session_store_coverage(collector->session);
+    return collector->only_counts ? counts_emit(&collector->counts, now, &collector->next, error) : STATUS_OK;
 }
 
 enum status code_collector_finish(struct code_collector *collector, const struct notifier *notifier,
                                   struct error *error)
 {
+    if (etm_session_never_started(collector->session))
+        return coresight_refuse_start(error);
     collector->counts_due = 0;
     TRY(code_collector_tick(collector, clock_now(), error));
     collector->notifier = *notifier;
@@ -188,17 +192,21 @@ enum status code_collector_finish(struct code_collector *collector, const struct
     return STATUS_OK;
 }
 
-enum status code_collector_create(struct code_collector **made, struct catalog *catalog, bool only_counts,
-                                  const struct event_sink *next, struct error *error)
+enum status code_collector_create(struct code_collector **made, struct catalog *catalog,
+                                  const struct record_plan *plan, const struct event_sink *next,
+                                  struct error *error)
 {
     struct code_collector *collector = *made = malloc(sizeof *collector);
     if (!collector)
         return FAIL_NO_MEMORY(error);
-    *collector =
-        (struct code_collector){catalog, *next, only_counts, .start_time = clock_now(), .kcore_fd = -1};
+    *collector = (struct code_collector){catalog, *next, plan->etm == ETM_COUNTS, .start_time = clock_now(),
+                                         .kcore_fd = -1};
     collector->counts_due = collector->start_time + NS_PER_SECOND;
     const struct etm_options options = {.notifier = &collector->notifier,
-                                        .code_source = {read_code, collector}};
+                                        .code_source = {read_code, collector},
+                                        .is_recording = true,
+                                        .is_unfiltered = !plan->settings->etm.filters.count &&
+                                                         !record_plan_mentions(plan, "/k")};
     const struct etm_observer observer = counts_observer(&collector->counts);
     return etm_session_create(&collector->session, catalog, &options, &observer, error);
 }

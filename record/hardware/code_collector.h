@@ -5,11 +5,13 @@
 
 #include "decode/machine/tasks.h"
 #include "decode/model/event.h"
+#include "record/session/settings.h"
 
 struct code_collector;
 
-enum status code_collector_create(struct code_collector **made, struct catalog *catalog, bool only_counts,
-                                  const struct event_sink *next, struct error *error);
+enum status code_collector_create(struct code_collector **made, struct catalog *catalog,
+                                  const struct record_plan *plan, const struct event_sink *next,
+                                  struct error *error);
 /* Takes NULL. */
 void code_collector_destroy(struct code_collector *collector);
 

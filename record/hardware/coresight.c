@@ -1,9 +1,8 @@
 #include "record/hardware/coresight.h"
 
 #include "base/parse.h"
-#include "decode/etm/units.h"
+#include "decode/etm/session.h"
 #include "record/events/trial.h"
-#include "record/hardware/aux_buffers.h"
 
 #include <unistd.h>
 
@@ -11,7 +10,8 @@
 
 enum {
     HEADER_VERSION = 2,
-    TRIAL_BUFFER_SIZE = 256 << 10,
+    SMALL_BUFFER_SIZE = 256 << 10,
+    SLOW_TIMESTAMPS = 14, /* where the term is an exponent: one in 8,192 cycles */
     TRACE_IS_ALLOWED = 3, /* in TRCAUTHSTATUS.NSNID */
     LEGACY_ID_BASE = 0x10,
     LEGACY_ID_CPUS = 48
@@ -27,8 +27,17 @@ struct unit {
     int64_t timestamp_source;
 };
 
+/* The driver gives nonsense for an offline CPU, so the first online one stands in for that. */
+static int readable_cpu(int cpu)
+{
+    cpu_set_t online;
+    cpu_set_online(&online);
+    return CPU_ISSET(cpu, &online) || !sysfs_exists(FOLDER "/cpu%d", cpu) ? cpu : cpu_set_next(&online, -1);
+}
+
 static struct unit read_unit(int cpu)
 {
+    cpu = readable_cpu(cpu);
     return (struct unit){
         .idr0 = sysfs_number(-1, FOLDER "/cpu%d/trcidr/trcidr0", cpu),
         .idr1 = sysfs_number(0, FOLDER "/cpu%d/trcidr/trcidr1", cpu),
@@ -156,10 +165,18 @@ static const char *lacking_anywhere(const struct event_spec *spec, int *cpu)
     return NULL;
 }
 
+static void add_default_term(struct event_spec *spec, const char *term, uint64_t value)
+{
+    const struct perf_attr before = spec->attr;
+    int cpu;
+    event_default_term(spec, term, value);
+    if (lacking_anywhere(spec, &cpu))
+        spec->attr = before;
+}
+
 enum status coresight_configure(struct event_spec *spec, const cpu_set_t *chosen_cpus,
                                 const struct notifier *notifier, struct error *error)
 {
-    static const char *const defaults[] = {"timestamp", "contextid"};
     cpu_set_t online;
     cpu_set_online(&online);
     CPU_AND(&spec->cpus, &spec->cpus, chosen_cpus);
@@ -177,38 +194,31 @@ enum status coresight_configure(struct event_spec *spec, const cpu_set_t *chosen
     const char *lacking = lacking_anywhere(spec, &cpu);
     if (lacking)
         return FAIL(error, STATUS_USAGE, "CPU %d's trace unit cannot do %s; drop that term", cpu, lacking);
-    for (size_t i = 0; i < COUNT_OF(defaults); i++) {
-        const struct perf_attr before = spec->attr;
-        event_default_term(spec, defaults[i], 1);
-        if (lacking_anywhere(spec, &cpu))
-            spec->attr = before;
-    }
+    /* Where the term is only a switch, the unit stamps as often as it can, which one thread's trace can do
+     * without. */
+    struct perf_attr unused = {0};
+    const bool has_rates =
+        pmu_set_term(CORESIGHT_PMU, "timestamp", SLOW_TIMESTAMPS, &unused, NULL) == STATUS_OK;
+    add_default_term(spec, "timestamp", has_rates ? SLOW_TIMESTAMPS : !spec->is_per_thread);
+    add_default_term(spec, "contextid", 1);
     return STATUS_OK;
 }
 
-/* The kernel builds the path to the sink only when the buffer is mapped. */
-static bool reaches_sink(const struct event_spec *spec)
+/* A large buffer may fail for its size alone, which has a message of its own later. */
+static bool reaches_sink(const struct event_list *list, const struct event_spec *spec, uint64_t buffer_size,
+                         struct trace_trial *trial)
 {
-    struct ring ring;
-    struct aux_buffers buffers = {.size = TRIAL_BUFFER_SIZE};
-    const struct placement where = trial_placement(&spec->cpus, 0);
-    const int fd = trial_open(&spec->attr, where);
-    const bool has_ring = fd >= 0 && ring_map(&ring, fd, sysconf(_SC_PAGESIZE));
-    /* What fails for another reason fails again later, with its own message. */
-    const bool reaches = !has_ring || aux_buffers_map(&buffers, where.cpu, &ring, NULL) != STATUS_NOT_FOUND;
-    aux_buffers_close(&buffers);
-    if (has_ring)
-        ring_unmap(&ring);
-    if (fd >= 0)
-        close(fd);
-    return reaches;
+    *trial = trace_trial_run(list, spec, buffer_size);
+    return trial->reaches_sink ||
+           (buffer_size > SMALL_BUFFER_SIZE && trace_trial_run(list, spec, SMALL_BUFFER_SIZE).reaches_sink);
 }
 
-enum status coresight_choose_sink(struct event_spec *spec, struct error *error)
+static enum status find_sink(const struct event_list *list, struct event_spec *spec, uint64_t buffer_size,
+                             struct trace_trial *trial, struct error *error)
 {
     /* An ETR writes to memory; an ETF or ETB holds only some kilobytes. */
     static const char *const kinds[] = {"etr", "etf", "etb"};
-    if (reaches_sink(spec))
+    if (reaches_sink(list, spec, buffer_size, trial))
         return STATUS_OK;
     if ((uint32_t)spec->attr.config2)
         return FAIL(error, STATUS_NOT_FOUND,
@@ -220,11 +230,11 @@ enum status coresight_choose_sink(struct event_spec *spec, struct error *error)
     bool found = false;
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         for (size_t i = 0; !found && i < sinks.count; i++) {
-            struct event_spec trial = *spec;
-            trial.attr.config2 |= (uint32_t)sysfs_number(0, FOLDER "/sinks/%s", sinks.items[i]);
-            found = strstr(sinks.items[i], kinds[kind]) && reaches_sink(&trial);
+            struct event_spec named = *spec;
+            named.attr.config2 |= (uint32_t)sysfs_number(0, FOLDER "/sinks/%s", sinks.items[i]);
+            found = strstr(sinks.items[i], kinds[kind]) && reaches_sink(list, &named, buffer_size, trial);
             if (found)
-                *spec = trial;
+                *spec = named;
         }
     }
     arena_free(&memory);
@@ -232,6 +242,38 @@ enum status coresight_choose_sink(struct event_spec *spec, struct error *error)
                  : FAIL(error, STATUS_NOT_FOUND,
                         "no path leads from the trace units to a sink; run `modprobe -a coresight-funnel "
                         "coresight-replicator coresight-tmc` as root");
+}
+
+enum status coresight_choose_sink(const struct event_list *list, struct event_spec *spec,
+                                  uint64_t buffer_size, struct trace_trial *trial, struct error *error)
+{
+    /* Before Linux 5.1 a sink is enabled by hand, for one use, which a trial would take. */
+    if (!sysfs_exists(FOLDER "/sinks"))
+        return STATUS_OK;
+    TRY(find_sink(list, spec, buffer_size, trial, error));
+    return trial->cannot_start ? coresight_refuse_start(error) : STATUS_OK;
+}
+
+enum status coresight_refuse_start(struct error *error)
+{
+    return FAIL(error, STATUS_SYSTEM,
+                "tracing could not start: " ETM_START_FAILURE_CAUSES
+                "; end the other session, or drop terms");
+}
+
+enum status coresight_check_comparators(const struct event_spec *spec, size_t needed, struct error *error)
+{
+    for (int cpu = -1; (cpu = cpu_set_next(&spec->cpus, cpu)) >= 0;) {
+        const int64_t idr4 = sysfs_number(-1, FOLDER "/cpu%d/trcidr/trcidr4", readable_cpu(cpu));
+        const unsigned pairs = bit_field(idr4, 0, 4);
+        if (idr4 >= 0 && needed > 2 * (size_t)pairs)
+            return FAIL(error, STATUS_USAGE,
+                        "CPU %d's trace unit has comparators for %u ranges, or %u start and stop points; "
+                        "give --filter fewer, "
+                        "or one range such as FIRST/LAST that covers several functions",
+                        cpu, pairs, 2 * pairs);
+    }
+    return STATUS_OK;
 }
 
 bool coresight_sink_interrupts(const struct event_spec *spec)

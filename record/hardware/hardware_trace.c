@@ -4,14 +4,16 @@
 #include "decode/etm/stage.h"
 #include "decode/spe/stage.h"
 #include "record/hardware/address_filter.h"
+#include "record/hardware/aux_drain.h"
 #include "record/hardware/aux_index.h"
 #include "record/hardware/code_collector.h"
 #include "record/hardware/coresight.h"
 #include "record/hardware/preamble.h"
 #include "record/hardware/snapshots.h"
 
+#include <errno.h>
+
 enum {
-    FLUSH_MS = 100,
     CHECK_MS = 100
 };
 
@@ -30,11 +32,8 @@ struct hardware_trace {
     struct aux_index index;
 
     uint32_t segment;
-    uint64_t flush_interval; /* 0 for never */
-    uint64_t last_run_time;
+    struct aux_drain *drain; /* NULL for buffers that overwrite */
     uint64_t next_check;
-    uint64_t break_start;
-    uint64_t break_end;
     bool was_truncated;
     bool lost_records;
 };
@@ -56,23 +55,18 @@ static enum status give_run(struct hardware_trace *trace, struct aux_queue *queu
                             struct error *error)
 {
     const uint64_t end = run->aux.offset + run->aux.absent_bytes;
-    const uint64_t size = aux_buffers_left(&trace->buffers, queue, end, run->aux.absent_bytes);
-    run->aux.data = aux_buffers_read(&trace->buffers, queue, end, size);
-    if (run->aux.data.size < size)
-        return FAIL_NO_MEMORY(error);
-    run->aux.absent_bytes -= size;
     /* A driver skips bytes only to pad, unless the record of the run that lay there was lost. */
-    if (trace->lost_records && run->aux.offset != queue->tail)
+    if (trace->lost_records && run->aux.offset != queue->taken_until)
         run->aux.flags |= AUX_PARTIAL;
-    if (run->time >= trace->break_start && run->time <= trace->break_end)
+    if (!aux_buffers_take(&trace->buffers, queue, end, run->aux.absent_bytes, &run->aux.data))
+        return FAIL_NO_MEMORY(error);
+    run->aux.absent_bytes -= run->aux.data.size;
+    if (aux_drain_was_break(trace->drain, run->time))
         run->aux.flags |= AUX_COLLISION;
     trace->was_truncated |= run->aux.flags & AUX_TRUNCATED;
-    trace->last_run_time = run->time;
     if (trace->spe.first)
         preamble_store_clock(trace->source.catalog);
-    TRY(sink_accept(&trace->decoder, run, error));
-    aux_queue_release(queue, end);
-    return STATUS_OK;
+    return sink_accept(&trace->decoder, run, error);
 }
 
 static enum status take_run(struct hardware_trace *trace, const struct event *event, struct error *error)
@@ -124,46 +118,30 @@ static enum status connect_event(void *context, const struct open_event *event, 
                                  struct error *error)
 {
     struct hardware_trace *trace = context;
+    if (event->cpu < 0 && trace->buffers.queues.count && trace->collector &&
+        !coresight_sink_interrupts(trace->events->plan->traced))
+        return FAIL(error, STATUS_USAGE,
+                    "under --per-thread, several threads would share one sink and lose each other's trace; "
+                    "drop --per-thread, or give one thread with -t");
     TRY(address_filter_apply(&trace->filter, event->fd, error));
+    if (trace->drain && !aux_drain_add_event(trace->drain, event->fd))
+        return FAIL(error, STATUS_SYSTEM, "cannot set up the trace: %s; raise `ulimit -n`", strerror(errno));
     const enum status status =
         aux_buffers_map(&trace->buffers, event->cpu < 0 ? event->tid : event->cpu, ring, error);
     /* To the caller, STATUS_NOT_FOUND would mean a thread that is gone. */
     return status == STATUS_NOT_FOUND ? STATUS_SYSTEM : status;
 }
 
-void hardware_trace_note_break(struct hardware_trace *trace, uint64_t start)
+void hardware_trace_set_paused(struct hardware_trace *trace, bool is_paused)
 {
-    if (!trace)
+    if (!trace || !trace->drain)
         return;
-    trace->break_start = start;
-    trace->break_end = clock_now();
-}
-
-/* An ETR or ETF gives up its trace only once every CPU that shares it has stopped tracing. */
-static enum status flush_sinks(struct hardware_trace *trace, uint64_t now, struct error *error)
-{
-    open_events_set_tracing(trace->events, false);
-    hardware_trace_note_break(trace, now);
-    open_events_set_tracing(trace->events, true);
-    TRY(trace->feeder.catch_up(trace->feeder.context, error));
-    trace->last_run_time = now;
-    return STATUS_OK;
-}
-
-/* The kernel disables an event whose buffer is full, and does not always say so. */
-static enum status check_flow(struct hardware_trace *trace, uint64_t now, struct error *error)
-{
-    trace->next_check = now + CHECK_MS * NS_PER_MS;
-    if (trace->lost_records && !trace->buffers.overwrites) {
-        /* The space of runs whose records were lost would never be given back. */
-        TRY(trace->feeder.catch_up(trace->feeder.context, error));
-        VEC_EACH (queue, &trace->buffers.queues)
-            aux_queue_release_all(queue);
-        trace->lost_records = false;
+    const uint64_t now = clock_now();
+    aux_drain_set_paused(trace->drain, is_paused);
+    if (is_paused) {
+        open_events_set_tracing(trace->events, false);
+        aux_drain_note_break(trace->drain, now);
     }
-    trace->was_truncated = false;
-    open_events_set_tracing(trace->events, true);
-    return trace->collector ? code_collector_tick(trace->collector, now, error) : STATUS_OK;
 }
 
 enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline, struct error *error)
@@ -174,15 +152,17 @@ enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline
     if (trace->snapshots)
         TRY(snapshots_serve(trace->snapshots, error));
     const uint64_t now = clock_now();
-    if (!trace->last_run_time)
-        trace->last_run_time = now;
-    if (trace->flush_interval && now >= trace->last_run_time + trace->flush_interval)
-        TRY(flush_sinks(trace, now, error));
-    if (trace->was_truncated || now >= trace->next_check)
-        TRY(check_flow(trace, now, error));
-    *deadline = trace->flush_interval
-                    ? MIN_OF(trace->next_check, trace->last_run_time + trace->flush_interval)
-                    : trace->next_check;
+    if (trace->was_truncated || now >= trace->next_check) {
+        trace->next_check = now + CHECK_MS * NS_PER_MS;
+        trace->was_truncated = false;
+        /* The kernel disables an event whose buffer is full, and does not always say so. */
+        if (trace->drain)
+            aux_drain_restart(trace->drain);
+        else
+            open_events_set_tracing(trace->events, true);
+        TRY(trace->collector ? code_collector_tick(trace->collector, now, error) : STATUS_OK);
+    }
+    *deadline = trace->next_check;
     return STATUS_OK;
 }
 
@@ -208,6 +188,8 @@ enum status hardware_trace_save_snapshot(struct hardware_trace *trace, struct er
 
 enum status hardware_trace_stop(struct hardware_trace *trace, struct error *error)
 {
+    if (trace && trace->drain)
+        aux_drain_set_paused(trace->drain, true);
     return trace && trace->snapshots ? snapshots_finish(trace->snapshots, error) : STATUS_OK;
 }
 
@@ -246,14 +228,28 @@ static enum status prepare_coresight(struct hardware_trace *trace, const struct 
     VEC_EACH (text, &etm->filters)
         TRY(address_filter_add(&trace->filter, *text, record_plan_program(plan, space), catalog->images,
                                error));
-    const bool needs_flush = !etm->filters.count && !coresight_sink_interrupts(trace->events->plan->traced);
-    if (!trace->buffers.overwrites)
-        trace->flush_interval =
-            NS_PER_MS * (etm->flush_ms.given ? etm->flush_ms.value : needs_flush * FLUSH_MS);
+    TRY(coresight_check_comparators(trace->events->plan->traced, trace->filter.comparators, error));
     catalog_set_fact(catalog, FACT_INSTRUCTION_TRACE, mode_names[plan->etm]);
     reserve_event_type(trace->events->plan, catalog);
-    TRY(code_collector_create(&trace->collector, catalog, plan->etm == ETM_COUNTS, next, error));
+    TRY(code_collector_create(&trace->collector, catalog, plan, next, error));
     trace->decoder = (struct event_sink){code_collector_accept, trace->collector};
+    return STATUS_OK;
+}
+
+static enum status start_drain(struct hardware_trace *trace, struct error *error)
+{
+    const struct record_plan *plan = trace->context.plan;
+    const struct number_option *flush_ms = &plan->settings->etm.flush_ms;
+    const bool has_shared_sink = trace->collector && !coresight_sink_interrupts(trace->events->plan->traced);
+    const struct aux_drain_settings settings = {.buffers = &trace->buffers,
+                                                .watches_sinks =
+                                                    has_shared_sink && (!flush_ms->given || flush_ms->value),
+                                                .traces_whole_cpus = plan->scope == SCOPE_SYSTEM,
+                                                .flush_interval = flush_ms->value * NS_PER_MS};
+    trace->drain = aux_drain_create(&settings);
+    if (!trace->drain)
+        return FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",
+                    strerror(errno));
     return STATUS_OK;
 }
 
@@ -272,7 +268,7 @@ enum status hardware_trace_create(struct hardware_trace **made, const struct sam
         *feeder,
         .output = config->sink,
         .source = {.catalog = config->catalog, .notifier = context->notifier},
-        .buffers = {.size = events->plan->aux_size, .overwrites = overwrites},
+        .buffers = aux_buffers_of_size(events->plan->aux_size, overwrites),
         .index = {&trace->buffers, config->catalog, .tasks = machine_tasks(context->machine)}};
     const struct event_sink decoded = {accept_decoded, trace};
     if (event_aux_pmu(events->plan->traced) == AUX_PMU_CORESIGHT) {
@@ -282,6 +278,7 @@ enum status hardware_trace_create(struct hardware_trace **made, const struct sam
                           error));
         trace->decoder = trace->spe.sink;
     }
+    TRY(overwrites ? STATUS_OK : start_drain(trace, error));
     config->sink = (struct event_sink){accept_event, trace};
     config->emit_mappings = true;
     events->trace_hook = (struct trace_event_hook){connect_event, trace};
@@ -301,6 +298,7 @@ void hardware_trace_destroy(struct hardware_trace *trace)
     if (!trace)
         return;
     machine_config(trace->context.machine)->sink = trace->output;
+    aux_drain_destroy(trace->drain);
     snapshots_destroy(trace->snapshots);
     code_collector_destroy(trace->collector);
     pipeline_close(&trace->spe);

@@ -28,8 +28,8 @@ void hardware_trace_destroy(struct hardware_trace *trace);
 
 /* Keeps the trace flowing. Call it after feeding the machine, and again by `*deadline`. */
 enum status hardware_trace_tend(struct hardware_trace *trace, uint64_t *deadline, struct error *error);
-/* The trace was switched off at some time since `start`, so the runs that ended then have no sequel. */
-void hardware_trace_note_break(struct hardware_trace *trace, uint64_t start);
+/* Call it before the events are disabled for a pause, and after they are enabled. */
+void hardware_trace_set_paused(struct hardware_trace *trace, bool is_paused);
 enum status hardware_trace_save_snapshot(struct hardware_trace *trace, struct error *error);
 /* Call the first before the events are disabled, and the second after the machine has had the last record. */
 enum status hardware_trace_stop(struct hardware_trace *trace, struct error *error);

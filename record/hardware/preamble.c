@@ -64,7 +64,12 @@ enum status preamble_emit(const struct event_plan *events, bool overwrites, stru
         coresight_describe(&events->list, overwrites, &info);
     else
         describe_spe(events, &info);
-    preamble_store_clock(machine_config(machine)->catalog);
+    struct catalog *catalog = machine_config(machine)->catalog;
+    preamble_store_clock(catalog);
+    if (events->trial.ticks) {
+        catalog_set_number(catalog, FACT_TRACE_TICKS, events->trial.ticks);
+        catalog_set_number(catalog, FACT_TRACE_TICKS_AT, events->trial.time);
+    }
     const struct event event = {
         .kind = EVENT_AUX_INFO,
         .cpu = NO_CPU,

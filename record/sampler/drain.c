@@ -1,11 +1,10 @@
 #include "record/sampler/drain.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/clock.h"
+#include "record/thread.h"
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -314,12 +313,7 @@ static void *run(void *context)
 
 enum status drain_start(struct drain *drain, struct error *error)
 {
-    sigset_t all;
-    sigset_t before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    const int cause = pthread_create(&drain->thread, NULL, run, drain);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    const int cause = thread_start(&drain->thread, run, drain);
     drain->is_running = cause == 0;
     if (cause)
         return FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",

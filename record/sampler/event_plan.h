@@ -2,6 +2,7 @@
 #pragma once
 
 #include "decode/machine/machine.h"
+#include "record/hardware/trace_trial.h"
 #include "record/session/settings.h"
 
 /* The user's events come first, then perhaps the one for off-CPU time, and last the one that carries the
@@ -12,6 +13,7 @@ struct event_plan {
     uint64_t kept_user_registers;
     const struct event_spec *traced; /* the first that writes hardware trace, or NULL */
     uint64_t aux_size;               /* of each of its buffers */
+    struct trace_trial trial;
 };
 
 /* Free the list even when it fails. `pid` is a task to try the events on, or -1. `*is_unavailable` is set

@@ -76,12 +76,13 @@ static enum status collect(struct sampler *sampler, struct error *error)
 static void set_paused(struct sampler *sampler, bool paused)
 {
     struct perf_sampler *perf = perf_of(sampler);
-    const uint64_t now = clock_now();
-    open_events_set_sampling(&perf->events, !paused, !perf->has_started);
     if (paused)
-        hardware_trace_note_break(perf->trace, now);
+        hardware_trace_set_paused(perf->trace, true);
+    open_events_set_sampling(&perf->events, !paused, !perf->has_started);
+    if (!paused)
+        hardware_trace_set_paused(perf->trace, false);
     perf->has_started = true;
-    sampler->deadline = perf->trace ? now : 0;
+    sampler->deadline = perf->trace ? clock_now() : 0;
 }
 
 static enum status count(struct sampler *sampler, struct sampler_count *count, struct error *error)

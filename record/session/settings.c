@@ -80,8 +80,8 @@ const struct option_spec etm_record_options[] = {
      .help = "Trace every user instruction with CoreSight; -e cs_etm/TERMS/ has the finer settings. With "
              "counts, keep only how often each range and branch ran."},
     {"filter", 0, OPTION_TEXT_LIST, ETM(filters), "CODE,...",
-     .help =
-         "Trace only FUNCTION[@FILE], a whole FILE, or START-END[@FILE]. perf's filter syntax works too."},
+     .help = "Trace only FUNCTION[@FILE], a whole FILE, or START-END[@FILE]. perf's filter syntax works too. "
+             "Implies --etm."},
     {"snapshot", 'S', OPTION_OPTIONAL_TEXT, ETM(snapshot), "SIZE",
      .help = "Keep only each CPU's last SIZE of trace, by default 4M, and save it on SIGUSR2, a crash or the "
              "end."},
@@ -94,8 +94,8 @@ const struct option_spec etm_record_options[] = {
     {"per-thread", 0, OPTION_FLAG, ETM(per_thread),
      .help = "Give each thread a trace buffer, not each CPU. New threads are then not followed."},
     {"etm-flush-interval", 0, OPTION_MILLISECONDS, ETM(flush_ms), "MS", .max = UINT32_MAX,
-     .help = "Empty a sink that has been silent this long, at the cost of a gap; 0 for never. The default is "
-             "100, or 0 with a filter or TRBE."},
+     .help = "Also empty a sink that has been silent this long. By default it is emptied when it fills up, "
+             "and with 0 never."},
     {0},
 };
 
@@ -244,7 +244,7 @@ static enum status choose_etm_mode(struct record_plan *plan, struct error *error
         plan->etm = counts ? ETM_COUNTS : ETM_SNAPSHOTS;
     else if (in_samples)
         plan->etm = ETM_IN_SAMPLES;
-    else if (etm->mode || record_plan_mentions(plan, "cs_etm"))
+    else if (etm->mode || etm->filters.count || record_plan_mentions(plan, "cs_etm"))
         plan->etm = ETM_CONTINUOUS;
     return STATUS_OK;
 }
@@ -273,9 +273,9 @@ static enum status plan_etm(struct record_plan *plan, struct error *error)
 {
     const struct etm_record_settings *etm = &plan->settings->etm;
     TRY(choose_etm_mode(plan, error));
-    if (plan->etm == ETM_OFF && (etm->filters.count || etm->per_thread || etm->flush_ms.given))
+    if (plan->etm == ETM_OFF && (etm->per_thread || etm->flush_ms.given))
         return FAIL(error, STATUS_USAGE,
-                    "--filter, --per-thread and --etm-flush-interval are for instruction trace; add --etm");
+                    "--per-thread and --etm-flush-interval are for instruction trace; add --etm");
     if (etm->trigger_limit.given && !etm->trigger)
         return FAIL(error, STATUS_USAGE, "--trigger-limit needs a --trigger FUNCTION");
     if ((etm->trigger && plan->scope == SCOPE_SYSTEM) ||

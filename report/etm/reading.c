@@ -2,6 +2,7 @@
 
 #include "decode/elf/symbols.h"
 #include "decode/etm/folder.h"
+#include "decode/model/findings.h"
 #include "report/profile/labels.h"
 
 #include <inttypes.h>
@@ -54,6 +55,17 @@ static enum status read_input(struct etm_reading *reading, struct etm_session *s
     return etm_session_finish(session, error);
 }
 
+static void warn_of_gaps(const struct inputs *inputs, const struct input *file)
+{
+    struct findings findings = {0};
+    findings_add_run(&findings, &inputs->catalog, &(struct pauses){.has_markers = true},
+                     inputs->paths.count > 1 ? file->path : NULL);
+    VEC_EACH (finding, &findings)
+        if (finding_is_warning(finding))
+            say("%s", finding->text);
+    VEC_FREE(&findings);
+}
+
 static enum status read_in_new_session(void *context, struct error *error)
 {
     struct etm_reading *reading = context;
@@ -69,6 +81,8 @@ static enum status read_in_new_session(void *context, struct error *error)
         status = read_input(reading, session, file, error);
         etm_totals_add(&reading->totals, etm_session_totals(session));
     }
+    if (status == STATUS_OK)
+        warn_of_gaps(inputs, file);
     etm_session_destroy(session);
     return status;
 }

@@ -80,8 +80,9 @@ struct gauge {
 };
 
 struct quality {
-    uint64_t samples; /* of all events together, after the filters */
-    uint64_t lost;
+    uint64_t samples;    /* of all events together, after the filters */
+    uint64_t lost;       /* records, and stretches of instruction trace */
+    uint64_t trace_gaps; /* the stretches among those */
     uint64_t throttles;
     bool finished;
     struct sample_tally tally; /* after the filters, with its cuts sorted */

@@ -79,7 +79,7 @@ bool quality_count_stacks(struct profile *profile)
     }
     free(images);
     quality->samples = quality->tally.samples;
-    quality->tally.lost = quality->lost;
+    quality->tally.lost = quality->lost - quality->trace_gaps;
     quality->tally.throttles = quality->throttles;
     return ok && quality_conclude(profile);
 }
@@ -122,6 +122,9 @@ static enum status review_file(void *state, struct error *error)
     const bool is_one_of_several = inputs->paths.count > 1 || inputs->current || source->offset;
     const struct coverage coverage = coverage_read(source->catalog);
     coverage_add(&profile->quality.coverage, &coverage);
+    const uint64_t gaps = catalog_number(source->catalog, FACT_TRACE_GAPS);
+    profile->quality.trace_gaps += gaps;
+    profile->quality.lost += gaps;
     findings_add_run(&profile->quality.findings, source->catalog, &review->pauses,
                      is_one_of_several ? inputs->files.items[inputs->current].path : NULL);
     return profile->quality.findings.failed ? FAIL_NO_MEMORY(error) : STATUS_OK;

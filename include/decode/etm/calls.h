@@ -65,6 +65,13 @@ enum etm_transfer {
     TRANSFER_UNSEEN /* code ran that could not be followed */
 };
 
+struct etm_system_call {
+    struct etm_place after;
+    uint64_t time;
+    stack_id callers;
+    bool is_fork; /* a child would go on with this stack */
+};
+
 struct etm_thread {
     uint32_t number; /* from 0 */
     thread_id thread;
@@ -88,6 +95,12 @@ struct etm_thread {
     VEC(frame_id) initial;    /* the callers when the trace began, the outermost first */
     stack_id initial_root;
     uint32_t initial_restart; /* which restart gets the initial stack; 0 for none */
+
+    uint32_t parent; /* its number plus 1, until the thread first appears */
+    uint64_t born_at;
+    uint32_t unborn_children;
+    VEC(struct etm_system_call) system_calls; /* the latest, while it has such children */
+    size_t system_call_count;
 };
 
 /* Any function may be NULL. The call is the top of the thread's stack. */

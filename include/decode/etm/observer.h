@@ -37,6 +37,8 @@ struct etm_observer {
                           const struct etm_packet *packet);
     /* Hears of every sample, before any trace that led up to it. */
     enum status (*sample)(void *context, const struct event *event);
+    /* Hears of every new thread, before any trace of its birth. */
+    enum status (*fork)(void *context, const struct event *event);
     /* Trace that led up to samples is decoded twice if this is given. It is called with true before the
      * first time, and with false before the second. */
     enum status (*set_dry_run)(void *context, bool is_dry_run);

@@ -10,6 +10,8 @@
 
 #include <pthread.h>
 
+#define ETM_GUEST_IMAGE "[guest]"
+
 /* The contents of one AUX record, or one buffer of a trace folder. Every stream in it starts afresh. */
 struct etm_buffer {
     struct bytes data;
@@ -63,3 +65,6 @@ struct etm_query {
 uint32_t etm_recording_select(struct etm_recording *recording, const struct etm_query *query,
                               struct etm_origin *origin);
 struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t epoch, uint64_t address);
+
+/* A strobed trace is paused at any moment, so what follows a break in it proves nothing. */
+bool etm_is_strobed(const struct catalog *catalog);

@@ -4,6 +4,10 @@
 
 #include "decode/etm/recording.h"
 
+#define ETM_START_FAILURE_CAUSES                                                                           \
+    "another session holds the sink, or the trace unit lacks the counter, the comparators or the context " \
+    "ID that the event asks for"
+
 struct etm_options {
     const struct notifier *notifier; /* hears of progress, gaps and what was skipped; may be NULL */
     const char *path;  /* of the input, or NULL: perf keeps a kcore copy in a perf.data folder */
@@ -12,6 +16,8 @@ struct etm_options {
     unsigned threads;                   /* used only if the observer has no functions */
     bool has_buffer;                    /* decode only one AUX queue, or one of a trace folder's buffers */
     uint64_t buffer;
+    bool is_recording;  /* the session is the recorder's own */
+    bool is_unfiltered; /* it is known that all of the threads' own code was to be traced */
 };
 
 struct etm_session;
@@ -31,6 +37,10 @@ enum status etm_session_drain(struct etm_session *session, struct error *error);
 /* Drains, and tells the notifier what became of the trace, if there was any. */
 enum status etm_session_finish(struct etm_session *session, struct error *error);
 
+/* Keeps among the facts how much of the threads' running time has trace, so far. The finish does it too. */
+void etm_session_store_coverage(const struct etm_session *session);
+/* Whether the driver reported a failed start, and gave no trace at all. */
+bool etm_session_never_started(const struct etm_session *session);
 /* Whether the recording was one of CoreSight trace, even if it holds none. */
 bool etm_session_has_units(const struct etm_session *session);
 const struct etm_totals *etm_session_totals(const struct etm_session *session);

@@ -98,6 +98,13 @@ struct fact {
 #define FACT_ENDING "ending"           /* why the recording ended: one of the words below */
 #define FACT_FAILURE "failure"         /* with ENDING_FAILURE, the message */
 
+/* Instruction trace: how long the threads ran, how much of that has no trace, and in how many stretches. */
+#define FACT_RUNNING_TIME "running_time"
+#define FACT_UNTRACED_TIME "untraced_time"
+#define FACT_TRACE_GAPS "trace_gaps"
+#define FACT_TRACE_TICKS "trace_ticks" /* a timestamp of the trace's, and its time on the samples' clock */
+#define FACT_TRACE_TICKS_AT "trace_ticks_at"
+
 #define ENDING_EXIT "exit"         /* the command, or the last target, ended by itself */
 #define ENDING_DURATION "duration" /* eprof then ended the command, so its exit status is not its own */
 #define ENDING_SIGNAL "signal"     /* eprof was told to stop */

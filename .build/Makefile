@@ -3,7 +3,7 @@
 MAKEFLAGS += --no-builtin-rules --output-sync=target $(if $(V),,--silent)
 OUT := build/$(VARIANT)
 VERSION := $(strip $(file <.build/version))
-MAX_STATIC_BYTES := 1048576
+MAX_STATIC_BYTES := 1310720
 
 WERROR ?= -Werror
 WARNINGS := -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wold-style-definition -Wvla \

@@ -184,7 +184,6 @@ static int lock_folder(const struct output *output)
 
 static enum status put_in_place(struct output *output, struct error *error)
 {
-    TRY(check_no_recorder(output, error));
     char old[PATH_MAX + sizeof ".old"];
     snprintf(old, sizeof old, "%s.old", output->target);
     if (output->kind == OUTPUT_RECORDING && rename(output->target, old) != 0 && errno != ENOENT)
@@ -197,6 +196,22 @@ static enum status put_in_place(struct output *output, struct error *error)
     return STATUS_OK;
 }
 
+static void end_claim(struct output *output)
+{
+    if (output->is_claimed && output->folder_lock >= 0)
+        close(output->folder_lock);
+    output->is_claimed = false;
+}
+
+enum status output_claim(struct output *output, struct error *error)
+{
+    if (!output->temporary[0] || output->is_claimed)
+        return STATUS_OK;
+    output->folder_lock = lock_folder(output);
+    output->is_claimed = true;
+    return check_no_recorder(output, error);
+}
+
 enum status output_commit(struct output *output, struct error *error)
 {
     if (output->file && output->needs_trimming &&
@@ -204,10 +219,10 @@ enum status output_commit(struct output *output, struct error *error)
         return fail_to_write(output, error);
     if (!output->temporary[0])
         return STATUS_OK;
-    const int folder = lock_folder(output);
-    const enum status status = put_in_place(output, error);
-    if (folder >= 0)
-        close(folder);
+    enum status status = output_claim(output, error);
+    if (status == STATUS_OK)
+        status = put_in_place(output, error);
+    end_claim(output);
     return status;
 }
 
@@ -227,6 +242,7 @@ enum status output_close(struct output *output, enum status status, struct error
 
 void output_abandon(struct output *output)
 {
+    end_claim(output);
     if (output->file && output->file != stdout)
         fclose(output->file);
     if (output->temporary[0])

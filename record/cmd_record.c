@@ -1,11 +1,13 @@
 /* `eprof record`: a session whose events go to a trace. */
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/output.h"
 #include "base/parse.h"
 #include "decode/machine/naming.h"
 #include "decode/trace/chunk.h"
 #include "decode/trace/writer.h"
 #include "record/android_app.h"
+#include "record/android_settings.h"
 #include "record/cmd_record_summary.h"
 #include "record/verbs.h"
 
@@ -21,8 +23,8 @@ struct output_settings {
     const char *path;
     bool detach;
     bool quiet;
-    const char *app;
-    bool is_in_app; /* this is the copy that run-as started; see record/android_app.h */
+    const char *page;
+    struct app_settings app;
 };
 
 struct settings {
@@ -38,6 +40,7 @@ struct recorder {
     struct trace_writer *writer;
     bool shares_terminal;     /* the program may write to the terminal that our messages go to */
     struct buffer held_notes; /* for that reason; each is ended by a NUL */
+    bool has_trace;           /* a whole one is in place */
     int parent_fd;            /* under --detach: closing it lets the foreground process go */
 };
 
@@ -93,7 +96,7 @@ static enum status tick(void *context, struct error *error)
 {
     (void)error;
     const struct recorder *recorder = context;
-    if (recorder->output->is_in_app && poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0)
+    if (recorder->output->app.is_in_app && poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0)
         return STATUS_END;
     if (!recorder->output->quiet && !recorder->shares_terminal)
         record_status_show(&recorder->session, trace_writer_size(recorder->writer));
@@ -139,6 +142,15 @@ static enum command_streams streams_for(const struct output_settings *output)
     return output->path && strcmp(output->path, "-") == 0 ? COMMAND_OUTPUT_TO_STDERR : COMMAND_SHARES_STREAMS;
 }
 
+static enum status check_page(const struct recorder *recorder, struct error *error)
+{
+    if (!recorder->output->page)
+        return STATUS_OK;
+    if (!recorder->trace.is_regular)
+        return FAIL(error, STATUS_USAGE, "--html reads the trace back; name a regular file with -o");
+    return output_check_page(recorder->output->page, recorder->trace.path, error);
+}
+
 static enum status start(struct recorder *recorder, struct invocation *invocation,
                          const struct notifier *user)
 {
@@ -148,6 +160,7 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
                         user, error));
     note_command_line(&session->catalog, invocation->arguments);
     TRY(output_open(&recorder->trace, recorder->output->path, OUTPUT_RECORDING, error));
+    TRY(check_page(recorder, error));
     if (!recorder->trace.is_regular)
         signals_guard_output(fileno(recorder->trace.file));
     TRY(trace_writer_create(&recorder->writer, fileno(recorder->trace.file), recorder->trace.path,
@@ -156,12 +169,15 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
                                            flush,
                                            tick,
                                            NULL,
-                                           recorder->output->is_in_app ? STDIN_FILENO : -1,
+                                           recorder->output->app.is_in_app ? STDIN_FILENO : -1,
                                            recorder};
     TRY(session_attach(session, &consumer, error));
     /* A tracer that waited for a stalled reader would keep the program stopped. */
     if (!recorder->trace.is_regular && session->plan.mode == UNWIND_FULL)
         trace_writer_keep_backlog(recorder->writer);
+    /* The earlier trace stays if the command cannot run, and the command must not run beside another
+     * recorder. */
+    TRY(output_claim(&recorder->trace, error));
     TRY(session_start(session, error));
     TRY(output_commit(&recorder->trace, error));
     if (recorder->output->detach)
@@ -226,9 +242,10 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
         invocation->exit_status = command_status;
     if (status == STATUS_OK && !recorder->output->quiet) {
         record_summary_print(session, catalog_number(&session->catalog, FACT_RECORDER_CPU_TIME));
-        if (!recorder->output->is_in_app)
+        if (!recorder->output->app.is_in_app)
             say_written(recorder, trace_writer_size(recorder->writer));
     }
+    recorder->has_trace = status == STATUS_OK;
     trace_writer_destroy(recorder->writer);
     output_abandon(&recorder->trace);
     session_free(session);
@@ -238,9 +255,9 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
 static enum status record_app_processes(struct recorder *recorder, struct invocation *invocation)
 {
     struct buffer pids = {0};
-    const int stop_fd = recorder->output->is_in_app ? STDIN_FILENO : STDOUT_FILENO;
     enum status status =
-        app_wait_for_processes(recorder->output->app, stop_fd, &say_notifier, &pids, &invocation->error);
+        app_wait_for_processes(&recorder->output->app, recorder->settings.target.duration.value,
+                               &say_notifier, &pids, &invocation->error);
     const char *list = buffer_string(&pids);
     recorder->settings.target.processes = (struct text_list){&list, 1, 1};
     if (status == STATUS_OK)
@@ -250,66 +267,95 @@ static enum status record_app_processes(struct recorder *recorder, struct invoca
     return status;
 }
 
-static uint64_t size_of(const struct output *trace)
+/* Gives the trace's size. The earlier trace makes way only once the new one holds something. */
+static enum status relay_trace(struct recorder *recorder, struct app_copy *copy, uint64_t *size,
+                               struct error *error)
 {
-    struct stat info;
-    return fstat(fileno(trace->file), &info) == 0 ? info.st_size : 0;
+    struct output *trace = &recorder->trace;
+    struct buffer part = {0};
+    enum status status;
+    while ((status = app_copy_read(copy, &part, error)) == STATUS_OK) {
+        *size += part.size;
+        if (!file_write_all(fileno(trace->file), buffer_bytes(&part)))
+            status = FAIL(error, STATUS_SYSTEM, "cannot write %s: %s; choose another place with -o",
+                          trace->path, strerror(errno));
+        else if (*size > TRACE_HEADER_SIZE)
+            status = output_commit(trace, error);
+        if (status != STATUS_OK)
+            break;
+        fdatasync(fileno(trace->file));
+        part.size = 0;
+    }
+    buffer_free(&part);
+    return status == STATUS_END ? STATUS_OK : status;
 }
 
-/* The earlier trace makes way only once the new one holds something. */
-static enum status commit_if_written(struct recorder *recorder, struct error *error)
+static enum status run_app_copy(struct recorder *recorder, struct app_copy *copy, uint64_t *size,
+                                struct invocation *invocation)
 {
-    return size_of(&recorder->trace) > TRACE_HEADER_SIZE ? output_commit(&recorder->trace, error) : STATUS_OK;
-}
-
-static enum status watch_app_recorder(struct recorder *recorder, struct app_recorder *copy,
-                                      struct invocation *invocation)
-{
-    enum {
-        SIGNALS,
-        OUTPUT,
-        CHECK_MS = 250
-    };
     const struct output_settings *output = recorder->output;
-    TRY(output_open(&recorder->trace, output->path, OUTPUT_RECORDING, &invocation->error));
-    struct pollfd polled[] = {[SIGNALS] = {0}, [OUTPUT] = {.fd = STDOUT_FILENO}};
+    struct error *error = &invocation->error;
+    TRY(output_open(&recorder->trace, output->path, OUTPUT_RECORDING, error));
+    TRY(check_page(recorder, error));
     signals_install((struct own_signals){0});
-    TRY(app_recorder_start(copy, output->app, invocation->arguments, fileno(recorder->trace.file),
-                           output->detach, &invocation->error));
+    TRY(app_copy_start(copy, &output->app, invocation, output->detach, error));
     if (output->detach)
         go_silent(recorder);
-    while (!signals_take().end.signal_number && !polled[OUTPUT].revents && !app_recorder_has_ended(copy)) {
-        TRY(commit_if_written(recorder, &invocation->error));
-        signals_poll(polled, COUNT_OF(polled), clock_now() + CHECK_MS * NS_PER_MS);
-    }
-    return STATUS_OK;
+    return relay_trace(recorder, copy, size, error);
 }
 
 static enum status record_as_app(struct recorder *recorder, struct invocation *invocation)
 {
-    struct app_recorder copy = {0};
-    enum status status = watch_app_recorder(recorder, &copy, invocation);
-    invocation->exit_status = app_recorder_finish(&copy);
-    if (status == STATUS_OK)
-        status = commit_if_written(recorder, &invocation->error);
-    if (status == STATUS_OK && invocation->exit_status == 0 && !recorder->output->quiet &&
-        recorder->trace.is_regular)
-        say_written(recorder, size_of(&recorder->trace));
+    struct app_copy copy = {0};
+    uint64_t size = 0;
+    enum status status = run_app_copy(recorder, &copy, &size, invocation);
+    const int copy_status = app_copy_finish(&copy);
+    invocation->exit_status = status == STATUS_OK ? copy_status : 0;
+    if (status == STATUS_OK && !copy_status && size <= TRACE_HEADER_SIZE)
+        status = FAIL(&invocation->error, STATUS_SYSTEM,
+                      "no trace came from the app's side; `adb logcat` may show what SELinux denied");
+    recorder->has_trace = status == STATUS_OK && !copy_status;
+    if (recorder->has_trace && !recorder->output->quiet && recorder->trace.is_regular)
+        say_written(recorder, size);
     output_abandon(&recorder->trace);
+    return status;
+}
+
+static enum status write_page(const struct recorder *recorder, struct invocation *invocation)
+{
+    const char *page = recorder->output->page;
+    const int exit_status = invocation->exit_status;
+    /* The summary has told all that the export would. */
+    say_nothing(true);
+    const enum status status = command_run(
+        command_find_verb(invocation->verbs, "export"),
+        (const char *const[]){"export", "--format", "html", "-o", page, "--", recorder->trace.path, NULL},
+        invocation);
+    say_nothing(false);
+    invocation->exit_status = exit_status;
+    if (status == STATUS_OK && !recorder->output->quiet)
+        say("wrote the page to %s; open it in any browser", page);
     return status;
 }
 
 static enum status record_chosen(struct recorder *recorder, struct invocation *invocation)
 {
-    if (!recorder->output->app)
-        return record_and_sum_up(recorder, invocation);
+    const struct output_settings *output = recorder->output;
     const struct target_settings *target = &recorder->settings.target;
-    if (invocation->operand_count || target->processes.count || target->threads.count || target->all_cpus)
+    if (output->app.user.given && !output->app.package)
+        return FAIL(&invocation->error, STATUS_USAGE, "--user says whose app to record; add --app PACKAGE");
+    if (output->app.package &&
+        (invocation->operand_count || target->processes.count || target->threads.count || target->all_cpus))
         return FAIL(&invocation->error, STATUS_USAGE,
                     "--app says what to record, so give no command, -p, -t or -a; --duration sets how long");
-    if (recorder->output->is_in_app || geteuid() == 0)
-        return record_app_processes(recorder, invocation);
-    return record_as_app(recorder, invocation);
+    struct android_settings android = {0};
+    if (!output->app.is_in_app)
+        android_settings_relax(&android, true, output->quiet ? NULL : &say_notifier);
+    const enum status status = !output->app.package           ? record_and_sum_up(recorder, invocation)
+                               : app_needs_copy(&output->app) ? record_as_app(recorder, invocation)
+                                                              : record_app_processes(recorder, invocation);
+    android_settings_restore(&android, &say_notifier);
+    return recorder->has_trace && output->page ? write_page(recorder, invocation) : status;
 }
 
 /* The foreground process stays until the recording has started, so that a failure is still seen. */
@@ -339,12 +385,11 @@ static enum status run(struct invocation *invocation)
     struct output_settings output = settings->output;
     struct recorder recorder = {.output = &output, .settings = settings->record};
     fill_closed_streams();
-    if (output.is_in_app) {
+    if (output.app.is_in_app) {
         output.path = "-";
         output.detach = false;
-        /* At once, so that no copy stays behind even if the outer eprof is killed. */
-        if (text_starts_with(program_invocation_name, "./eprof-"))
-            unlink(program_invocation_name);
+        output.page = NULL;
+        app_remove_own_file();
     }
     if (!output.detach)
         return record_chosen(&recorder, invocation);
@@ -358,16 +403,11 @@ static const struct option_spec output_options[] = {
     {"output", 'o', OPTION_TEXT, offsetof(struct output_settings, path), "FILE",
      .help = "The trace, or - for standard output. The default is trace.eprof, here or else in $TMPDIR. An "
              "earlier one is kept as FILE.old."},
+    {"html", 0, OPTION_TEXT, offsetof(struct output_settings, page), "FILE",
+     .help = "Also write the page, with its flame graph, which needs only a browser."},
     {"detach", 0, OPTION_FLAG, offsetof(struct output_settings, detach),
      .help = "Record in the background, even after the cable is pulled."},
     {"quiet", 'q', OPTION_FLAG, offsetof(struct output_settings, quiet), .help = "Print only failures."},
-    {0},
-};
-
-static const struct option_spec app_options[] = {
-    {"app", 0, OPTION_TEXT, offsetof(struct output_settings, app), "PACKAGE",
-     .help = "An app's processes, once it has any. Without root, the app must be debuggable."},
-    {"in-app", 0, OPTION_FLAG, offsetof(struct output_settings, is_in_app), .help = NULL},
     {0},
 };
 
@@ -383,7 +423,7 @@ const struct verb record_verb = {
     .groups =
         (const struct option_group[]){
             {"What to record", target_options, offsetof(struct settings, record.target)},
-            {"On Android", app_options, offsetof(struct settings, output)},
+            {"On Android", app_options, offsetof(struct settings, output.app)},
             {"How to sample", sampling_options, offsetof(struct settings, record.sampling)},
             {"What else to keep", detail_options, offsetof(struct settings, record.detail)},
             {"Instruction trace", etm_record_options, offsetof(struct settings, record.etm)},

@@ -1,5 +1,7 @@
 #include "base/output.h"
 #include "base/parse.h"
+#include "record/android_app.h"
+#include "record/android_settings.h"
 #include "record/stat/count_run.h"
 #include "record/stat/topdown.h"
 #include "record/verbs.h"
@@ -18,6 +20,7 @@ struct stat_settings {
     bool all_cpus;
     const char *cpus;
     bool no_inherit;
+    struct app_settings app;
     struct number_option duration;
     const char *interval;
     struct number_option repeat;
@@ -57,11 +60,23 @@ static enum status choose_events(struct stat_session *session, struct error *err
     return event_list_parse(events, "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses", error);
 }
 
+static enum status add_app(struct stat_session *session, struct error *error)
+{
+    const struct stat_settings *settings = session->settings;
+    struct buffer pids = {0};
+    enum status status =
+        app_wait_for_processes(&settings->app, settings->duration.value, &say_notifier, &pids, error);
+    if (status == STATUS_OK)
+        status = targets_add_processes(&session->plan.targets, buffer_string(&pids), error);
+    buffer_free(&pids);
+    return status;
+}
+
 static enum status choose_targets(struct stat_session *session, struct error *error)
 {
     const struct stat_settings *settings = session->settings;
     struct count_plan *plan = &session->plan;
-    const bool has_targets = settings->processes.count || settings->threads.count;
+    const bool has_targets = settings->processes.count || settings->threads.count || settings->app.package;
     if (has_targets && settings->all_cpus)
         return FAIL(error, STATUS_USAGE, "-a counts every process; drop it, or drop -p and -t");
     plan->counts_whole_cpus = !has_targets && (settings->all_cpus || settings->cpus);
@@ -71,6 +86,7 @@ static enum status choose_targets(struct stat_session *session, struct error *er
         TRY(targets_add_processes(&plan->targets, *text, error));
     VEC_EACH (text, &settings->threads)
         TRY(targets_add_threads(&plan->targets, *text, error));
+    TRY(settings->app.package ? add_app(session, error) : STATUS_OK);
     plan->cpus = settings->cpus ? &session->cpus : NULL;
     return cpu_set_choose(settings->cpus, &session->cpus, error);
 }
@@ -90,6 +106,10 @@ static enum status choose_interval(const char *text, uint64_t *interval, struct 
 static enum status check_options(struct stat_session *session, struct error *error)
 {
     const struct stat_settings *settings = session->settings;
+    if (settings->app.package &&
+        (session->plan.command || settings->processes.count || settings->threads.count || settings->all_cpus))
+        return FAIL(error, STATUS_USAGE,
+                    "--app says what to count, so give no command, -p, -t or -a; --duration sets how long");
     if (settings->json && settings->separator)
         return FAIL(error, STATUS_USAGE, "choose one of -x and --json");
     if (settings->separator && !*settings->separator)
@@ -126,6 +146,14 @@ static void explain_missing(const struct stat_session *session)
             say("%s", row->spec->remark);
 }
 
+static enum status put_out(struct stat_session *session, FILE *out, struct error *error)
+{
+    if (fflush(out) != 0 || ferror(out))
+        return FAIL(error, STATUS_SYSTEM, "cannot write the counts: %s", strerror(errno));
+    /* An earlier file keeps its content until there is something to replace it with. */
+    return output_commit(&session->output, error);
+}
+
 static enum status show(void *context, const struct tally *tally, double time, struct error *error)
 {
     struct stat_session *session = context;
@@ -147,15 +175,14 @@ static enum status show(void *context, const struct tally *tally, double time, s
     FILE *out = session->output.file ? session->output.file : stderr;
     if (!tally_print(out, tally, &view))
         return FAIL_NO_MEMORY(error);
-    if (fflush(out) != 0 || ferror(out))
-        return FAIL(error, STATUS_SYSTEM, "cannot write the counts: %s", strerror(errno));
-    /* An earlier file keeps its content until there is something to replace it with. */
-    return output_commit(&session->output, error);
+    return put_out(session, out, error);
 }
 
-static void warn_of_gaps(const struct coverage *coverage)
+/* Where stderr holds JSON or CSV, the usual cost of ending a process is not worth a line that is neither. */
+static void warn_of_gaps(const struct stat_settings *settings, const struct coverage *coverage)
 {
-    if (coverage_falls_short(coverage))
+    const bool is_parsed = (settings->json || settings->separator) && !settings->output;
+    if (coverage_falls_short(coverage) && (!is_parsed || coverage_missing(coverage) > coverage->cpu_time / 3))
         say("the counts miss %.1f%% of the command's CPU time: the kernel stops counting in a setuid or "
             "otherwise "
             "privileged program, and while it switches or ends tasks; only -a counts those",
@@ -167,20 +194,20 @@ static void warn_of_gaps(const struct coverage *coverage)
 static enum status count_all_runs(struct stat_session *session, struct invocation *invocation)
 {
     struct error *error = &invocation->error;
-    TRY(check_options(session, error));
     TRY(choose_targets(session, error));
     TRY(choose_events(session, error));
-    if (session->settings->output)
-        TRY(output_open(&session->output, session->settings->output, OUTPUT_TEXT, error));
+    const char *output = session->settings->app.is_in_app ? "-" : session->settings->output;
+    if (output)
+        TRY(output_open(&session->output, output, OUTPUT_TEXT, error));
     describe_subject(session);
     for (bool is_last = false; !is_last;) {
         struct count_outcome outcome;
         enum status status = count_run(&session->plan, &session->tally, &outcome, error);
         is_last = session->tally.runs >= session->settings->repeat.value || outcome.ending.was_interrupted;
+        if (is_last)
+            warn_of_gaps(session->settings, &outcome.coverage);
         if (status == STATUS_OK && is_last && !session->plan.interval)
             status = show(session, &session->tally, 0, error);
-        if (is_last)
-            warn_of_gaps(&outcome.coverage);
         const int exit_status = ending_await_command(&outcome.ending, &outcome.command, &say_notifier);
         if (exit_status)
             invocation->exit_status = exit_status;
@@ -193,6 +220,35 @@ static enum status count_all_runs(struct stat_session *session, struct invocatio
     return STATUS_OK;
 }
 
+static enum status relay_counts(struct stat_session *session, struct app_copy *copy,
+                                struct invocation *invocation)
+{
+    struct error *error = &invocation->error;
+    if (session->settings->output)
+        TRY(output_open(&session->output, session->settings->output, OUTPUT_TEXT, error));
+    signals_install((struct own_signals){0});
+    TRY(app_copy_start(copy, &session->settings->app, invocation, false, error));
+    FILE *out = session->output.file ? session->output.file : stderr;
+    struct buffer text = {0};
+    enum status status = STATUS_OK;
+    while (status == STATUS_OK && (status = app_copy_read(copy, &text, error)) == STATUS_OK) {
+        fwrite(text.data, 1, text.size, out);
+        text.size = 0;
+        status = put_out(session, out, error);
+    }
+    buffer_free(&text);
+    return status == STATUS_END ? STATUS_OK : status;
+}
+
+static enum status count_as_app(struct stat_session *session, struct invocation *invocation)
+{
+    struct app_copy copy = {0};
+    const enum status status = relay_counts(session, &copy, invocation);
+    const int copy_status = app_copy_finish(&copy);
+    invocation->exit_status = status == STATUS_OK ? copy_status : 0;
+    return status;
+}
+
 static enum status run_stat(struct invocation *invocation)
 {
     const struct stat_settings *settings = invocation->settings;
@@ -201,12 +257,21 @@ static enum status run_stat(struct invocation *invocation)
         .events = &session.events,
         .command = invocation->operand_count ? invocation->operands : NULL,
         .inherits = !settings->no_inherit,
+        .ends_with_input = settings->app.is_in_app,
         .duration = settings->duration.value,
         .notifier = &say_notifier,
         .show_interval = show,
         .context = &session,
     };
-    const enum status status = count_all_runs(&session, invocation);
+    struct android_settings android = {0};
+    enum status status = check_options(&session, &invocation->error);
+    if (settings->app.is_in_app)
+        app_remove_own_file();
+    else if (status == STATUS_OK)
+        android_settings_relax(&android, false, &say_notifier);
+    if (status == STATUS_OK)
+        status = (app_needs_copy(&settings->app) ? count_as_app : count_all_runs)(&session, invocation);
+    android_settings_restore(&android, &say_notifier);
     output_abandon(&session.output);
     tally_free(&session.tally);
     VEC_FREE(&session.topdown.clusters);
@@ -258,8 +323,10 @@ const struct verb stat_verb = {
                "  eprof stat -r 5 -e '{l1d_cache,l1d_cache_refill}' -- ./app\n"
                "  eprof stat --topdown -- ./app\n"
                "  eprof stat -a -I 1000 --duration 10\n",
-    .groups =
-        (const struct option_group[]){{"What to count", what_options, 0}, {"Output", output_options, 0}, {0}},
+    .groups = (const struct option_group[]){{"What to count", what_options, 0},
+                                            {"On Android", app_options, offsetof(struct stat_settings, app)},
+                                            {"Output", output_options, 0},
+                                            {0}},
     .settings_size = sizeof(struct stat_settings),
     .takes_command = true,
     .run = run_stat,

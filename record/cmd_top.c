@@ -1,4 +1,5 @@
 /* The recording half of `eprof top`. */
+#include "record/android_settings.h"
 #include "record/session/session.h"
 #include "record/verbs.h"
 
@@ -19,6 +20,8 @@ enum status record_live(struct invocation *invocation, live_consumer_opener *ope
     struct session session;
     struct live_consumer view = {0};
     struct error *error = &invocation->error;
+    struct android_settings android = {0};
+    android_settings_relax(&android, true, &say_notifier);
     enum status status =
         session_prepare(&session, &settings, invocation->operands, COMMAND_NO_STREAMS, &say_notifier, error);
     if (status == STATUS_OK)
@@ -30,6 +33,7 @@ enum status record_live(struct invocation *invocation, live_consumer_opener *ope
     session_end_command(&session, status != STATUS_OK);
     invocation->exit_status = session_await_command(&session);
     session_free(&session);
+    android_settings_restore(&android, &say_notifier);
     return status;
 }
 

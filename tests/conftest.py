@@ -57,6 +57,13 @@ def board_5_10():
 
 
 @pytest.fixture(scope="session")
+def board_coresight():
+    """Linux 6.12, with CoreSight under the kernel's own drivers."""
+    with boot("4k", has_coresight=True) as booted:
+        yield booted
+
+
+@pytest.fixture(scope="session")
 def board_7():
     """Linux 7.x, with CoreSight under the kernel's own drivers."""
     with boot("7", has_coresight=True) as booted:

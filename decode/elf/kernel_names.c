@@ -161,9 +161,13 @@ static void open_live_file(struct image_set *set)
 {
     set->kernel->was_opened = true;
     set->kernel->fd = image_set_open(set, 0, "/proc/kallsyms");
-    if (set->kernel->fd < 0)
-        notify(set->search.notifier, "kernel functions have no names, because /proc/kallsyms cannot be read; "
-                                     "record as root, on a kernel with CONFIG_KALLSYMS");
+    if (set->kernel->fd >= 0)
+        return;
+    const bool is_forbidden = access("/proc/kallsyms", R_OK) != 0 && errno != ENOENT;
+    notify(set->search.notifier, "kernel functions have no names, because %s",
+           is_forbidden
+               ? "SELinux or the file's mode forbids /proc/kallsyms; record as root (`adb root` on Android)"
+               : "/proc/kallsyms cannot be read; record as root, on a kernel with CONFIG_KALLSYMS");
 }
 
 /* Reads the next piece of the live file. False when there is no more. */

@@ -162,8 +162,9 @@ static void stop_tracing(struct etm_continuity *continuity, const struct evidenc
         } else if (feeds_sink(evidence, cpu)) {
             continuity->was_shared |= cpu != copier;
             end_stint(continuity, state, evidence->buffer->end);
-            state->is_tracing = false;
-            state->open = (struct etm_stint){cpu, evidence->buffer->end, 0, false};
+            /* Unless the trace was cut, the thread is only just starting, or exiting, in the kernel. */
+            state->is_tracing = state->open.was_started && !evidence->buffer->is_truncated;
+            state->open = (struct etm_stint){cpu, evidence->buffer->end, 0, state->is_tracing};
         }
     }
 }

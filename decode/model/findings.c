@@ -112,7 +112,7 @@ static void add_waiting(struct findings *findings, const struct catalog *catalog
     const uint64_t cpu_time = MAX_OF(catalog_number(catalog, FACT_CPU_TIME), coverage->cpu_time);
     if (!cpu_time || wall_time < SHORTEST_NOTABLE_MS * NS_PER_MS || recording_has_waits(catalog) ||
         !recording_lacks_trait(catalog, TRAIT_WHOLE_CPUS) || recording_has_trait(catalog, TRAIT_PARTIAL) ||
-        coverage->left_running || coverage->setuid_execs)
+        coverage->left_running || coverage->setuid_execs || catalog_fact(catalog, FACT_INSTRUCTION_TRACE))
         return;
     /* A stop also costs the time to get a CPU back, which no count holds; hence the wider margin. */
     const bool is_idle = recording_uses_ptrace(catalog)

@@ -101,8 +101,12 @@ static const char *call_graph_of(const struct reader *reader)
     VEC_EACH (event, &reader->events) {
         if (event->attr.branch_sample_type & BRANCH_CALL_STACK)
             return "lbr";
+        /* simpleperf takes the stack copies out once it has unwound them, so only its options tell. */
+        const char *command = reader->is_simpleperf ? catalog_fact(reader->catalog, FACT_COMMAND) : NULL;
+        const bool was_unwound =
+            command && (strstr(command, " -g ") || strstr(command, " --call-graph dwarf"));
         if (event->attr.sample_type & (SAMPLE_STACK_USER | SAMPLE_CALLCHAIN))
-            return event->attr.sample_type & SAMPLE_STACK_USER ? "dwarf" : "fp";
+            return event->attr.sample_type & SAMPLE_STACK_USER || was_unwound ? "dwarf" : "fp";
     }
     return "none";
 }

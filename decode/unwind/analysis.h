@@ -52,5 +52,8 @@ bool analyse_ends_thread(const struct analysis *analysis, struct extent function
 bool analyse_leaves_without_frame(const struct analysis *analysis);
 /* Whether the function, which ends at or before `end`, can leave only by a call that does not return. */
 bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end);
+/* Whether the code at `entry` comes to the function by jumps alone. `function` is NULL if its extent is
+ * unknown. */
+bool analyse_jumps_reach(const struct analysis *analysis, uint64_t entry, const struct extent *function);
 /* Whether the code only jumps elsewhere, as a PLT entry or a veneer does. */
 bool analyse_is_stub(const struct analysis *analysis);

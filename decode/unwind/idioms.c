@@ -66,6 +66,25 @@ bool analyse_is_entry(const struct analysis *analysis, uint64_t entry)
     return has_no_caller && entry <= analysis->address && analysis->address - analysis->is_return < end;
 }
 
+bool analyse_jumps_reach(const struct analysis *analysis, uint64_t entry, const struct extent *function)
+{
+    const uint64_t wanted = function ? function->start : without_mode(analysis->abi, analysis->address);
+    struct instruction instruction;
+    uint64_t address = entry;
+    for (unsigned count = 0; count < 2 * ENTRY_RUN; count++) {
+        if (without_mode(analysis->abi, address) == wanted)
+            return true;
+        analysis->abi->decode(&analysis->code, address, &instruction);
+        if (goes_on(&instruction) || (instruction.flow == FLOW_CALL && !function))
+            address += instruction.size;
+        else if (instruction.flow == FLOW_JUMP && instruction.target)
+            address = instruction.target;
+        else
+            return false;
+    }
+    return false;
+}
+
 bool analyse_is_stub(const struct analysis *analysis)
 {
     struct instruction instruction;

@@ -121,12 +121,17 @@ static bool find_trampoline(const struct place *place, struct frame_description 
     return false;
 }
 
-/* A file may be handed on with its tables whole and its code zeroed. */
+/* A file may be handed on with its tables whole and its code blanked, which leaves only bytes of 0 and 0xff.
+ */
 static bool is_blanked(const struct place *place)
 {
-    const struct code *code = &place->analysis.code;
-    return place->table_status == STATUS_OK && !code_read(code, place->address - 4, 4) &&
-           !code_read(code, place->address, 4);
+    struct cursor code = code_at(&place->analysis.code, place->address - 4);
+    for (unsigned i = 0; i < 8; i++) {
+        const uint8_t byte = cursor_u8(&code);
+        if (byte != 0 && byte != 0xff)
+            return false;
+    }
+    return place->table_status == STATUS_OK;
 }
 
 static enum return_origin origin_of_return(const struct place *place)
@@ -296,6 +301,10 @@ bool site_continues_entry(const struct site *site)
     if (!has_code(&place))
         return false;
     if (is_blanked(&place))
+        return true;
+    const uint64_t entry = place.image ? image_entry(place.image) : 0;
+    if (entry &&
+        analyse_jumps_reach(&place.analysis, entry, place.table_status == STATUS_OK ? &place.extent : NULL))
         return true;
     if (site->is_interrupted && site->abi->with_mode)
         place.analysis.address = site->abi->with_mode(&place.analysis.code, place.analysis.address);

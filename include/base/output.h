@@ -25,7 +25,9 @@ struct output {
     char path[PATH_MAX]; /* for messages; a recording's is absolute */
 
     enum output_kind kind;
-    bool needs_trimming;      /* it is written over an earlier file, whose tail must go */
+    bool needs_trimming; /* it is written over an earlier file, whose tail must go */
+    bool is_claimed;
+    int folder_lock;          /* while it is claimed; may be -1 */
     char target[PATH_MAX];    /* `path`, with its links followed */
     char temporary[PATH_MAX]; /* "" once the file is in place */
 };
@@ -35,6 +37,8 @@ struct output {
 enum status output_open(struct output *output, const char *path, enum output_kind kind, struct error *error);
 /* Fails if the output `path`, which may be NULL, is the file `input` under any name. */
 enum status output_check_spares(const char *path, const char *input, struct error *error);
+/* Keeps any other eprof from taking the name until the commit. Fails if one has it already. */
+enum status output_claim(struct output *output, struct error *error);
 /* Puts the file in place now, for a verb that goes on writing to it. */
 enum status output_commit(struct output *output, struct error *error);
 /* Puts the file in place if `status` is STATUS_OK and every write worked. Gives the first failure. */

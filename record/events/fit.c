@@ -46,6 +46,12 @@ static void drop_optional_registers(struct perf_attr *attr)
         attr->sample_regs_user = required;
 }
 
+static void drop_tracepoint_fields(struct perf_attr *attr)
+{
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        attr->sample_type &= ~SAMPLE_RAW;
+}
+
 static void drop_max_stack(struct perf_attr *attr)
 {
     attr->sample_max_stack = 0;
@@ -89,6 +95,8 @@ static const struct concession concessions[] = {
     {.sample_type = SAMPLE_DATA_PAGE_SIZE | SAMPLE_CODE_PAGE_SIZE},
     {.sample_type = SAMPLE_PHYS_ADDR,
      .note = "physical addresses are left out; they take root and Linux 4.14"},
+    {.change = drop_tracepoint_fields,
+     .note = "tracepoints are recorded without their fields, which take root (`adb root` on Android)"},
     {.branch_type = BRANCH_COUNTERS},
     {.branch_type = BRANCH_PRIV_SAVE},
     {.branch_type = BRANCH_HW_INDEX},

@@ -9,7 +9,7 @@
 
 #define CAPABILITIES_FOR_PERF (BIT(21) /* CAP_SYS_ADMIN */ | BIT(38) /* CAP_PERFMON */)
 
-static bool is_android(void)
+bool permissions_are_androids(void)
 {
     return sysfs_exists("/system/bin/setprop");
 }
@@ -34,7 +34,7 @@ void permissions_read(struct permissions *permissions)
 {
     *permissions = (struct permissions){
         .paranoid = sysfs_number(SETTING_UNKNOWN, SYSCTL_FOLDER "/perf_event_paranoid"),
-        .is_android = is_android(),
+        .is_android = permissions_are_androids(),
     };
     read_status(permissions);
     struct sysfs_line map;
@@ -49,7 +49,7 @@ void permissions_read(struct permissions *permissions)
 
 void permissions_append_sysctl(struct buffer *out, const char *name, int64_t value)
 {
-    if (!is_android())
+    if (!permissions_are_androids())
         buffer_printf(out, "`sudo sysctl kernel.%s=%" PRId64 "`", name, value);
     else if (!strcmp(name, "perf_event_max_sample_rate") || !strcmp(name, "perf_event_mlock_kb"))
         buffer_printf(out,
@@ -103,11 +103,17 @@ void permissions_explain(const struct permissions *permissions, enum perf_access
                            "`cat /sys/kernel/security/lockdown`");
 }
 
+const char *permissions_explain_hidden_pmus(void)
+{
+    return permissions_are_androids() ? "SELinux hides " PMU_FOLDER " from the shell; run `adb root` first"
+                                      : PMU_FOLDER " is unreadable; run as root";
+}
+
 /* The mount's mode opens only its top folder. The files in it are for their group, which gid= sets. */
 void permissions_explain_tracefs(struct buffer *out)
 {
-    if (is_android())
-        buffer_printf(out, "run `adb root` first");
+    if (permissions_are_androids())
+        buffer_printf(out, "SELinux keeps most of it from the shell, so run `adb root` first");
     else
         buffer_printf(out,
                       "run eprof as root, or run `sudo mount -o remount,mode=750,gid=%u /sys/kernel/tracing`",

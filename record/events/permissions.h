@@ -26,12 +26,15 @@ struct permissions {
     struct sysfs_line selinux_context; /* "" without SELinux */
 };
 
+bool permissions_are_androids(void);
 void permissions_read(struct permissions *permissions);
 /* Appends "CAUSE; FIX" for an open that needed `access` and failed with `cause`, EACCES or EPERM. */
 void permissions_explain(const struct permissions *permissions, enum perf_access access, int cause,
                          struct buffer *out);
 /* Appends the command, in backquotes, that sets kernel.NAME on this kind of system. */
 void permissions_append_sysctl(struct buffer *out, const char *name, int64_t value);
+/* "CAUSE; FIX" for PMUs whose files in sysfs cannot be read. */
+const char *permissions_explain_hidden_pmus(void);
 /* Appends how to let this user read tracefs. */
 void permissions_explain_tracefs(struct buffer *out);
 /* Tries the least that `access` covers. Gives 0 or an errno. ACCESS_OWN_USER_CODE to ACCESS_WHOLE_CPU. */

@@ -172,8 +172,12 @@ static void put_kernel_symbols(struct document_writer *out, const struct permiss
 {
     struct buffer advice = {0};
     const int64_t restriction = sysfs_number(0, SYSCTL_FOLDER "/kptr_restrict");
-    buffer_printf(&advice, "/proc/kallsyms hides the addresses; run ");
-    if (restriction > 0) {
+    const bool is_denied = permissions->is_android && !permissions->is_capable;
+    buffer_printf(&advice, is_denied ? "SELinux forbids /proc/kallsyms; run "
+                                     : "/proc/kallsyms hides the addresses; run ");
+    if (is_denied) {
+        buffer_printf(&advice, "`adb root` first");
+    } else if (restriction > 0) {
         permissions_append_sysctl(&advice, "kptr_restrict", 0);
     } else if (permissions->paranoid > 1 && !permissions->is_capable) {
         permissions_append_sysctl(&advice, "perf_event_paranoid", 1);

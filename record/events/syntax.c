@@ -6,6 +6,7 @@
 #include "base/parse.h"
 #include "record/events/names.h"
 #include "record/events/parser.h"
+#include "record/events/permissions.h"
 
 #include <ctype.h>
 
@@ -138,9 +139,8 @@ static enum status refuse_name(struct event_parser *parser, const char *name, bo
     struct suggestion suggestion = {.typed = name};
     if (may_be_pmu && pmus->all.count == 0)
         return FAIL(parser->error, STATUS_USAGE,
-                    "cannot find the PMU '%s', since " PMU_FOLDER " is unreadable; run as root, or give the "
-                    "event as rNNN",
-                    name);
+                    "cannot find the PMU '%s', since %s, or give the event as rNNN", name,
+                    permissions_explain_hidden_pmus());
     if (may_be_pmu && pmu_aux_kind(name) != AUX_PMU_NONE)
         return FAIL(parser->error, STATUS_USAGE, "this device has no %s PMU; %s", name,
                     pmu_aux_advice(pmu_aux_kind(name)));

@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "record/events/names.h"
 #include "record/events/parser.h"
+#include "record/events/permissions.h"
 #include "record/program.h"
 
 #include <ctype.h>
@@ -157,6 +158,9 @@ static enum status add_probe(struct event_parser *parser, const char *kind, bool
                              const char *target, uint64_t offset)
 {
     const struct pmu *pmu = pmu_find(&parser->list->pmus, kind);
+    if (!parser->list->pmus.all.count)
+        return FAIL(parser->error, STATUS_SYSTEM, "cannot set a %s, since %s", kind,
+                    permissions_explain_hidden_pmus());
     if (!pmu)
         return FAIL(parser->error, STATUS_SYSTEM,
                     "there is no %s in " PMU_FOLDER "; it takes root, Linux 4.17 and CONFIG_%cPROBE_EVENTS=y",

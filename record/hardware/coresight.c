@@ -2,6 +2,7 @@
 
 #include "base/parse.h"
 #include "decode/etm/session.h"
+#include "record/events/permissions.h"
 #include "record/events/trial.h"
 
 #include <unistd.h>
@@ -78,7 +79,7 @@ static const char *why_no_units(void)
         return "only Arm CPUs have CoreSight; record on the board, or sample without --etm";
     if (sysfs_number(-1, PMU_FOLDER "/software/type") < 0 ||
         (sysfs_exists(FOLDER) && sysfs_number(-1, FOLDER "/type") < 0))
-        return "it takes root to read " PMU_FOLDER "; run `adb root`, or use sudo";
+        return permissions_explain_hidden_pmus();
     if (sysfs_exists(FOLDER "/cpu0/mgmt/etmccer"))
         return "its trace units are ETMv3 or PTM, and eprof decodes ETMv4 and ETE; use perf";
     if (!firmware_lists_units())

@@ -44,7 +44,7 @@ static void trace_self(const struct event_list *list, int cpu, struct ring *ring
     for (struct perf_record record; ring_peek(ring, &record); ring_consume(ring, &record)) {
         struct cursor body = cursor_over(record.body);
         const uint64_t offset = cursor_u64(&body);
-        const uint64_t size = MIN_OF(cursor_u64(&body), UINT32_MAX);
+        const uint64_t size = cursor_u64(&body);
         const uint64_t flags = cursor_u64(&body);
         if (record.type != RECORD_AUX || size > buffers->size)
             continue;

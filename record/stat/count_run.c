@@ -4,7 +4,9 @@
 #include "record/stat/descendants.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #define TARGET_CHECK_PERIOD (100 * NS_PER_MS)
 #define HOTPLUG_CHECK_PERIOD (500 * NS_PER_MS)
@@ -94,6 +96,10 @@ static bool has_ended(struct run *run)
     const struct signal_news news = signals_take();
     if (ending_heed(&run->ending, &news, &run->command, targets) || has_command_ended)
         return true;
+    if (run->plan->ends_with_input && poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0) {
+        run->ending.was_interrupted = true;
+        return true;
+    }
     if (!targets->count || targets_any_alive(targets))
         return false;
     ending_choose(&run->ending, ENDS_BY_DURATION);

@@ -15,7 +15,8 @@ struct count_plan {
     const cpu_set_t *cpus; /* NULL for all */
     char *const *command;  /* or NULL */
     bool inherits;
-    uint64_t duration; /* these two are nanoseconds, or 0 */
+    bool ends_with_input; /* when standard input hangs up */
+    uint64_t duration;    /* these two are nanoseconds, or 0 */
     uint64_t interval;
     const struct notifier *notifier;
     /* Gets each interval's tally, and the seconds since the start. A failure ends the run. */

@@ -431,6 +431,8 @@ static enum status convert_to_perfetto(const struct output *output, const struct
     struct error emptiness;
     if (status == STATUS_OK && profile_require_samples(&writer.profile, &emptiness) != STATUS_OK)
         say("%s", emptiness.message);
+    else if (status == STATUS_OK)
+        quality_warn(&writer.profile);
     if (status == STATUS_OK && !put_trace(&writer))
         status = FAIL_NO_MEMORY(&invocation->error);
     profile_free(&writer.profile);

@@ -40,6 +40,11 @@ node_id call_tree_child(struct call_tree *tree, node_id parent, label_id label)
 static node_id descend(struct call_tree *tree, struct labels *labels, node_id node, frame_id frame)
 {
     const struct label_run run = labels_of_frame(labels, frame);
+    /* Without the kernel's names, its frames would only be a column of one word. */
+    const struct label *label = &labels->items[run.ids[0]];
+    if (label->kind == LABEL_UNKNOWN && label->frame_kind == FRAME_KERNEL &&
+        tree->items[node].label == run.ids[0])
+        return node;
     for (size_t i = 0; i < run.count; i++)
         node = call_tree_child(tree, node, run.ids[i]);
     return node;

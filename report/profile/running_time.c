@@ -130,6 +130,16 @@ static enum status follow_sample(struct running_time *time, struct thread_clock 
     return STATUS_OK;
 }
 
+/* A thread that first shows itself by an on-CPU sample has run for the time that the sample stands for. */
+static uint64_t start_of_run(const struct running_time *time, const struct event *event)
+{
+    const struct event_type *type = &time->link.source->catalog->event_types.items[event->sample.event_type];
+    const uint64_t ran = type->unit == UNIT_NANOSECONDS ? event->sample.period
+                         : type->frequency              ? NS_PER_SECOND / type->frequency
+                                                        : 0;
+    return type->kind == TYPE_ON_CPU && ran < event->time ? event->time - ran : event->time;
+}
+
 static enum status follow_thread(struct running_time *time, const struct event *event, struct error *error)
 {
     const uint32_t tid = time->link.source->catalog->threads.items[event->thread].tid;
@@ -142,6 +152,8 @@ static enum status follow_thread(struct running_time *time, const struct event *
         TRY(stop_clock(time, clock, error));
     clock->thread = event->thread;
     clock->cpu = event->cpu;
+    if (!clock->known_until && event->kind == EVENT_SAMPLE)
+        clock->known_until = start_of_run(time, event);
     run_until(clock, event->time);
     if (event->kind == EVENT_SAMPLE)
         return follow_sample(time, clock, &event->sample, error);

@@ -77,8 +77,12 @@ double measure_complete_percent(const struct measure *measure)
     /* Running time has the stacks of the main event. */
     if (profile_event(profile, measure->event)->kind == TYPE_RUNNING) {
         weighing.event_type = profile->main_event;
-        weighing.scale = (double)profile->totals.items[measure->event].period /
-                         (double)MAX_OF(profile->totals.items[profile->main_event].period, 1);
+        uint64_t sampled = 0;
+        VEC_EACH (weight, &profile->weights)
+            if (weight->event_type == measure->event && measure_weight(measure, weight).samples)
+                sampled += weight->amount.period;
+        weighing.scale =
+            (double)sampled / (double)MAX_OF(profile->totals.items[profile->main_event].period, 1);
     }
     return sample_tally_complete_percent(&profile->quality.tally, &profile->inputs.catalog, &weighing);
 }

@@ -180,3 +180,67 @@ def test_apps_that_the_shell_cannot_reach(android):
     absent = android.shell("./eprof --app com.example.absent", user="shell", status=1)
     assert "pm list packages" in absent.stderr
     assert "trace.eprof" not in android.shell("ls").stdout
+
+
+def test_stat_counts_an_app(android):
+    with app(android, PACKAGE, "first"):
+        done = android.shell(f"./eprof stat -x, -e task-clock --app {PACKAGE} --duration 0.5", user="shell")
+    assert float(done.stderr.splitlines()[-1].split(",")[0]) > 50
+    assert android.shell(f"ls {HOME}").stdout == "debuggable\n"
+
+
+def test_the_app_gets_a_pipe_and_never_the_output_file(android):
+    with app(android, PACKAGE, "first"), android.start(f"exec ./eprof --app {PACKAGE}", user="shell") as client:
+        assert "Ctrl-C" in client.stderr.readline()
+        output = android.shell(f"for p in /proc/[0-9]*; do grep -qs -e --in-app $p/cmdline && [ ${{p#/proc/}} != $$ ] "
+                               "&& readlink $p/fd/1; done; true").stdout
+    assert output.startswith("pipe:")
+    wait_until(lambda: android.shell(f"ls {HOME}; pidof eprof", status=None).stdout == "debuggable\n")
+
+
+def test_an_app_of_another_android_user_is_found_and_the_wait_for_one_ends(android):
+    android.shell(f"chown 1010123:1010123 {HOME}")
+    with app(android, PACKAGE, "first"):
+        found = android.shell(f"./eprof --app {PACKAGE} --duration 0.5", user="shell").stderr
+        refused = android.shell(f"./eprof --app {PACKAGE} --user 0 --duration 0.5", status=1).stderr
+    assert "runs for Android user 10" in found and "add --user 10" in refused
+
+
+# What init does when the shell sets the properties.
+SETPROP = """#!/bin/sh
+echo "$2" >/tmp/properties/$1
+[ "$1" = security.perf_harden ] || exit 0
+echo $(($2 ? 3 : 1)) >/tmp/properties/paranoid
+[ "$2" = 1 ] || { limit=$(cat /tmp/properties/debug.perf_event_mlock_kb); echo ${limit:-516} >/tmp/properties/mlock; }
+"""
+INIT = ("cd /tmp/properties; while [ -d /tmp/properties ]; do cat mlock >/proc/sys/kernel/perf_event_mlock_kb; "
+        "cat paranoid >/proc/sys/kernel/perf_event_paranoid; sleep 0.1; done 2>/dev/null")
+
+
+@pytest.fixture
+def hardened(board):
+    Path("setprop").write_text(SETPROP)
+    Path("getprop").write_text("#!/bin/sh\ncat /tmp/properties/$1\n")
+    board.shell("mkdir -p /system/bin /tmp/properties")
+    for name in "setprop", "getprop":
+        board.shell(f"chmod 755 {board.push(name, f'/system/bin/{name}')}")
+    board.shell("cd /tmp/properties; echo 3 >paranoid; echo 516 >mlock; echo 1 >security.perf_harden; "
+                ": >debug.perf_event_mlock_kb; chmod 666 *; echo 3 >/proc/sys/kernel/perf_event_paranoid")
+    with board.start(INIT) as init:
+        yield board
+        board.shell("rm -r /tmp/properties /system/bin/?etprop")
+        init.wait()
+    board.shell("cd /proc/sys/kernel; echo 1 >perf_event_paranoid; echo 516 >perf_event_mlock_kb")
+
+
+def test_androids_properties_are_set_told_and_put_back(hardened):
+    said = hardened.shell("rm -f trace.eprof*; su shell -c './eprof -- sleep 0.1'").stderr
+    assert "set security.perf_harden to 0 and debug.perf_event_mlock_kb" in said and "ptrace" not in said
+    assert info(hardened.pull("trace.eprof"))["facts"]["stack_copy"] == "32768"
+    assert hardened.shell("cd /tmp/properties; cat security.perf_harden debug.* paranoid mlock").stdout.split() == [
+        "1", "3", "516"]
+
+
+def test_the_recorder_writes_the_page_on_the_device(board, chores_on_board):
+    board.shell(f"./eprof --html page.html -- {chores_on_board} first=300")
+    assert '"first"' in board.pull("page.html").read_text()

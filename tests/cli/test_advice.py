@@ -35,7 +35,7 @@ def own_complete_percent(eprof):
                                      "-c 1000000 -e task-clock", "--switch-events", "-e cpu-clock -m 64K"])
 def test_advice_on_deep_stacks_makes_them_whole(eprof, record, options):
     record(options, DEEP)
-    advice = line_with("deeper than the kernel's copy", eprof("report", "--focus", "work").stdout)
+    advice = line_with("deeper than the kernel's copy", eprof("report", "--focus", "work", "--event", "*clock").stdout)
     assert own_complete_percent(eprof) < 50 and "frame-pointer" not in advice
     (way,) = ways_to_follow(advice, options)
     record(way, DEEP)

@@ -144,7 +144,7 @@ def firefox_profiler(path):
 
 def test_firefox_profiler_loads_threads_stacks_and_markers(export):
     make_trace(SCENE + "emit 8 0 0 0 0 pause")
-    with firefox_profiler(export("out.firefox.json")) as query:
+    with firefox_profiler(export("out.firefox.json", "--samples")) as query:
         def functions(thread):
             result = query("thread", "functions", "--thread", thread)
             return {row["nameWithLibrary"]: (row["selfSamples"], row["totalSamples"])

@@ -205,6 +205,8 @@ def test_tracepoint_fields():
     expected = [" ".join(line.strip() for line in lines[2:])
                 for lines in paragraphs(reference(case, "expected/perfparser.txt"))
                 if "sched:sched_switch" in lines[1]]
+    states = {"0": "R", "1": "S", "2": "D", "16": "X", "32": "Z", "256": "R+"}
+    expected = [re.sub(r"(?<=prev_state=)\d+", lambda number: states[number[0]], text) for text in expected]
     assert [s["tracepoint"] for s in read(case).samples if s["event"] == "sched:sched_switch"] == expected
 
 

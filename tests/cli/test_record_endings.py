@@ -147,7 +147,7 @@ def test_kept_plus_lost_adds_up(eprof, chores):
             recorder.send_signal(signal.SIGINT)
             recorder.send_signal(signal.SIGCONT)
             assert recorder.wait(60) == 0
-            assert "were lost; lower -F" in recorder.stderr.read()
+            assert "the kernel lost" in recorder.stderr.read()
     assert info()["lost"] > 19000
     assert 20000 <= info()["samples"] + info()["lost"] <= 20020
 

@@ -72,9 +72,9 @@ def test_top_prints_plain_tables_in_which_the_past_fades():
     make_trace(f"sample 100 main;f;f\n{REDRAW}\nsample 30 main;g\nemit 1 2\n{REDRAW}\n"
                f"sample 9 main;f\nemit 8 0 0 0 0 restart\nsample 1 h\n{REDRAW}")
     views = [words(view) for view in c_tool("show_top")("trace.eprof").stdout.strip().split("\n\n")]
-    assert [view[2:] for view in views] == [
+    assert [view[view.index("Self Total Library Function") + 1:] for view in views] == [
         ["100.00% 100.00% app f"], ["70.00% 70.00% app f", "30.00% 30.00% app g"], ["100.00% 100.00% app h"]]
-    assert views[1][0] == "eprof top: 130 samples of cycles, 2 lost"
+    assert views[1][0] == "eprof top: 130 samples of cycles, 2 lost, 100.0% complete"
 
 
 @pytest.mark.parametrize("ending", ["q", signal.SIGTERM, signal.SIGINT])

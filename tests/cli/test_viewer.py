@@ -225,7 +225,7 @@ def test_quality(page, show):
          "emit 9 0 1800000 0 0 cpu0\nunfinished")
     page.click("#verdict.bad")
     text = page.text("#quality")
-    assert "105 samples, 80.9% complete stacks, 12 lost" in text and "cut off" in text
+    assert "105 samples, 85.7% complete stacks, 12 lost" in text and "cut off" in text
     rows = page.rows("#quality tr")
     assert rows[1][:2] == ["20 (19.0%)", "libz.so"]
     assert "deeper" in rows[1][2] and "--call-graph full" in rows[1][3]

@@ -12,7 +12,7 @@ RAM_START, RAM_SIZE, DEVICES, PAGE = 0x40000000, 2 << 30, 0xbf000000, 4096
 CORES = (0, 1)
 # The plugin knows modules by their addresses, and the devices' registers lie in the memory that is left out.
 KERNEL_ARGUMENTS = "nokaslr mem=2016M"
-TRCIDR5, TRCAUTHSTATUS = 0x1f4, 0xfb8
+TRCCONFIGR, TRCCNTRLDVR0, TRCIDR5, TRCAUTHSTATUS = 0x10, 0x140, 0x1f4, 0xfb8
 
 
 def _device_nodes():
@@ -58,6 +58,9 @@ class Devices:
         run("dtc", "-q", "-I", "dts", "-O", "dtb", "-o", tree, input=source + _device_nodes())
         return [*command, "-dtb", tree, "-plugin", f"{plugin},ram={ram}", "-machine", "memory-backend=ram",
                 "-object", f"memory-backend-file,id=ram,size={RAM_SIZE},share=on,mem-path={ram}"]
+
+    def register(self, core, register):
+        return struct.unpack("<I", os.pread(self.ram, 4, DEVICES - RAM_START + core * PAGE + register))[0]
 
     @contextmanager
     def units_with(self, register, value):

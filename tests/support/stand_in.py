@@ -1,4 +1,4 @@
-"""The board's stand-in for CoreSight and SPE (tests/board/module), and the steps that it plays."""
+"""The board's stand-in for TRBE and SPE (tests/board/module), and the steps that it plays."""
 import functools
 import hashlib
 import shutil
@@ -11,7 +11,6 @@ from support.run import run
 
 NOT_TAKEN, BARRIER, JUMP, CALL, INDIRECT_JUMP, INDIRECT_CALL, SYSTEM_CALL, INTERRUPT = range(8)
 SOURCES = ROOT / "tests/board/module"
-PROBE_COPY = (1 << 52) - 4096  # the board maps [uprobes] in the last page of a process
 
 
 class Step(NamedTuple):
@@ -45,16 +44,14 @@ def _how(instruction, after):
     return (CALL if instruction.kind == "call" else JUMP) + 2 * instruction.indirect
 
 
-def steps_of(path, halt_in=None, is_probe=False):
+def steps_of(path, halt_in=None):
     """The steps of an execution of paced.c. Each checkpoint plays what runs until the next one; but not
-    past the entry of the function `halt_in`, where the real program is stopped, perhaps by a probe."""
+    past the entry of the function `halt_in`, where the real program is stopped."""
     steps, start, checkpoints, is_halted = [], path[0].address, 0, False
     for instruction, after in zip(path, [*path[1:], None]):
         segment = max(checkpoints - 1, 0) + is_halted
         if instruction.function == halt_in:
             steps.append(Step(start, start, segment, INTERRUPT))
-            if is_probe:
-                steps.append(Step(PROBE_COPY, PROBE_COPY + 4, segment, INTERRUPT))
             halt_in, is_halted, segment = None, True, segment + 1
         if instruction.kind:
             steps.append(Step(start, instruction.end, segment, _how(instruction, after)))

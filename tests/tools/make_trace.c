@@ -3,16 +3,21 @@
  * Writes the trace that a script describes, one command a line. In any text, %XX stands for a byte.
  *
  * These hold until they are changed:
- *     event NAME [time]       the samples' event, at first cycles. In place of `time`, for a clock, `wait`
- * makes it time off the CPU, and `wall` elapsed time. format TEXT             the next new event's tracepoint
- * format thread PID TID NAME     at first, 100 100 app cpu N, period N         at first, 0 and 1000 time NS,
- * step NS        the clock, and its advance after each sample; at first, 1 s and 1 ms These give events:
- * sample COUNT STACK STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET]. NAME may
- * be ? (unknown) or 0xSTART (bounds only). LIBRARY is /bin/app unless given; it may be `kernel`, `jit` or
- * `none` random COUNT N DEPTH    COUNT samples spread over N stacks of DEPTH frames emit KIND A B C D TEXT
- * any other event, by its number in enum event_kind; TEXT is also its data fact KEY VALUE unfinished leaves
- * out the trace's end These add to the next `sample` line: field INDEX VALUE, branch FROM TO FLAGS, counter
- * EVENT VALUE, registers MASK VALUE..., raw TEXT */
+ *     event NAME [KIND]       the samples' event, at first cycles; KIND is time, wait or wall
+ *     format TEXT             the next new event's tracepoint format
+ *     thread PID TID NAME     at first, 100 100 app
+ *     cpu N, period N         at first, 0 and 1000
+ *     time NS, step NS        the clock, and its advance after each sample; at first, 1 s and 1 ms
+ * These give events:
+ *     sample COUNT STACK      STACK is [cut:REASON;]ROOT;...;LEAF, and each frame is [LIBRARY!]NAME[@OFFSET].
+ *                             NAME may be ? (unknown) or 0xSTART (bounds only). LIBRARY is /bin/app unless
+ *                             given; it may be `kernel`, `jit` or `none`
+ *     random COUNT N DEPTH    COUNT samples spread over N stacks of DEPTH frames
+ *     emit KIND A B C D TEXT  any other event, by its number in enum event_kind; TEXT is also its data
+ *     fact KEY VALUE
+ *     unfinished              leaves out the trace's end
+ * These add to the next `sample` line:
+ *     field INDEX VALUE, branch FROM TO FLAGS, counter EVENT VALUE, registers MASK VALUE..., raw TEXT */
 #include "arch/list.h"
 #include "base/file.h"
 #include "base/parse.h"

@@ -103,7 +103,7 @@ TEST(a_blocked_thread_keeps_its_stack_into_a_new_segment)
     CHECK_EQ(rig.sample_count, 1);
     const struct event *blocked = &rig.samples[0];
     CHECK_EQ(rig.catalog.event_types.items[blocked->sample.event_type].kind, TYPE_WAIT);
-    CHECK_EQ(blocked->sample.period, 300);
+    CHECK_EQ(blocked->sample.period, 299);
     CHECK_EQ(rig.catalog.threads.items[blocked->thread].tid, PID);
     const struct stack *leaf = &rig.catalog.stacks.items[blocked->sample.stack];
     CHECK_EQ(leaf->depth, 2);

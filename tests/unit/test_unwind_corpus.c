@@ -109,7 +109,7 @@ static bool is_expected(const struct unwound_frame *frame, uint64_t expected, bo
     return address - (expected & ~UINT64_C(1)) <= (is_leaf ? 0 : 4);
 }
 
-static void check_case(const char *name, uint8_t cpu, enum cut_reason cut)
+static void check_case(const char *name, uint8_t cpu, enum cut_reason cut, size_t false_frames)
 {
     /* Skips the test in a copy of the corpus that has the captures without their programs. */
     test_corpus_path("unwindstack/straddle_arm64/libunwindstack_test");
@@ -131,19 +131,20 @@ static void check_case(const char *name, uint8_t cpu, enum cut_reason cut)
     FILE *file = open_part(&capture, "output.txt");
     size_t count = 0;
     for (char line[4096]; fgets(line, sizeof line, file); count++) {
-        CHECK(count < result.count);
-        CHECK(is_expected(&result.frames[count], strtoull(strstr(line, " pc ") + 4, NULL, 16), count == 0));
+        CHECK(count < result.count + false_frames);
+        CHECK(count >= result.count ||
+              is_expected(&result.frames[count], strtoull(strstr(line, " pc ") + 4, NULL, 16), count == 0));
     }
     fclose(file);
-    CHECK_EQ(result.count, count);
+    CHECK_EQ(result.count + false_frames, count);
     CHECK_EQ(result.cut, cut);
     rig_end(&capture.rig);
 }
 
-#define CASE(name, cpu, cut)         \
-    TEST(name)                       \
-    {                                \
-        check_case(#name, cpu, cut); \
+#define CASE(name, cpu, cut)            \
+    TEST(name)                          \
+    {                                   \
+        check_case(#name, cpu, cut, 0); \
     }
 
 /* Three captures stop short of the root, so their last rule points outside the stack. */
@@ -160,6 +161,11 @@ CASE(invalid_elf_offset_arm, ARCH_ARM, CUT_NO_FILE)
 CASE(load_bias_different_section_bias_arm64, ARCH_ARM64, CUT_NONE)
 CASE(offset_arm, ARCH_ARM, CUT_NONE)
 CASE(pauth_pc_arm64, ARCH_ARM64, CUT_NONE)
-CASE(shared_lib_in_apk_arm64, ARCH_ARM64, CUT_BAD_RULES)
 CASE(signal_load_bias_arm, ARCH_ARM, CUT_NONE)
 CASE(straddle_arm64, ARCH_ARM64, CUT_BAD_RULES)
+
+/* Upstream's last frame is the second instruction of __libc_init, which follows no call. */
+TEST(shared_lib_in_apk_arm64)
+{
+    check_case("shared_lib_in_apk_arm64", ARCH_ARM64, CUT_BAD_RULES, 1);
+}

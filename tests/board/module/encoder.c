@@ -1,11 +1,10 @@
-/* Steps in, ETMv4 or SPE packets out. */
+/* Steps in, ETE or SPE packets out. */
 #include "stand_in.h"
 
 #include <asm/arch_timer.h>
 
 enum {
     SYNC_PERIOD = 256,
-    FRAME_SIZE = 16,
     EXCEPTION_CALL = 2,
     EXCEPTION_IRQ = 14
 };
@@ -17,43 +16,10 @@ static void store(struct sink *sink, u8 byte)
     sink->written++;
 }
 
-/* Every frame names its source first. A short one changes to the null ID, which can stand only in an even
- * byte; its flag delays the change by a byte. */
-static void end_frame(struct encoder *encoder)
-{
-    const size_t count = encoder->frame_size;
-    u8 frame[FRAME_SIZE] = {encoder->trace_id << 1 | 1};
-    u8 *flags = &frame[FRAME_SIZE - 1];
-    if (!count)
-        return;
-    for (size_t at = 1; at <= count; at++) {
-        const u8 low_bit = at % 2 ? 0 : encoder->frame[at - 1] & 1;
-        frame[at] = encoder->frame[at - 1] ^ low_bit;
-        *flags |= low_bit << at / 2;
-    }
-    if (count % 2) {
-        frame[count + 1] = 1;
-    } else if (count < sizeof encoder->frame) {
-        frame[count] = 1;
-        frame[count + 1] = encoder->frame[count - 1];
-        *flags |= 1 << count / 2;
-    }
-    for (size_t at = 0; at < FRAME_SIZE; at++)
-        store(encoder->sink, frame[at]);
-    encoder->frame_size = 0;
-}
-
 static void put(struct encoder *encoder, u64 value, size_t size)
 {
-    for (encoder->since_sync += size; size--; value >>= 8) {
-        if (!encoder->trace_id) {
-            store(encoder->sink, value);
-            continue;
-        }
-        encoder->frame[encoder->frame_size++] = value;
-        if (encoder->frame_size == sizeof encoder->frame)
-            end_frame(encoder);
-    }
+    for (encoder->since_sync += size; size--; value >>= 8)
+        store(encoder->sink, value);
 }
 
 static bool has_term(const struct encoder *encoder, unsigned bit)
@@ -103,7 +69,6 @@ static void put_position(struct encoder *encoder, const struct step *step)
         put(encoder, encoder->gives_thread_id ? task_pid_nr(current) : 0, 4);
     put_stamp(encoder);
     encoder->is_synced = encoder->is_on = true;
-    encoder->return_count = 0;
 }
 
 static void put_branch(struct encoder *encoder, const struct step *step, u64 target)
@@ -113,16 +78,8 @@ static void put_branch(struct encoder *encoder, const struct step *step, u64 tar
         encoder->is_synced = encoder->since_sync < SYNC_PERIOD;
         return;
     }
-    if (step->how == END_INDIRECT_JUMP && encoder->return_count &&
-        encoder->returns[encoder->return_count - 1] == target)
-        encoder->return_count--;
-    else if (step->how >= END_INDIRECT_JUMP || has_term(encoder, TERM_BRANCH_BROADCAST))
+    if (step->how >= END_INDIRECT_JUMP)
         put_address(encoder, 0x9d, target);
-    if ((step->how != END_CALL && step->how != END_INDIRECT_CALL) || !has_term(encoder, TERM_RETURN_STACK))
-        return;
-    if (encoder->return_count == ARRAY_SIZE(encoder->returns))
-        memmove(encoder->returns, encoder->returns + 1, --encoder->return_count * sizeof target);
-    encoder->returns[encoder->return_count++] = step->end;
 }
 
 static bool is_excluded(const struct perf_event *event, const struct step *step)
@@ -130,29 +87,10 @@ static bool is_excluded(const struct perf_event *event, const struct step *step)
     return step->level ? event->attr.exclude_kernel : event->attr.exclude_user;
 }
 
-/* The perf core has worked out where each filter's file is mapped. */
-static bool passes_filters(struct encoder *encoder, const struct step *step)
-{
-    const struct perf_event *event = encoder->event;
-    const struct perf_addr_filter_range *range = event->addr_filter_ranges;
-    const struct list_head *filters = &(event->parent ? event->parent : event)->addr_filters.list;
-    const struct perf_addr_filter *filter;
-    bool is_inside = list_empty(filters);
-    list_for_each_entry(filter, filters, entry)
-    {
-        if (filter->action == PERF_ADDR_FILTER_ACTION_FILTER)
-            is_inside |= step->start - range->start < range->size;
-        else if (range->start == step->start)
-            encoder->has_passed_start = filter->action == PERF_ADDR_FILTER_ACTION_START;
-        range++;
-    }
-    return is_inside || encoder->has_passed_start;
-}
-
 void encode_etm(struct encoder *encoder, const struct step *steps, size_t count)
 {
     for (const struct step *step = steps; step < steps + count; step++) {
-        if (!passes_filters(encoder, step) || is_excluded(encoder->event, step)) {
+        if (is_excluded(encoder->event, step)) {
             encoder->is_on = false;
             continue;
         }
@@ -169,7 +107,6 @@ void encode_etm(struct encoder *encoder, const struct step *steps, size_t count)
         put_stamp(encoder);
         encoder->is_on = false;
     }
-    end_frame(encoder);
 }
 
 /* Each step's first instruction is sampled, as a load from its last that hits in the first cache, and takes
@@ -181,6 +118,7 @@ void encode_spe(struct encoder *encoder, const struct step *steps, size_t count)
             continue;
         put(encoder, 0xb0, 1);
         put(encoder, (step->start & GENMASK_ULL(55, 0)) | (u64)step->level << 61 | BIT_ULL(63), 8);
+        put(encoder, 0x64 | (u64)task_pid_nr(current) << 8, 5); /* the id outside any pid namespace */
         put(encoder, 0x0049, 2);
         put(encoder, 0x001652, 3);
         put(encoder, 0xb2, 1);

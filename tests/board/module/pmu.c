@@ -8,28 +8,14 @@
 enum {
     CPUS = 2,
     SINK_MEMORY = 8 << 20,
-    ETF_SIZE = 1 << 10,
     MAX_STEPS = 1 << 18,
     ALIGNMENT = 16,
-    IGNORE_PACKET = 0x70,
-    FIRST_TRACE_ID = 0x22 /* not what a recorder would guess without a HW_ID record */
+    IGNORE_PACKET = 0x70
 };
 
-static bool raw;
-module_param(raw, bool, 0);
-MODULE_PARM_DESC(raw, "ETE with a TRBE for each CPU, in place of ETMv4 with one ETR and one ETF");
-static bool needs_sink;
-module_param(needs_sink, bool, 0);
-MODULE_PARM_DESC(needs_sink, "Choose no sink by default, as before Linux 5.9");
-static bool forbidden;
-module_param(forbidden, bool, 0);
-MODULE_PARM_DESC(forbidden, "Firmware has not allowed trace");
 static bool hides_threads;
 module_param(hides_threads, bool, 0);
 MODULE_PARM_DESC(hides_threads, "Context IDs are 0, as without CONFIG_PID_IN_CONTEXTIDR");
-static uint drops_ids;
-module_param(drops_ids, uint, 0);
-MODULE_PARM_DESC(drops_ids, "A bit for each CPU whose HW_ID record is lost");
 static ulong copy_aux;
 module_param(copy_aux, ulong, 0);
 MODULE_PARM_DESC(copy_aux,
@@ -39,35 +25,29 @@ struct aux_area {
     void **pages;
     size_t size;
     bool overwrites;
-    bool uses_etf;
-    unsigned long announced_cpus;
 };
 
 struct unit {
     struct perf_output_handle handle;
     struct encoder encoder;
-    struct sink own_sink;
+    struct sink sink;
     size_t run_size; /* that is in the AUX buffer already */
 };
 
 static struct pmu etm_pmu;
 static struct pmu spe_pmu;
 static struct unit units[CPUS];
-static DEFINE_RAW_SPINLOCK(lock); /* over the units and the shared sink */
-static struct sink shared_sink;
-static unsigned shared_sink_users;
 static struct step *steps;
 static size_t step_count;
 
 static void *setup_aux(struct perf_event *event, void **pages, int count, bool overwrites)
 {
     const u32 sink = event->attr.config2;
-    const bool is_known = raw ? sink >> 1 == SINK_TRBE >> 1 : sink == SINK_ETF || sink == SINK_ETR;
-    if ((event->pmu == &etm_pmu && (sink || needs_sink) && !is_known) || count * PAGE_SIZE > SINK_MEMORY)
+    if ((event->pmu == &etm_pmu && sink && sink >> 1 != SINK_TRBE >> 1) || count * PAGE_SIZE > SINK_MEMORY)
         return NULL;
     struct aux_area *area = kmalloc(sizeof *area, GFP_KERNEL);
     if (area)
-        *area = (struct aux_area){pages, count * PAGE_SIZE, overwrites, sink == SINK_ETF};
+        *area = (struct aux_area){pages, count * PAGE_SIZE, overwrites};
     return area;
 }
 
@@ -82,22 +62,25 @@ static void write_aux(const struct aux_area *area, size_t position, u8 byte)
     page[position % PAGE_SIZE] = byte;
 }
 
-/* Moves the sink's trace to the AUX buffer. A sink that has wrapped starts with a barrier, as an ETR does. */
+static size_t room_of(struct unit *unit)
+{
+    const struct aux_area *area = perf_get_aux(&unit->handle);
+    return area->overwrites ? unit->sink.size
+                            : min(unit->sink.size, round_down(unit->handle.size, ALIGNMENT));
+}
+
+/* Moves the sink's trace to the AUX buffer. */
 static void empty_sink(struct unit *unit)
 {
     struct perf_output_handle *handle = &unit->handle;
     const struct aux_area *area = perf_get_aux(handle);
-    struct sink *sink = unit->encoder.sink;
-    const size_t room = area->overwrites ? sink->size : min(sink->size, round_down(handle->size, ALIGNMENT));
-    const size_t size = min(sink->written, room);
+    struct sink *sink = &unit->sink;
+    const size_t size = min(sink->written, room_of(unit));
     const size_t first = sink->stops_when_full ? 0 : sink->written - size;
-    for (size_t at = 0; at < size; at++) {
-        const bool is_barrier = sink == &shared_sink && first && at < ALIGNMENT;
-        write_aux(area, handle->head + at,
-                  is_barrier ? 0xff >> (at % 4 == 3) : sink->data[(first + at) % sink->size]);
-    }
+    for (size_t at = 0; at < size; at++)
+        write_aux(area, handle->head + at, sink->data[(first + at) % sink->size]);
     if (size < sink->written && !area->overwrites)
-        perf_aux_output_flag(handle, PERF_AUX_FLAG_TRUNCATED);
+        perf_aux_output_flag(handle, PERF_AUX_FLAG_TRUNCATED | PERF_AUX_FLAG_COLLISION);
     if (area->overwrites)
         handle->head += size;
     unit->run_size += size;
@@ -120,60 +103,37 @@ static bool pad(struct perf_output_handle *handle, u8 padding)
     return true;
 }
 
-static void announce_id(struct perf_event *event, struct aux_area *area, unsigned cpu)
-{
-    const u64 sink = raw ? SINK_TRBE + cpu : SINK_ETR;
-    if (!test_and_set_bit((int)cpu, &area->announced_cpus) && !(drops_ids >> cpu & 1))
-        perf_report_aux_output_id(event, BIT_ULL(56) | sink << 8 | (FIRST_TRACE_ID + cpu));
-}
-
 static void start(struct perf_event *event, int flags)
 {
-    const unsigned cpu = smp_processor_id();
-    struct unit *unit = &units[cpu];
-    if (flags & PERF_EF_RESUME)
-        return;
+    (void)flags;
+    struct unit *unit = &units[smp_processor_id()];
     event->hw.state = PERF_HES_STOPPED;
-    struct aux_area *area = perf_aux_output_begin(&unit->handle, event);
+    const struct aux_area *area = perf_aux_output_begin(&unit->handle, event);
     if (!area)
         return;
     const bool is_etm = event->pmu == &etm_pmu;
-    const bool is_shared = is_etm && !raw;
-    if (!is_shared && !pad(&unit->handle, is_etm ? IGNORE_PACKET : 0)) {
+    if (!pad(&unit->handle, is_etm ? IGNORE_PACKET : 0)) {
         perf_aux_output_flag(&unit->handle, PERF_AUX_FLAG_TRUNCATED);
         perf_aux_output_end(&unit->handle, 0);
         return;
     }
-    perf_event_addr_filters_sync(event);
     if (is_etm)
-        announce_id(event, area, cpu);
-    if (is_etm && raw)
         perf_aux_output_flag(&unit->handle, PERF_AUX_FLAG_CORESIGHT_FORMAT_RAW);
-    guard(raw_spinlock_irqsave)(&lock);
-    struct sink *sink = is_shared ? &shared_sink : &unit->own_sink;
-    if (!is_shared || shared_sink_users++ == 0)
-        *sink = (struct sink){sink->data, area->uses_etf ? ETF_SIZE : area->size, 0,
-                              !is_shared && !area->overwrites};
-    unit->encoder = (struct encoder){event, sink, is_shared ? FIRST_TRACE_ID + cpu : 0, !hides_threads,
-                                     .has_passed_start = event->hw.extra_reg.config};
+    unit->sink = (struct sink){unit->sink.data, area->size, 0, !area->overwrites};
+    unit->encoder = (struct encoder){event, &unit->sink, .gives_thread_id = !hides_threads};
     unit->run_size = 0;
     event->hw.state = 0;
 }
 
-/* Only the last CPU to leave a shared sink collects its trace, and then every CPU's. */
 static void stop(struct perf_event *event, int flags)
 {
+    (void)flags;
     struct unit *unit = &units[smp_processor_id()];
-    if (flags & PERF_EF_PAUSE || event->hw.state == PERF_HES_STOPPED)
+    if (event->hw.state == PERF_HES_STOPPED)
         return;
     event->hw.state = PERF_HES_STOPPED;
-    event->hw.extra_reg.config = unit->encoder.has_passed_start;
-    scoped_guard(raw_spinlock_irqsave, &lock)
-    {
-        if (unit->encoder.sink != &shared_sink || --shared_sink_users == 0)
-            empty_sink(unit);
-        unit->encoder.event = NULL;
-    }
+    empty_sink(unit);
+    unit->encoder.event = NULL;
     perf_aux_output_end(&unit->handle, unit->run_size);
 }
 
@@ -201,25 +161,9 @@ static long snapshot_aux(struct perf_event *event, struct perf_output_handle *sa
 {
     (void)event;
     struct unit *unit = &units[smp_processor_id()];
-    scoped_guard(raw_spinlock_irqsave, &lock) empty_sink(unit);
+    empty_sink(unit);
     typeof(&perf_output_copy_aux) copy = (typeof(copy))copy_aux;
     return copy(&unit->handle, sample, unit->handle.head - size, unit->handle.head);
-}
-
-/* Like the real units, it has either ranges or start and stop addresses. */
-static int validate_filters(struct list_head *filters)
-{
-    const struct perf_addr_filter *filter;
-    size_t count = 0;
-    size_t ranges = 0;
-    list_for_each_entry(filter, filters, entry)
-    {
-        if (filter->size && filter->action != PERF_ADDR_FILTER_ACTION_FILTER)
-            return -EOPNOTSUPP;
-        count++;
-        ranges += filter->size != 0;
-    }
-    return count > MAX_FILTERS || (ranges && ranges < count) ? -EOPNOTSUPP : 0;
 }
 
 static long play(struct file *file, unsigned command, unsigned long segment)
@@ -233,10 +177,14 @@ static long play(struct file *file, unsigned command, unsigned long segment)
     size_t end = first;
     while (end < step_count && steps[end].segment == segment)
         end++;
-    guard(raw_spinlock_irqsave)(&lock);
-    struct encoder *encoder = &units[smp_processor_id()].encoder;
-    if (encoder->event && !encoder->event->hw.aux_paused)
-        (encoder->event->pmu == &etm_pmu ? encode_etm : encode_spe)(encoder, steps + first, end - first);
+    guard(irqsave)();
+    struct unit *unit = &units[smp_processor_id()];
+    if (!unit->encoder.event)
+        return 0;
+    (unit->encoder.event->pmu == &etm_pmu ? encode_etm : encode_spe)(&unit->encoder, steps + first,
+                                                                     end - first);
+    if (unit->sink.stops_when_full && unit->sink.written > room_of(unit))
+        stop(unit->handle.event, 0);
     return 0;
 }
 
@@ -278,26 +226,24 @@ static void unload(void)
     if (spe_pmu.dev)
         perf_pmu_unregister(&spe_pmu);
     vfree(steps);
-    vfree(shared_sink.data);
+    for (size_t cpu = 0; cpu < CPUS; cpu++)
+        vfree(units[cpu].sink.data);
 }
 
 static int load(void)
 {
     etm_pmu = pmu_with(etm_groups);
-    etm_pmu.capabilities |= PERF_PMU_CAP_AUX_PAUSE;
-    etm_pmu.nr_addr_filters = MAX_FILTERS;
-    etm_pmu.addr_filters_validate = validate_filters;
-    etm_pmu.addr_filters_sync = do_nothing;
     etm_pmu.snapshot_aux = copy_aux ? snapshot_aux : NULL;
     spe_pmu = pmu_with(spe_groups);
     steps = vmalloc(MAX_STEPS * sizeof *steps);
-    shared_sink.data = vmalloc((1 + CPUS) * SINK_MEMORY);
-    int result = steps && shared_sink.data && nr_cpu_ids == CPUS ? 0 : -ENOMEM;
-    for (size_t cpu = 0; !result && cpu < CPUS; cpu++)
-        units[cpu].own_sink.data = shared_sink.data + (1 + cpu) * SINK_MEMORY;
+    int result = steps && nr_cpu_ids == CPUS ? 0 : -ENOMEM;
+    for (size_t cpu = 0; !result && cpu < CPUS; cpu++) {
+        units[cpu].sink.data = vmalloc(SINK_MEMORY);
+        result = units[cpu].sink.data ? 0 : -ENOMEM;
+    }
     result = result ? result : perf_pmu_register(&etm_pmu, "cs_etm", -1);
     result = result ? result : perf_pmu_register(&spe_pmu, "arm_spe_0", -1);
-    result = result ? result : units_publish(etm_pmu.dev, raw, forbidden);
+    result = result ? result : units_publish(etm_pmu.dev);
     result = result ? result : misc_register(&device);
     if (result)
         unload();

@@ -1,28 +1,24 @@
-/* A stand-in for the CoreSight and SPE drivers, for a board that has neither. It registers `cs_etm` and
- * `arm_spe_0` with the real layout in sysfs, and writes through the kernel's own AUX buffers.
+/* A stand-in for what the board's real drivers cannot give: TRBE, SPE, trace in samples, cycle counts and
+ * kernel code. It registers `cs_etm` and `arm_spe_0` with the real layout in sysfs, and writes through the
+ * kernel's own AUX buffers. Like those drivers, it ends a run with an interrupt when its room is used up.
  *
  * A test writes a known execution, as steps, to /dev/trace_stand_in. The traced program then calls
  * ioctl(fd, PLAY_SEGMENT, N) as it goes, and whichever trace event is running on its CPU traces the steps of
- * segment N, under that event's real terms, filters and pauses. */
+ * segment N, under that event's real terms. */
 #pragma once
 
 #include <linux/perf_event.h>
 
 enum {
     PLAY_SEGMENT = 0xe700,
-    MAX_FILTERS = 8,
-    SINK_ETF = 0x1001,
-    SINK_ETR = 0x1002,
     SINK_TRBE = 0x2000 /* plus the CPU */
 };
 
 /* The bits of an event's config. */
 enum {
-    TERM_BRANCH_BROADCAST = 8,
     TERM_CYCLE_COUNTS = 12,
     TERM_CONTEXT_ID = 14,
-    TERM_TIMESTAMPS = 28,
-    TERM_RETURN_STACK = 29
+    TERM_TIMESTAMPS = 28
 };
 
 enum step_end {
@@ -56,18 +52,12 @@ struct sink {
 struct encoder {
     const struct perf_event *event;
     struct sink *sink;
-    u8 trace_id; /* 0 for raw trace */
     bool gives_thread_id;
 
-    u8 frame[14];
-    size_t frame_size;
     size_t since_sync;
     bool is_synced;
     bool is_on;
-    bool has_passed_start; /* of a start filter */
     u64 cycles;
-    u64 returns[15];
-    size_t return_count;
 };
 
 /* encoder.c */
@@ -77,5 +67,5 @@ void encode_spe(struct encoder *encoder, const struct step *steps, size_t count)
 /* sysfs.c */
 extern const struct attribute_group *etm_groups[];
 extern const struct attribute_group *spe_groups[];
-int units_publish(struct device *pmu, bool is_ete, bool is_forbidden);
+int units_publish(struct device *pmu);
 void units_withdraw(void);

@@ -5,7 +5,7 @@ enum {
     MAX_WAITING_STINTS = 1 << 16,
     DIGESTED_SIZE = 256,
     /* Between two threads of one process the kernel leaves the trace unit running, and says nothing. */
-    LONGEST_HANDOVER_NS = 200000,
+    LONGEST_HANDOVER_NS = 5000000,
     /* Two CPUs that stop this close together may each leave the copy of the sink to the other. */
     RACE_WINDOW_NS = 1000000
 };

@@ -105,7 +105,7 @@ def test_code_is_found_across_forks_and_execs_on_two_cores(rig):
 
 @pytest.mark.parametrize("mode", ["--etm", "--etm=counts"])
 def test_every_view_gives_the_share_of_a_run_with_gaps(rig, mode):
-    said = rig.record(f"{mode} -m ,1M --etm-flush-interval 0 -- chrt -f 10 taskset 1 ./calls fib 27")
+    said = rig.record(f"{mode} -m ,1M --etm-flush-interval 0 -- taskset 1 ./calls greedy 27")
     views = [("report",), ("etm", "count"), ("export", "--format", "autofdo", "--debug-dir", Path(rig.program).parent)]
     for text in (said, *(done.stdout + done.stderr for done in (rig.eprof(*view) for view in views))):
         assert 5 < float(re.search(r"[Oo]nly ([\d.]+)% of .* has trace", text)[1]) < 80
@@ -162,9 +162,9 @@ def test_counts_give_the_same_profile_from_a_file_that_does_not_grow(rig_6):
 
 
 def test_a_trigger_ends_the_snapshot_at_its_function_with_true_times(rig):
-    assert rig.record("--trigger report_error -- taskset 1 ./calls trigger 20").count("saved a snapshot") == 1
+    assert rig.record("--trigger report_error -- ./calls trigger 20").count("saved a snapshot") == 1
     fib = rig.table()[0]["fib"]
-    assert fib["calls"] == FIB_20 and 0 < fib["total_ns"] < info()["duration_ns"]
+    assert fib["calls"] == FIB_20 and 0 < fib["ns"]["total"] < info()["duration_ns"]
     assert any(stack.endswith("main;trigger;report_error") for stack in rig.stacks("--event", "snapshot"))
 
 
@@ -181,7 +181,7 @@ def test_sigusr2_saves_a_snapshot(rig_7):
         recorder.stdout.readline()
         rig_7.board.shell(f"kill -USR2 {pid}")
         assert "snapshot at SIGUSR2" in recorder.stderr.readline()
-        rig_7.board.shell(f"kill -KILL $(pidof calls)")
+        rig_7.board.shell("kill -KILL $(pidof calls)")
         recorder.wait()
     rig_7.board.pull("trace.eprof")
     assert rig_7.calls("fib") == FIB_10
@@ -222,14 +222,14 @@ def test_one_adb_command_records_and_reports_instruction_trace(rig_7):
     assert "fib" in report and Path("trace.html").exists() and rig_7.calls("fib") == FIB_20
 
 
-def test_a_sink_that_another_session_holds_is_a_failure_with_its_cause(rig):
+def test_a_unit_that_another_session_holds_is_a_failure_with_its_cause(rig):
     with rig.board.start("echo $$; exec ./eprof -o other.eprof --etm --filter 'vfs_read@[kernel]' -C 1") as other:
         pid = int(other.stdout.readline())
         wait_until(lambda: "Ctrl-C" in other.stderr.readline())
         done = rig.board.shell("./eprof --etm -- echo ran", status=1)
         rig.board.shell(f"kill {pid}")
         other.wait()
-    assert "could not start: another session holds the sink" in done.stderr and not done.stdout
+    assert "another program holds its PMU" in done.stderr and not done.stdout
 
 
 @pytest.mark.parametrize("arguments, status, message", [

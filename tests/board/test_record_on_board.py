@@ -136,3 +136,24 @@ def test_a_reused_pid_is_a_new_process(board, chores_on_board):
     found = stacks(board.pull("trace.eprof"))
     assert {thread for thread, frames, _ in found if "z_spin" in frames} == {"zoo-hot"}
     assert {thread for thread, frames, _ in found if "burn" in frames} == {"chores"}
+
+
+def test_cycles_add_up_to_the_kernels_count_or_say_what_is_missing(board):
+    program = board.push(compile_program("habits.c", target="arm64"))
+    board.shell(f"./eprof -e cycles -- {program} in-kernel")
+    whole = info(board.pull("trace.eprof"))["coverage"]
+    assert whole["sampled_ns"] == pytest.approx(whole["cpu_time_ns"], rel=0.15)
+    said = board.shell(f"./eprof -e cpu-clock:u -- {program} in-kernel").stderr
+    part = info(board.pull("trace.eprof"))["coverage"]
+    assert "in the kernel, which was not sampled" in said and part["sampled_ns"] < part["cpu_time_ns"] / 2
+
+
+def test_a_user_who_cannot_name_the_kernel_sees_it_as_one_frame(board, eprof):
+    program = board.push(compile_program("habits.c", target="arm64"))
+    board.shell("rm -f hidden.eprof*; echo 2 >/proc/sys/kernel/kptr_restrict")
+    try:
+        board.shell(f"./eprof -e cpu-clock -o hidden.eprof -- {program} in-kernel", user="shell")
+    finally:
+        board.shell("echo 0 >/proc/sys/kernel/kptr_restrict")
+    folded = eprof("export", "--format", "folded", board.pull("hidden.eprof")).stdout
+    assert max(line.count("[kernel]") for line in folded.splitlines()) == 1

@@ -1,4 +1,5 @@
 """Trace in a perf.data or one of our traces: which unit, thread and code each byte belongs to."""
+import itertools
 import json
 import shutil
 import struct
@@ -278,3 +279,62 @@ def test_each_segment_of_a_recording_decodes_alone(eprof, execution):
     assert eprof("etm", "ranges", "last.eprof").stdout.splitlines() == encoders[-1].ranges
     calls = [line.split() for line in eprof("etm", "calls", "--list", "last.eprof").stdout.splitlines()]
     assert [str(PID + 1), "main", "{"] in [call[1:] for call in calls]
+
+
+def test_a_guests_kernel_is_a_named_gap_and_never_the_hosts_code(eprof, execution):
+    recording, encoder = started(execution, [Unit(ids_in_vmid=True)]), Encoder()
+    recording.map(KERNEL, [Segment(None, TEXT, TEXT, 0x1000)], path="[kernel.kallsyms]_text")
+    recording.aux(0, PID, encoder.run(with_kernel(execution.path, False)).take(), RAW)
+    write_kcore("kcore", NOP * 3 + ERET)
+    done = eprof("etm", "ranges", "--kcore", "kcore", recording.write())
+    assert done.stdout.splitlines() == [line for line in encoder.ranges if f" {TEXT:x} " not in line] != encoder.ranges
+    assert "virtual machine's kernel" in done.stderr
+
+
+def test_a_start_that_failed_is_not_a_full_buffer(eprof, execution):
+    recording = started(execution, [Unit()])
+    recording.start_tracing(0, PID)
+    recording.aux(0, PID, b"", TRUNCATED)
+    recording.start_tracing(0, PID)
+    recording.aux(0, PID, Encoder().run(execution.path).data, RAW)
+    said = eprof("etm", "count", recording.write()).stderr
+    assert "tracing could not start 1 time" in said and "buffer was full" not in said
+
+
+@pytest.mark.parametrize("repeats", [False, True])
+def test_a_stretch_that_the_driver_repeats_counts_once_and_is_told_as_lost(eprof, execution, repeats):
+    encoder = Encoder(Unit(timestamps=True), time=1 << 30)
+    recording = started(execution, [encoder.unit])
+    first = frames([(encoder.unit.trace_id, encoder.run(execution.path).take())])
+    expected = len(encoder.ranges) * (1 if repeats else 2)
+    for data in first, first if repeats else frames([(encoder.unit.trace_id, encoder.run(execution.path).take())]):
+        recording.start_tracing(0, PID)
+        recording.switch_in(0, PID)
+        recording.time += 50_000_000
+        recording.switch_out(0, PID)
+        recording.aux(0, PID, data)
+    done = eprof("etm", "count", recording.write())
+    assert done.stdout.startswith(f"ranges {expected}\n")
+    assert ("only 50.0% of the 0.100 s that the threads ran has trace" in eprof("report", "perf.data").stdout.lower()) == repeats
+    assert ("in place of new trace" in done.stderr) == repeats
+
+
+def test_a_timestamp_belongs_at_its_marker(eprof, execution):
+    """The first CPU's last stretch is marked before the second CPU's, but its timestamp comes later in its stream."""
+    units = [Unit(0x10, ete=True, timestamps=True), Unit(0x12, ete=True, timestamps=True)]
+    path = execution.path[:next(index for index, step in enumerate(execution.path) if step.kind == "svc")]
+
+    def stamp(ticks):
+        return b"\x02" + bytes(ticks >> shift & 0x7f | 0x80 for shift in range(0, 56, 7)) + b"\0"
+
+    orders = []
+    for marker in b"", b"\x88":
+        plain = [Encoder(Unit(unit.trace_id, ete=True)).run(path) for unit in units]
+        heads = [bytes(encoder.data) for encoder in plain]
+        tails = [bytes(encoder.run(path).data[len(head):]) for encoder, head in zip(plain, heads)]
+        recording = started(execution, units)
+        recording.aux(0, PID, frames([(0x10, heads[0] + stamp(100) + marker + tails[0] + stamp(200) + stamp(900)),
+                                      (0x12, heads[1] + stamp(150) + tails[1] + stamp(160))]))
+        lines = eprof("etm", "ranges", recording.write()).stdout.splitlines()
+        orders.append([source for source, _ in itertools.groupby(line[:2] for line in lines)])
+    assert orders[0] != orders[1], orders

@@ -203,3 +203,18 @@ def test_a_refusal_names_its_cause_and_fix(case):
     device.write(files)
     device.refuse(conditions, cause)
     assert advice in device.fit(f"events={events}", f"fit={pid}", status=status).error
+
+
+def test_a_tracepoint_whose_fields_are_forbidden_is_sampled_without_them():
+    device = phone()
+    device.refuse(f"sample_type&{SAMPLE.raw}", "EPERM")
+    result = device.fit("events=sched:sched_switch", f"sample_type={SAMPLE.raw | SAMPLE.callchain}", "fit=1")
+    assert [spec.sample_type & (SAMPLE.raw | SAMPLE.callchain) for spec in result.specs] == [SAMPLE.callchain]
+    assert ["without their fields" in note for note in result.notes] == [True]
+
+
+def test_a_shell_that_selinux_keeps_from_the_pmus_is_told_so():
+    device = Device()
+    device.write(ANDROID)
+    error = device.fit("events=kprobe:vfs_read", status=STATUS.unsupported).error
+    assert "SELinux" in error and "adb root" in error and "sudo" not in error

@@ -104,7 +104,7 @@ def test_each_cluster_gives_what_it_has():
     assert re.search(r"a78, CPU 1: 6 slots a cycle.*scaled from 50.0%\)\n +20.0 % +frontend_bound\n", table)
     assert "a72, CPU 3: this core counts neither slots nor stalls" in table
     for options, columns in (((), 7), (("-r", 2), 8)):
-        rows = list(csv.reader(device.eprof("stat", "--topdown", "-x,", *options, "true").stderr.splitlines()))
+        rows = list(csv.reader(device.eprof("stat", "--topdown", "-x,", "-o-", *options, "true").stdout.splitlines()))
         assert {len(row) for row in rows} == {columns}
         assert ["a78", "40.000", "% of slots retiring"] in [[row[2], *row[-2:]] for row in rows]
 

@@ -130,6 +130,14 @@ KEEP void trigger(long n)
     frame(n);
 }
 
+// Nothing displaces it, so the kernel never empties the sink.
+KEEP void greedy(long n)
+{
+    const sched_param priority = {10};
+    if (sched_setscheduler(0, SCHED_FIFO, &priority) == 0)
+        frame(n);
+}
+
 KEEP void crash(long n)
 {
     frame(n);
@@ -154,7 +162,7 @@ int main(int argc, char **argv)
         void (*play)(long);
     } scenes[] = {{"fib", frame},     {"threads", threads}, {"fork", forks},      {"signals", signals},
                   {"naps", naps},     {"throws", throws},   {"late", late_library}, {"rounds", rounds},
-                  {"trigger", trigger}, {"crash", crash},   {"await", await}};
+                  {"trigger", trigger}, {"crash", crash},   {"await", await}, {"greedy", greedy}};
     for (const auto &scene : scenes) {
         if (argc == 3 && strcmp(argv[1], scene.name) == 0) {
             scene.play(strtol(argv[2], nullptr, 10));

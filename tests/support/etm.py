@@ -144,11 +144,12 @@ class Unit:
     source_addresses: bool = False  # ETE: an address in place of a series of N atoms and an E
     speculation: int = 0  # the depth; wrong paths are then traced too, and cancelled
     sync_period: int = 1024
+    ids_in_vmid: bool = False  # as under a kernel at EL2; the encoder writes no VMIDs
 
     @property
     def registers(self):
         config = (1 | self.broadcast << 3 | self.cycle_counts << 4 | self.context_ids << 6
-                  | self.timestamps << 11 | self.return_stack << 12)
+                  | self.timestamps << 11 | self.return_stack << 12 | self.ids_in_vmid * 0x8080)
         return {"TRCCONFIGR": config, "TRCTRACEIDR": self.trace_id, "TRCIDR0": 0x28000ea1,
                 "TRCIDR1": 0x4100fff0 if self.ete else 0x4100f403, "TRCIDR2": 0x488,
                 "TRCIDR8": self.speculation, "TRCAUTHSTATUS": 0xcc,

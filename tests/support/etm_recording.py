@@ -63,6 +63,9 @@ class Recording:
     def switch_in(self, cpu, tid):
         self._add_timed(15, bytes(8), tid, cpu, misc=0)
 
+    def switch_out(self, cpu, tid):
+        self._add_timed(15, bytes(8), tid, cpu, misc=0x2000)
+
     def text_poke(self, address, old, new):
         self._add_timed(20, struct.pack("<QHH", address, len(old), len(new)) + old + new, 0, misc=1)
 

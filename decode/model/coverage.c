@@ -25,7 +25,7 @@ static const struct {
     [SHORTFALL_BETWEEN_TASKS] = {"between_tasks",
                                  "while the kernel switched or ended tasks, which only -a can sample"},
     [SHORTFALL_NO_COUNTER] = {"no_counter", "while the event had no hardware counter"},
-    [SHORTFALL_UNKNOWN] = {"unknown", "for no known reason"},
+    [SHORTFALL_UNKNOWN] = {"unknown", "for no known reason (in a virtual machine, interrupts may come late)"},
 };
 
 const char *shortfall_key(enum shortfall cause)

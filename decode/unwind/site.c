@@ -131,7 +131,7 @@ static bool is_blanked(const struct place *place)
         if (byte != 0 && byte != 0xff)
             return false;
     }
-    return place->table_status == STATUS_OK;
+    return place->table_status == STATUS_OK || starts_function(place);
 }
 
 static enum return_origin origin_of_return(const struct place *place)

@@ -158,10 +158,9 @@ static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_
         TRY(follow_exec(ptrace, thread_of(tracee), error));
     if (is_for_sample)
         TRY(sample(ptrace, thread_of(tracee), error));
-    else
-        ptrace->held_time += clock_now() - ptrace->woke_at;
     const uint64_t own_time = clock_read(CLOCK_THREAD_CPUTIME_ID);
-    ptrace->tick_cost += is_for_sample ? own_time - ptrace->cost_mark : 0;
+    /* Many threads that start or end together wait for each other, but would not all have run meanwhile. */
+    *(is_for_sample ? &ptrace->tick_cost : &ptrace->held_time) += own_time - ptrace->cost_mark;
     ptrace->cost_mark = own_time;
     return STATUS_OK;
 }

@@ -24,9 +24,10 @@ def test_advice_lets_a_user_record_tracepoints(board, event, mode):
     command = f"./eprof -e {event} --call-graph none -o advice.eprof -- sleep 0.1"
     board.shell(f"rm -f advice.eprof*; mount -o remount,mode={mode},gid=0 {TRACEFS}")
     try:
-        for cause in ("tracefs", "perf_event_paranoid"):
-            follow(board, line_with(cause, board.shell(command, user="shell", status=1).stderr))
-        assert "samples of sched:sched_switch" in board.shell(command, user="shell").stderr
+        follow(board, line_with("tracefs", board.shell(command, user="shell", status=1).stderr))
+        follow(board, line_with("without their fields", board.shell(command, user="shell").stderr))
+        said = board.shell(command, user="shell").stderr
+        assert "samples of sched:sched_switch" in said and "without their fields" not in said
     finally:
         board.shell(f"mount -o remount,mode=700,gid=0 {TRACEFS}; echo 1 >{SYSCTL}/perf_event_paranoid")
 
@@ -43,7 +44,7 @@ def test_advice_lets_a_user_map_a_large_ring(board):
 
 def test_advice_on_the_chains_limit_makes_stacks_whole(board):
     program = board.push(compile_program("known_cost.c", target="arm64"))
-    command = f"./eprof -e cpu-clock -F 100 -o advice.eprof -- {program} 2000 1500 0 0"
+    command = f"./eprof -e cpu-clock --call-graph fp -F 100 -o advice.eprof -- {program} 2000 1500 0 0"
     cut = board.shell(f"rm -f advice.eprof*; {command}").stderr
     assert complete_percent(cut) < 20 and "full" not in cut and "frame-pointer," not in cut
     limit = re.search(r"set kernel.perf_event_max_stack to (\d+)", cut)[1]

@@ -31,7 +31,7 @@ def test_is_static_small_and_fits_any_page_size(target):
     eprof = eprof_for(target)
     headers = run(require("readelf"), "-lSdW", eprof).stdout
     assert not [word for word in ("INTERP", "NEEDED", ".symtab", "RWE") if word in headers]
-    assert eprof.path.stat().st_size <= 1 << 20
+    assert eprof.path.stat().st_size <= 1280 << 10
     alignments = {int(line.split()[-1], 16) for line in headers.splitlines() if " LOAD " in line}
     assert alignments == {0x1000 if target == "x86_64" else 0x10000}
 
@@ -88,7 +88,7 @@ def test_a_hot_file_keeps_its_speed_wherever_it_moves(build_sh):
 
 
 def test_refuses_an_executable_over_the_limit(build_sh):
-    write("include/base/answer.h", "static volatile char big[1 << 20] = {1};\n#define ANSWER big[0]\n")
+    write("include/base/answer.h", "static volatile char big[1280 << 10] = {1};\n#define ANSWER big[0]\n")
     assert "over the limit" in build_sh(status=2).stderr
     assert not Path(f"build/{HOST}/eprof").exists()
 

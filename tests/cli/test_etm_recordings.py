@@ -320,21 +320,19 @@ def test_a_stretch_that_the_driver_repeats_counts_once_and_is_told_as_lost(eprof
 
 
 def test_a_timestamp_belongs_at_its_marker(eprof, execution):
-    """The first CPU's last stretch is marked before the second CPU's, but its timestamp comes later in its stream."""
+    """What follows the marker ran after that time, and so after the second CPU's trace."""
     units = [Unit(0x10, ete=True, timestamps=True), Unit(0x12, ete=True, timestamps=True)]
     path = execution.path[:next(index for index, step in enumerate(execution.path) if step.kind == "svc")]
 
     def stamp(ticks):
         return b"\x02" + bytes(ticks >> shift & 0x7f | 0x80 for shift in range(0, 56, 7)) + b"\0"
 
-    orders = []
-    for marker in b"", b"\x88":
-        plain = [Encoder(Unit(unit.trace_id, ete=True)).run(path) for unit in units]
-        heads = [bytes(encoder.data) for encoder in plain]
-        tails = [bytes(encoder.run(path).data[len(head):]) for encoder, head in zip(plain, heads)]
+    for marker, order in (b"", ["10", "12"]), (b"\x88", ["10", "12", "10"]):
+        first, second = (Encoder(Unit(unit.trace_id, ete=True)).run(path) for unit in units)
+        head = bytes(first.data)
+        tail = bytes(first.run(path).data[len(head):])
         recording = started(execution, units)
-        recording.aux(0, PID, frames([(0x10, heads[0] + stamp(100) + marker + tails[0] + stamp(200) + stamp(900)),
-                                      (0x12, heads[1] + stamp(150) + tails[1] + stamp(160))]))
+        recording.aux(0, PID, frames([(0x10, head + marker + tail + stamp(100) + stamp(900)),
+                                      (0x12, bytes(second.data) + stamp(150))]))
         lines = eprof("etm", "ranges", recording.write()).stdout.splitlines()
-        orders.append([source for source, _ in itertools.groupby(line[:2] for line in lines)])
-    assert orders[0] != orders[1], orders
+        assert [source for source, _ in itertools.groupby(line[:2] for line in lines)] == order

@@ -175,7 +175,7 @@ REFUSALS = {
     "lockdown": ({"proc/self/status": "CapEff:\t000001ffffffffff"}, "type=6", "EPERM", "kprobe:f", 1,
                  STATUS.system, "lockdown"),
     "probe": ({}, "type=6", "EACCES", "kprobe:f", 1, STATUS.system, "CAP_PERFMON"),
-    "tracepoint": ({}, f"type={TRACEPOINT}", "EPERM", "sched:sched_switch", 1, STATUS.system, "paranoid=-1`"),
+    "tracepoint": ({}, f"type={TRACEPOINT}", "EPERM", "sched:sched_switch", 1, STATUS.system, "paranoid=1`"),
     "foreign_process": ({}, "pid=7", "EACCES", "cs", 7, STATUS.system, "process 7 is another user's"),
     "dead_process": ({}, "pid=7", "ESRCH", "cs", 7, STATUS.not_found, "no process 7"),
     "no_perf": ({}, "", "ENOSYS", "cs", 1, STATUS.unsupported, "CONFIG_PERF_EVENTS"),
@@ -216,5 +216,5 @@ def test_a_tracepoint_whose_fields_are_forbidden_is_sampled_without_them():
 def test_a_shell_that_selinux_keeps_from_the_pmus_is_told_so():
     device = Device()
     device.write(ANDROID)
-    error = device.fit("events=kprobe:vfs_read", status=STATUS.unsupported).error
+    error = device.fit("events=kprobe:vfs_read", status=STATUS.system).error
     assert "SELinux" in error and "adb root" in error and "sudo" not in error

@@ -57,7 +57,7 @@ def test_probe_on_a_hardened_phone_gives_android_s_commands():
     answer = probe(device)
     assert (answer["security"]["perf_harden"], answer["security"]["selinux"]) == (1, "enforcing")
     assert "setprop security.perf_harden 0" in answer["abilities"]["user_code"]["advice"]
-    assert "echo 0 >/proc/sys/kernel/kptr_restrict" in answer["abilities"]["kernel_symbols"]["advice"]
+    assert "SELinux forbids /proc/kallsyms; run `adb root`" in answer["abilities"]["kernel_symbols"]["advice"]
     assert "setprop debug.perf_event_mlock_kb" in answer["limits"]["mlock_kb"]["advice"]
     assert re.search("user code +no: using perf events is not allowed", device.eprof("probe").stdout)
 

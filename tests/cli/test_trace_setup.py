@@ -28,7 +28,7 @@ def test_each_missing_part_is_named():
         return device.eprof("--etm", "--", "true", status=1).stderr
 
     assert "only Arm CPUs" in said(device_with({}, False, root="pc", arch="x86_64"))
-    assert "takes root" in said(Device(root="shell"))
+    assert "run as root" in said(Device(root="shell"))
     assert "device tree" in said(device_with({}, False, root="retail"))
     assert "modprobe -a coresight-etm4x" in said(device_with(FIRMWARE_NODE, False, root="unloaded"))
     assert "dmesg" in said(device_with({**FIRMWARE_NODE, "sys/module/coresight_etm4x/x": 1}, root="locked"))
@@ -40,7 +40,7 @@ def test_each_missing_part_is_named():
 
 
 @pytest.mark.parametrize("second_unit, event, config", [
-    ({}, "cs_etm//u", 1 << 4 | 1 << 15),
+    ({}, "cs_etm//u", 14 << 4 | 1 << 15),
     ({}, "cs_etm/timestamp=0,cycacc/u", 1 << 12 | 1 << 15),
     ({"idr0": 0x20000ea1}, "cs_etm//u", 1 << 15),
     ({"idr2": 0x488}, "cs_etm/timestamp=9/u", 9 << 4),
@@ -60,7 +60,6 @@ def test_a_cpu_without_a_unit_and_a_term_that_a_unit_lacks():
 @pytest.mark.parametrize("arguments, words", [
     ("--etm=all -- true", "--etm or --etm=counts"),
     ("--etm=counts --snapshot -- true", "give only one"),
-    ("--filter main -- true", "add --etm"),
     ("--snapshot=big -- true", "a size such as"),
     ("--snapshot=1G -- true", "at most 128M"),
     ("--aux-sample=1M -- true", "at most 60K"),

@@ -227,7 +227,7 @@ def test_quality(page, show):
     text = page.text("#quality")
     assert "105 samples, 85.7% complete stacks, 12 lost" in text and "cut off" in text
     rows = page.rows("#quality tr")
-    assert rows[1][:2] == ["20 (19.0%)", "libz.so"]
+    assert rows[1][:2] == ["20 (14.3%)", "libz.so"]
     assert "deeper" in rows[1][2] and "--call-graph full" in rows[1][3]
     assert ["fell back to cpu-clock"] in rows and ["cpu0", "600 MHz", "1,200 MHz", "1,800 MHz"] in rows
     show("sample 1 main;f")

@@ -62,7 +62,9 @@ static enum status run(const char *path, struct error *error)
     catalog_set_fact(&catalog, FACT_INSTRUCTION_TRACE, "stream");
     TRY(start_file(&whole, "whole.eprof", error));
     TRY(start_file(&last, "last.eprof", error));
-    TRY(code_collector_create(&collector, &catalog, false, &(struct event_sink){write_event, NULL}, error));
+    static const struct record_settings settings;
+    static const struct record_plan plan = {.settings = &settings};
+    TRY(code_collector_create(&collector, &catalog, &plan, &(struct event_sink){write_event, NULL}, error));
     TRY(source_read(&source, NULL, 0, &(struct event_sink){take_event, NULL}, error));
     TRY(trace_writer_finish(whole, error));
     return trace_writer_finish(last, error);

@@ -40,7 +40,7 @@ zstd_SOURCES := $(wildcard $(ZSTD)decompress/*.c) \
 zstd_CFLAGS := -DZSTD_DISABLE_ASM -DZSTD_LEGACY_SUPPORT=0 -DZSTD_TRACE=0 -DDYNAMIC_BMI2=0 \
     -DZSTD_NO_INLINE -DHUF_FORCE_DECOMPRESS_X1 -DZSTD_FORCE_DECOMPRESS_SEQUENCES_SHORT
 
-iberty_SOURCES := $(patsubst %,$(IBERTY)libiberty/%.c,cp-demangle rust-demangle safe-ctype)
+iberty_SOURCES := $(patsubst %,$(IBERTY)libiberty/%.c,cp-demangle d-demangle rust-demangle safe-ctype)
 iberty_CFLAGS := -I$(IBERTY)include $(patsubst %,-DHAVE_%_H,STDLIB STRING LIMITS ALLOCA)
 
 # The inner loops, which are worth their size.

@@ -1,6 +1,7 @@
 #include "record/live_system.h"
 
 #include "base/file.h"
+#include "record/exec_watch.h"
 #include "record/proc.h"
 
 #include <dirent.h>
@@ -50,7 +51,9 @@ static int open_path(uint32_t pid, const char *path)
         return file_open(path, &fd, NULL) == STATUS_OK ? fd : -1;
     char root_path[PROC_PATH_SIZE];
     snprintf(root_path, sizeof root_path, "/proc/%" PRIu32 "/root", pid);
-    const int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    int root = open(root_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        root = exec_watch_open_root(pid);
     if (root < 0)
         return -1;
     const int handle = find_in_root(root, path);
@@ -83,7 +86,7 @@ static int search_links(const struct mapped_file *mapped, const char *folder_nam
 
 /* Only a privileged user may follow map_files, and its names change when a mapping is split. The program's
  * own link and its descriptors are open to its owner. */
-static int open_mapped(const struct mapped_file *mapped)
+static int open_through_links(const struct mapped_file *mapped)
 {
     char path[PROC_PATH_SIZE];
     snprintf(path, sizeof path, "/proc/%" PRIu32 "/map_files/%" PRIx64 "-%" PRIx64, mapped->pid,
@@ -97,6 +100,12 @@ static int open_mapped(const struct mapped_file *mapped)
     if (fd < 0)
         fd = search_links(mapped, "fd");
     return fd < 0 && may_follow ? search_links(mapped, "map_files") : fd;
+}
+
+static int open_mapped(const struct mapped_file *mapped)
+{
+    const int fd = open_through_links(mapped);
+    return fd >= 0 ? fd : exec_watch_open_program(mapped);
 }
 
 static size_t read_memory(uint32_t pid, uint64_t address, void *out, size_t size)
@@ -123,7 +132,18 @@ static uint32_t own_pid(uint32_t pid)
     return innermost ? innermost : pid;
 }
 
+static void program_path(uint32_t pid, char *path, size_t size)
+{
+    char link[PROC_PATH_SIZE];
+    snprintf(link, sizeof link, "/proc/%" PRIu32 "/exe", pid);
+    const ssize_t length = readlink(link, path, size - 1);
+    if (length > 0)
+        path[length] = '\0';
+}
+
 const struct live_system live_system_proc = {
+    .each_mapping = proc_each_mapping,
+    .program_path = program_path,
     .open_path = open_path,
     .open_mapped = open_mapped,
     .read_memory = read_memory,

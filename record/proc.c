@@ -125,14 +125,12 @@ struct cpu_times proc_busy_times(const cpu_set_t *cpus)
     return busy;
 }
 
-/* False for a mapping that holds no code. */
-static bool parse_mapping(struct cursor line, struct mapped_file *file, char *path, size_t path_size)
+static void parse_mapping(struct cursor line, struct mapped_file *file, char *path, size_t path_size)
 {
     file->start = hex_of(cursor_until(&line, '-'));
     file->end = hex_of(text_word(&line));
     struct cursor permissions = cursor_at(text_word(&line), 2);
-    if (cursor_u8(&permissions) != 'x')
-        return false;
+    file->is_data = cursor_u8(&permissions) != 'x';
     file->offset = hex_of(text_word(&line));
     const uint64_t major_number = hex_of(cursor_until(&line, ':'));
     const uint64_t minor_number = hex_of(text_word(&line));
@@ -144,7 +142,6 @@ static bool parse_mapping(struct cursor line, struct mapped_file *file, char *pa
     cursor_copy(&line, path, length);
     path[length] = 0;
     file->path = length ? path : "//anon";
-    return true;
 }
 
 /* A main thread that has exited shows no mappings, but the others do. */
@@ -165,19 +162,50 @@ static enum status read_maps(uint32_t pid, struct buffer *maps, struct error *er
     return status;
 }
 
+static void visit_maps(uint32_t pid, struct bytes maps, mapping_visitor *visit, void *context)
+{
+    for (struct cursor lines = cursor_over(maps); cursor_left(&lines);) {
+        char path[PATH_MAX + sizeof " (deleted)"];
+        struct mapped_file file = {.pid = pid};
+        parse_mapping(cursor_over(cursor_until(&lines, '\n')), &file, path, sizeof path);
+        if (!visit(context, &file))
+            return;
+    }
+}
+
+void proc_each_mapping(uint32_t pid, mapping_visitor *visit, void *context)
+{
+    struct buffer maps = {0};
+    read_maps(pid, &maps, NULL);
+    visit_maps(pid, buffer_bytes(&maps), visit, context);
+    buffer_free(&maps);
+}
+
+struct loading {
+    struct machine *machine;
+    uint64_t time;
+    struct error *error;
+    enum status status;
+};
+
+static bool load_mapping(void *context, const struct mapped_file *mapped)
+{
+    struct loading *loading = context;
+    if (!mapped->is_data)
+        loading->status = machine_map(loading->machine, mapped, loading->time, loading->error);
+    return loading->status == STATUS_OK;
+}
+
 enum status proc_load_mappings(struct machine *machine, uint32_t pid, uint64_t time, struct error *error)
 {
     struct buffer maps = {0};
-    enum status status = read_maps(pid, &maps, error) == STATUS_NO_MEMORY ? STATUS_NO_MEMORY : STATUS_OK;
-    for (struct cursor lines = cursor_over(buffer_bytes(&maps));
-         status == STATUS_OK && cursor_left(&lines);) {
-        char path[PATH_MAX + sizeof " (deleted)"];
-        struct mapped_file file = {.pid = pid};
-        if (parse_mapping(cursor_over(cursor_until(&lines, '\n')), &file, path, sizeof path))
-            status = machine_map(machine, &file, time, error);
+    struct loading loading = {machine, time, error, STATUS_NO_MEMORY};
+    if (read_maps(pid, &maps, error) != STATUS_NO_MEMORY) {
+        loading.status = STATUS_OK;
+        visit_maps(pid, buffer_bytes(&maps), load_mapping, &loading);
     }
     buffer_free(&maps);
-    return status;
+    return loading.status;
 }
 
 enum status proc_load_process(struct machine *machine, uint32_t pid, uint64_t time, struct error *error)

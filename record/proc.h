@@ -29,6 +29,7 @@ bool proc_ignores_signal(uint32_t pid, int signal_number);
 /* The time that these CPUs have been busy since boot. */
 struct cpu_times proc_busy_times(const cpu_set_t *cpus);
 
+void proc_each_mapping(uint32_t pid, mapping_visitor *visit, void *context);
 /* Gives the machine the process's executable mappings. */
 enum status proc_load_mappings(struct machine *machine, uint32_t pid, uint64_t time, struct error *error);
 /* Gives the machine the mappings, and the process's threads with their names. */

@@ -131,6 +131,7 @@ static const struct frame_abi frames = {
     .alternate_fp = 7,
     .pc = ARM_PC,
     .link = ARM_LR,
+    .goroutine = 10,
     .preserved_count = 9,
     .preserved = {ARM_LR, ARM_FP, 4, 5, 6, 7, 8, 9, 10},
     .data_address_mask = UINT32_MAX,

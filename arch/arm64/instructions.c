@@ -1,5 +1,6 @@
 #include "arch/arm64/instructions.h"
 
+#include "arch/branches.h"
 #include "base/macros.h"
 
 enum {
@@ -34,7 +35,7 @@ static void clobber_unless_zero(struct instruction *instruction, unsigned reg)
 /* B, BL, B.cond, CBZ, TBZ, the branches to a register, and their authenticating forms. */
 static bool is_branch(uint32_t word)
 {
-    return (word & 0x1c000000) == 0x14000000 && (word & 0xfe000000) != 0xd4000000;
+    return a64_may_branch(word) && (word & 0xfe000000) != 0xd4000000;
 }
 
 static void decode_add_immediate(uint32_t word, struct instruction *instruction)
@@ -248,45 +249,23 @@ static void decode_indirect_jump(const struct code *code, uint64_t address, unsi
     instruction_leave(instruction, leaves ? FLOW_RETURN : FLOW_INDIRECT, A64_LR);
 }
 
-static void decode_register_branch(const struct code *code, uint64_t address, uint32_t word,
-                                   struct instruction *instruction)
-{
-    const bool is_authenticated = word & BIT(11);
-    switch (bit_field(word, 21, 3)) {
-    case 0:
-        decode_indirect_jump(code, address, rn_of(word), instruction);
-        break;
-    case 1:
-        instruction->flow = FLOW_CALL;
-        break;
-    case 2:
-        instruction_leave(instruction, FLOW_RETURN, is_authenticated ? A64_LR : rn_of(word));
-        break;
-    default:
-        instruction->flow = FLOW_STOP;
-    }
-}
-
 static void decode_branch(const struct code *code, uint64_t address, uint32_t word,
                           struct instruction *instruction)
 {
-    if ((word & 0x7c000000) == 0x14000000) {
-        instruction_go(instruction, word & BIT(31) ? FLOW_CALL : FLOW_JUMP,
-                       address + 4 * sign_extend(word, 26));
-    } else if ((word & 0xff000000) == 0x54000000) {
-        /* After `cmp sp, xN` this closes a loop that probes the stack an unknown number of times. */
-        if ((code_read(code, address - 4, 4) & 0xffe003ff) == 0xeb2003ff)
-            instruction_clobber(instruction, A64_SP);
-        instruction_branch(instruction, address + 4 * sign_extend(word >> 5, 19));
-    } else if ((word & 0x7c000000) == 0x34000000) {
-        instruction_branch(instruction, address + 4 * sign_extend(word >> 5, word & BIT(25) ? 14 : 19));
-    } else if ((word & 0xffc0001f) == 0x5500001f) { /* RETAASPPC, RETABSPPC */
-        instruction_leave(instruction, FLOW_RETURN, A64_LR);
-    } else if ((word & 0xfe000000) == 0xd6000000) {
-        decode_register_branch(code, address, word, instruction);
-    } else {
-        instruction->flow = FLOW_STOP;
-    }
+    const struct branch_info branch = a64_classify(address, word);
+    /* After `cmp sp, xN` a condition closes a loop that probes the stack an unknown number of times. */
+    if (branch.is_conditional && (code_read(code, address - 4, 4) & 0xffe003ff) == 0xeb2003ff)
+        instruction_clobber(instruction, A64_SP);
+    if (branch.is_conditional)
+        instruction_branch(instruction, branch.target);
+    else if (branch.flow == WAYPOINT_CALL)
+        instruction_go(instruction, FLOW_CALL, branch.target);
+    else if (branch.flow == WAYPOINT_RETURN) /* only a plain RET names its register */
+        instruction_leave(instruction, FLOW_RETURN, (word & 0xfffffc1f) == 0xd65f0000 ? rn_of(word) : A64_LR);
+    else if (branch.flow == WAYPOINT_JUMP && branch.is_indirect)
+        decode_indirect_jump(code, address, rn_of(word), instruction);
+    else
+        instruction_go(instruction, branch.flow == WAYPOINT_JUMP ? FLOW_JUMP : FLOW_STOP, branch.target);
 }
 
 /* A large frame's size is moved into a register a few instructions before sp changes by it. */

@@ -35,6 +35,7 @@ static const struct frame_abi frames = {
     .pc = A64_PC,
     .link = A64_LR,
     .vector_granule = 46,
+    .goroutine = 28,
     .preserved_count = 12,
     .preserved = {A64_LR, A64_FP, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28},
     .data_address_mask = BIT(56) - 1,

@@ -45,6 +45,7 @@ static const struct frame_abi x86_64_frame_abi = {
     .fp = X64_RBP,
     .pc = X64_RIP,
     .link = X64_RIP,
+    .goroutine = 14,
     .preserved_count = 7,
     .preserved = {X64_RIP, X64_RBP, X64_RBX, 12, 13, 14, 15},
     .data_address_mask = BIT(57) - 1,
@@ -82,6 +83,7 @@ static const struct frame_abi x86_frame_abi = {
 static unsigned decode_plt_stub(const struct code *code, uint64_t address, uint64_t *slot)
 {
     unsigned skip = code_read(code, address, 4) == 0xfa1e0ff3 ? 4 : 0; /* endbr64 */
+    skip += code_read(code, address + skip, 2) == 0xbb41 ? 6 : 0;      /* mov $N, %r11d, as mold starts */
     skip += code_read(code, address + skip, 1) == 0xf2;                /* bnd */
     *slot = address + skip + 6 + sign_extend(code_read(code, address + skip + 2, 4), 32);
     return code_read(code, address + skip, 2) == 0x25ff ? skip + 6 : 0; /* jmp *N(%rip) */

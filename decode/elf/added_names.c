@@ -47,7 +47,7 @@ static uint32_t newest_in(const struct added_names *table, uint64_t key, size_t 
     return best;
 }
 
-static uint32_t newest_at(const struct added_names *table, size_t count, uint64_t address)
+uint32_t added_names_newest(const struct added_names *table, size_t count, uint64_t address)
 {
     uint32_t best = 0;
     for (unsigned level = 0; level < COUNT_OF(bucket_bits); level++) {
@@ -62,14 +62,14 @@ static uint32_t newest_at(const struct added_names *table, size_t count, uint64_
 
 bool added_names_are_ambiguous(const struct added_names *table, uint64_t address)
 {
-    const uint32_t newest = newest_at(table, SIZE_MAX, address);
-    const uint32_t older = newest ? newest_at(table, newest - 1, address) : 0;
+    const uint32_t newest = added_names_newest(table, SIZE_MAX, address);
+    const uint32_t older = newest ? added_names_newest(table, newest - 1, address) : 0;
     return older && strcmp(table->names.items[older - 1].name, table->names.items[newest - 1].name) != 0;
 }
 
 bool added_names_find(const struct added_names *table, size_t count, uint64_t address, struct symbol *symbol)
 {
-    const uint32_t best = newest_at(table, count, address);
+    const uint32_t best = added_names_newest(table, count, address);
     if (!best)
         return false;
     const struct added_name *found = &table->names.items[best - 1];

@@ -11,9 +11,12 @@ struct dwarf_file {
     Dwarf *dwarf;
     Elf *elf;
     struct buffer copy;
-    struct bytes supplement_link; /* a path, a NUL and a build ID; none without dwz */
+    struct supplement_link supplement;
+    struct bytes addresses, ranges; /* the sections that split units refer to */
 };
 
 /* Call dwarf_file_close even when it fails. */
 bool dwarf_file_open(struct dwarf_file *opened, const struct elf_file *file);
+/* The same for entries that have no other sections. */
+bool dwarf_file_open_entries(struct dwarf_file *opened, struct bytes info, struct bytes abbreviations);
 void dwarf_file_close(struct dwarf_file *opened);

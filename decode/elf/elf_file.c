@@ -9,26 +9,18 @@ static const struct {
     const char *name;
     enum section_name section;
 } known_sections[] = {
-    {".eh_frame", SECTION_EH_FRAME},
-    {".eh_frame_hdr", SECTION_EH_FRAME_HDR},
-    {".debug_frame", SECTION_DEBUG_FRAME},
-    {".zdebug_frame", SECTION_DEBUG_FRAME},
-    {".ARM.exidx", SECTION_ARM_EXIDX},
-    {".plt", SECTION_PLT},
-    {".plt.sec", SECTION_PLT_SEC},
-    {".plt.got", SECTION_PLT_GOT},
-    {".rela.plt", SECTION_PLT_RELOCATIONS},
-    {".rel.plt", SECTION_PLT_RELOCATIONS},
-    {".rela.dyn", SECTION_RELOCATIONS},
-    {".rel.dyn", SECTION_RELOCATIONS},
-    {".symtab", SECTION_SYMTAB},
-    {".strtab", SECTION_STRTAB},
-    {".dynsym", SECTION_DYNSYM},
-    {".dynstr", SECTION_DYNSTR},
-    {".gnu_debuglink", SECTION_DEBUGLINK},
-    {".gnu_debugdata", SECTION_DEBUGDATA},
-    {".debug_line", SECTION_DEBUG_LINE},
-    {".zdebug_line", SECTION_DEBUG_LINE},
+    {".eh_frame", SECTION_EH_FRAME},       {".eh_frame_hdr", SECTION_EH_FRAME_HDR},
+    {".debug_frame", SECTION_DEBUG_FRAME}, {".zdebug_frame", SECTION_DEBUG_FRAME},
+    {".ARM.exidx", SECTION_ARM_EXIDX},     {".plt", SECTION_PLT},
+    {".plt.sec", SECTION_PLT_SEC},         {".iplt", SECTION_IPLT},
+    {".plt.got", SECTION_PLT_GOT},         {".rela.plt", SECTION_PLT_RELOCATIONS},
+    {".rel.plt", SECTION_PLT_RELOCATIONS}, {".rela.dyn", SECTION_RELOCATIONS},
+    {".rel.dyn", SECTION_RELOCATIONS},     {".symtab", SECTION_SYMTAB},
+    {".strtab", SECTION_STRTAB},           {".dynsym", SECTION_DYNSYM},
+    {".dynstr", SECTION_DYNSTR},           {".gnu_debuglink", SECTION_DEBUGLINK},
+    {".gnu_debugdata", SECTION_DEBUGDATA}, {".debug_line", SECTION_DEBUG_LINE},
+    {".zdebug_line", SECTION_DEBUG_LINE},  {".go.buildinfo", SECTION_GO_BUILD_INFO},
+    {".gopclntab", SECTION_GO_FUNCTIONS},  {".data.rel.ro.gopclntab", SECTION_GO_FUNCTIONS},
 };
 
 static struct bytes slice(struct bytes whole, uint64_t offset, uint64_t size)
@@ -68,6 +60,13 @@ struct bytes elf_notes_build_id(struct bytes notes)
         cursor_skip(&cursor, -value_size % 4);
     }
     return (struct bytes){0};
+}
+
+struct supplement_link debug_sup_read(struct bytes section)
+{
+    struct cursor cursor = cursor_at(section, 3); /* after the version, and a flag */
+    const char *path = cursor_string(&cursor);
+    return (struct supplement_link){path, cursor_bytes(&cursor, cursor_uleb(&cursor))};
 }
 
 static void read_notes(struct elf_file *file, struct bytes notes)
@@ -139,6 +138,9 @@ static bool read_section(void *context, size_t index, const GElf_Shdr *header, c
         file->text_address = header->sh_addr;
     if (header->sh_type == SHT_NOTE)
         read_notes(file, section.bytes);
+    /* A supplementary file of DWARF 5 has its checksum in the place of a build ID. */
+    if (strcmp(name, ".debug_sup") == 0 && !file->signature.size && !*debug_sup_read(section.bytes).path)
+        file->signature = debug_sup_read(section.bytes).id;
     for (size_t i = 0; i < COUNT_OF(known_sections); i++)
         if (strcmp(name, known_sections[i].name) == 0 &&
             !file->sections[known_sections[i].section].bytes.size)
@@ -147,6 +149,8 @@ static bool read_section(void *context, size_t index, const GElf_Shdr *header, c
         return true;
     struct elf_code_section code = {index, header->sh_addr, header->sh_size, section.bytes};
     file->has_code |= header->sh_type != SHT_NOBITS;
+    if (strcmp(name, ".text") == 0 && !file->is_relocatable)
+        file->text = code;
     if (file->is_relocatable && !place_in_module(header, name, &reader->module_end, &code.address))
         return true;
     return VEC_PUSH(&file->code_sections, code);
@@ -170,6 +174,7 @@ static bool read_segments(struct elf_file *file, Elf *elf)
                                             header.p_memsz,  header.p_align, header.p_flags & PF_X};
         if (header.p_type == PT_LOAD && !VEC_PUSH(&file->segments, segment))
             return false;
+        file->is_program |= header.p_type == PT_INTERP;
         if (header.p_type == PT_NOTE)
             read_notes(file, slice(file->bytes, header.p_offset, header.p_filesz));
         else if (header.p_type == PT_GNU_EH_FRAME)
@@ -200,6 +205,7 @@ static bool read_headers(struct elf_file *file, Elf *elf)
     file->arch = arch_by_elf_machine(header.e_machine);
     file->is_64_bit = header.e_ident[EI_CLASS] == ELFCLASS64;
     file->is_relocatable = header.e_type == ET_REL;
+    file->is_program = header.e_type == ET_EXEC;
     file->entry = header.e_entry;
     if (!visit_sections(file, elf, read_section, &(struct section_reader){.file = file}))
         return false;

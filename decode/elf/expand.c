@@ -1,18 +1,17 @@
 /* Compressed sections. */
+#include "base/compression.h"
 #include "base/macros.h"
 #include "decode/elf/elf_file.h"
 
 #define ZLIB_CONST
 #include <elf.h>
-#include <lzma.h>
 #include <zlib.h>
 #include <zstd.h>
 
 enum {
     COMPRESSED_WITH_ZSTD = 2,
     /* Deflate can reach 1032; the debug sections of real programs stay far below it with either method. */
-    MAX_RATIO = 1032,
-    XZ_STEP = 64 * 1024
+    MAX_RATIO = 1032
 };
 
 static bool expand(struct bytes packed, uint32_t method, uint64_t size, struct buffer *out)
@@ -52,18 +51,8 @@ bool elf_section_expand(const struct elf_section *section, bool is_64_bit, struc
     return expand(cursor_bytes(&cursor, cursor_left(&cursor)), method, size, out);
 }
 
-bool xz_expand(struct bytes packed, struct buffer *out)
+bool elf_file_expand_mini_debug_info(const struct elf_file *file, struct buffer *out)
 {
-    lzma_stream stream = LZMA_STREAM_INIT;
-    lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_DEBUG_INFO, 0);
-    stream.next_in = packed.data;
-    stream.avail_in = packed.size;
-    while (result == LZMA_OK && stream.total_out < MAX_MINI_DEBUG_INFO && buffer_reserve(out, XZ_STEP)) {
-        stream.next_out = out->data + out->size;
-        stream.avail_out = XZ_STEP;
-        result = lzma_code(&stream, LZMA_FINISH);
-        out->size += XZ_STEP - stream.avail_out;
-    }
-    lzma_end(&stream);
-    return result == LZMA_STREAM_END;
+    const struct bytes packed = file->sections[SECTION_DEBUGDATA].bytes;
+    return packed.size && decompress(packed, COMPRESSION_XZ, MAX_MINI_DEBUG_INFO, out) == STATUS_OK;
 }

@@ -2,8 +2,8 @@
 #include "base/file.h"
 #include "base/macros.h"
 #include "base/parse.h"
-#include "decode/elf/image_state.h"
 #include "decode/elf/kernel_names.h"
+#include "decode/elf/search.h"
 #include "decode/elf/zip.h"
 
 #include <limits.h>
@@ -16,7 +16,8 @@
 
 enum {
     MAX_SPECIAL_MAPPING = 256 * 1024,
-    MAX_FRESH_STARTS = 4
+    MAX_FRESH_STARTS = 4,
+    MAX_MOVED_TEXT_PROBES = 8 /* a program moves its text before it generates any code */
 };
 
 struct image_set *image_set_create(const struct image_search *search)
@@ -53,6 +54,16 @@ void image_set_destroy(struct image_set *set)
 void image_set_use_origin(struct image_set *set, struct recording_origin origin)
 {
     set->origin = origin;
+}
+
+void image_set_use_time(struct image_set *set, struct sample_time time)
+{
+    set->time = time;
+}
+
+struct sample_time image_set_time(const struct image_set *set)
+{
+    return set->time;
 }
 
 uint32_t image_set_count(const struct image_set *set)
@@ -103,6 +114,7 @@ static bool is_same_image(const struct image_identity *a, const struct image_ide
 {
     return has_same_name(a, b) && build_id_equal(&a->build_id, &b->build_id) &&
            a->load_address == b->load_address &&
+           (!a->text_offset || !b->text_offset || a->text_offset == b->text_offset) &&
            (a->build_id.size || (a->variant == b->variant && a->arch == b->arch));
 }
 
@@ -127,6 +139,7 @@ static struct image *add_image(struct image_set *set, const struct image_identit
     image->identity.build_id.size = MIN_OF(identity->build_id.size, sizeof identity->build_id.bytes);
     if (identity->kind == IMAGE_KERNEL)
         set->latest_kernel = image;
+    image->is_bytecode = identity->kind == IMAGE_SOURCE;
     EACH_RUNTIME (runtime, set)
         image->is_bytecode |= (*runtime)->is_bytecode && (*runtime)->is_bytecode(identity->path);
     made->state.given = image->identity;
@@ -280,6 +293,11 @@ static bool is_anonymous(const char *path)
     return !*path || starts_with_any(path, names);
 }
 
+bool mapping_has_file(const char *path)
+{
+    return !is_anonymous(path) && *path == '/' && !text_ends_with(path, DELETED_SUFFIX);
+}
+
 static void copy_from_process(struct image *image, uint32_t pid, uint64_t start, uint64_t size)
 {
     const struct live_system *live = image->set->search.live;
@@ -329,6 +347,8 @@ static struct image *map_file(struct image_set *set, const struct mapped_file *m
     struct image *image = intern_mapped(set, identity, mapped);
     if (!image)
         return NULL;
+    if (mapped->is_data)
+        return image;
     if (text_ends_with(path, ".apk") || text_ends_with(path, ".zip") || text_ends_with(path, ".jar"))
         return map_archive_member(image, mapped, offset);
     /* A file without a name can be reached only while its process lives. */
@@ -342,20 +362,59 @@ static struct image *map_file(struct image_set *set, const struct mapped_file *m
     return image;
 }
 
+/* Gives `jit`, unless the code turns out to be a file's. */
+static struct image *map_moved_text(struct image *jit, const struct mapped_file *mapped, uint64_t *offset)
+{
+    struct image_set *set = jit->set;
+    struct mapped_file moved = *mapped;
+    char path[PATH_MAX];
+    if (!set->search.live || jit->state->moved_text_probes == MAX_MOVED_TEXT_PROBES ||
+        text_starts_with(mapped->path, "/memfd:jit-"))
+        return jit;
+    jit->state->moved_text_probes++;
+    const enum text_origin origin = moved_text_find(set->search.live, &moved, path);
+    if (origin == TEXT_GENERATED)
+        return jit;
+    *offset = moved.offset;
+    struct image *image = map_file(set, &moved, offset);
+    if (image && !image->state->file)
+        image->state->is_only_in_memory = origin == TEXT_UNPACKED;
+    return image;
+}
+
+static struct image *map_bytecode(struct image_set *set, const struct mapped_file *mapped, uint64_t *offset)
+{
+    struct mapped_file file = *mapped;
+    char path[PATH_MAX];
+    EACH_RUNTIME (runtime, set)
+        if ((*runtime)->find_extracted && (*runtime)->find_extracted(mapped->path, path, sizeof path))
+            file = (struct mapped_file){path,        mapped->pid,          mapped->start,
+                                        mapped->end, .arch = mapped->arch, .is_data = true};
+    *offset = file.offset;
+    struct image *image = map_file(set, &file, offset);
+    if (image)
+        image->is_bytecode = true;
+    return image;
+}
+
 struct image *image_set_map(struct image_set *set, const struct mapped_file *mapped, uint64_t *offset)
 {
     *offset = mapped->offset;
     image_set_remember_pid(set, mapped->pid);
+    if (mapped->is_data)
+        return map_bytecode(set, mapped, offset);
     if (is_kernel_supplied(mapped->path)) {
         *offset = 0;
         return map_kernel_supplied(set, mapped);
     }
     if (!is_anonymous(mapped->path)) {
         struct image *image = map_file(set, mapped, offset);
-        if (!image || !text_starts_with(mapped->path, "/memfd:") || image->identity.build_id.size ||
-            image_find_file(image))
+        const bool may_be_memory =
+            text_starts_with(mapped->path, "/memfd:") || strstr(mapped->path, "/libhugetlbfs.tmp");
+        if (!image || !may_be_memory || image->identity.build_id.size || image_find_file(image))
             return image;
     }
     *offset = mapped->start;
-    return image_set_jit_image(set, mapped->pid, mapped->arch);
+    struct image *jit = image_set_jit_image(set, mapped->pid, mapped->arch);
+    return jit ? map_moved_text(jit, mapped, offset) : NULL;
 }

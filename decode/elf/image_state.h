@@ -9,10 +9,23 @@
 
 struct found_file {
     struct elf_file elf;
-    struct bytes mapping; /* of the whole file or archive; none for supplied content */
-    uint64_t modified_at; /* in nanoseconds since 1970; 0 when unknown */
-    bool is_unproven;     /* only its name says that it is the recorded file */
+    struct bytes mapping;   /* of the whole file or archive; none for supplied content */
+    struct buffer expanded; /* when that was compressed */
+    struct bytes content;   /* the file itself, in one of those two */
+    uint64_t modified_at;   /* in nanoseconds since 1970; 0 when unknown */
+    uint64_t offset_shift;  /* how much further into its file the device had the same code */
+    bool is_unproven;       /* only its name says that it is the recorded file */
     char path[];
+};
+
+enum {
+    MAX_COPIES = 4 /* for names, lines, and the two kinds of unwind table */
+};
+
+struct runtime_data {
+    const struct runtime *owner;
+    void *data;
+    void (*release)(void *data);
 };
 
 struct image_state {
@@ -22,15 +35,20 @@ struct image_state {
     uint64_t used_at;
     bool is_used;
     bool is_deleted;
-    bool is_retired; /* later mappings of the same name are another image */
-    bool file_searched, debug_file_searched, mini_loaded, symbols_loaded;
+    bool is_retired;        /* later mappings of the same name are another image */
+    bool is_only_in_memory; /* the file of its name is packed */
+    bool file_searched, archive_searched, mini_loaded, symbols_loaded;
+    bool has_no_more_copies;
+    uint8_t moved_text_probes;  /* of JIT code: how often a mapping was checked for being a file's */
+    uint32_t sections_searched; /* a bit for each that the file lacks, and a copy was sought for */
     struct found_file *file;
-    struct found_file *debug_file;
+    struct found_file *copies[MAX_COPIES]; /* debug files and the like, which have what `file` lacks */
     const char *refused;
-    struct found_file *archive; /* when the image is an archive whose members are mapped */
+    struct found_file *archive; /* when the image is bytecode, or an archive whose members are mapped */
     struct found_file *mini;    /* the ELF file inside .gnu_debugdata */
     struct buffer supplied, mini_content;
     struct buffer debug_frame, mini_debug_frame; /* when they had to be expanded */
+    VEC(struct runtime_data) runtime_data;
     struct symbol_table *symbols;
     struct added_names added;
     struct line_index *lines;
@@ -46,6 +64,7 @@ struct loaded_module {
 struct image_set {
     struct image_search search;
     struct recording_origin origin;
+    struct sample_time time;
     unsigned unproven_files, edited_sources;
     struct map checked_sources; /* by the hash of the path */
     VEC(struct image *) images;
@@ -64,11 +83,15 @@ struct image_set {
         first_variant; /* above those of freed images, which a trace's reader must not take for new ones */
 };
 
-#define EACH_RUNTIME(each, set) \
-    for (const struct runtime *const *(each) = (set)->search.runtimes; (each) && *(each); (each)++)
-
-/* Runs at most once. Gives the image's own file when there is no better one, or NULL. */
-const struct elf_file *search_debug_file(struct image *image);
+/* The image's own file if it has the section, or else another copy that has, or NULL. */
+const struct found_file *search_copy_with(struct image *image, enum section_name section);
+/* What to add to an address of one of those, to get the image's own. prelink moves a program but not its
+ * debug file. */
+uint64_t image_bias_of(struct image *image, const struct elf_file *copy);
+/* Lists the debug folders at the first call. */
+struct folder_index *image_set_folders(struct image_set *set);
+/* Whether a mapping's path names a file that is still there. */
+bool mapping_has_file(const char *path);
 /* Maps the archive that `image` names; none when it is not found. */
 struct bytes search_archive(struct image *image);
 /* The file that dwz moved shared debug information to. The caller frees it. */

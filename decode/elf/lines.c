@@ -6,6 +6,7 @@
 #include "decode/elf/dwarf_file.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/range_index.h"
+#include "decode/elf/split_unit.h"
 
 #include <dwarf.h>
 #include <limits.h>
@@ -30,6 +31,7 @@ struct scope {
 
 struct unit {
     Dwarf_Die entry;
+    struct split_unit *split; /* which has the functions, if `entry` is only a skeleton */
     bool is_indexed;
     /* The rows of a discarded function start at 0, and libdw sorts them in among the real ones. So below the
      * end of the longest such function, no row can be trusted. */
@@ -39,6 +41,9 @@ struct unit {
 };
 
 struct line_index {
+    const struct found_file *owner;
+    uint64_t bias; /* from its addresses to the image's */
+    struct split_files split_files;
     struct dwarf_file file;
     struct found_file *supplement_file;
     struct dwarf_file supplement;
@@ -65,9 +70,11 @@ void line_index_free(struct line_index *index)
     if (!index)
         return;
     VEC_EACH (unit, &index->units) {
+        split_unit_close(unit->split);
         VEC_FREE(&unit->scopes);
         VEC_FREE(&unit->scope_ranges.ranges);
     }
+    split_files_free(&index->split_files);
     VEC_FREE(&index->units);
     VEC_FREE(&index->unit_ranges.ranges);
     VEC_FREE(&index->paths);
@@ -80,17 +87,33 @@ void line_index_free(struct line_index *index)
     free(index);
 }
 
-/* Gives whether the entry has code. Linkers leave the ranges of discarded code at 0 or 1. */
-static bool add_ranges(struct line_index *index, struct range_index *ranges, Dwarf_Die *entry, uint32_t value)
+struct range_adder {
+    struct line_index *index;
+    struct range_index *ranges;
+    uint32_t value;
+};
+
+/* Linkers leave the ranges of discarded code at 0 or 1. */
+static void add_range(void *context, uint64_t start, uint64_t end)
 {
-    const size_t before = ranges->ranges.count;
+    const struct range_adder *adder = context;
+    if (start > 1 && start < end && !adder->index->failed)
+        adder->index->failed = !range_index_add(adder->ranges, start, end, adder->value);
+}
+
+/* Gives whether the entry has code. `split` is NULL unless the entry is in that unit. */
+static bool add_ranges(struct range_adder adder, const struct split_unit *split, Dwarf_Die *entry)
+{
+    const size_t before = adder.ranges->ranges.count;
     Dwarf_Addr base;
     Dwarf_Addr start;
     Dwarf_Addr end;
-    for (ptrdiff_t at = 0; !index->failed && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
-        if (start > 1)
-            index->failed = !range_index_add(ranges, start, end, value);
-    return ranges->ranges.count > before;
+    if (split)
+        split_unit_each_range(split, entry, add_range, &adder);
+    for (ptrdiff_t at = 0;
+         !split && !adder.index->failed && (at = dwarf_ranges(entry, at, &base, &start, &end)) > 0;)
+        add_range(&adder, start, end);
+    return adder.ranges->ranges.count > before;
 }
 
 static void index_units(struct line_index *index)
@@ -101,7 +124,8 @@ static void index_units(struct line_index *index)
          at = next) {
         struct unit unit = {0};
         if (dwarf_offdie(index->file.dwarf, at + header_size, &unit.entry) &&
-            add_ranges(index, &index->unit_ranges, &unit.entry, UINT32_MAX - index->units.count))
+            add_ranges((struct range_adder){index, &index->unit_ranges, UINT32_MAX - index->units.count},
+                       NULL, &unit.entry))
             index->failed |= !VEC_PUSH(&index->units, unit);
     }
     range_index_sort(&index->unit_ranges);
@@ -109,10 +133,11 @@ static void index_units(struct line_index *index)
 
 static void open_supplement(struct image *image, struct line_index *index)
 {
-    const struct found_file *owner = image->state->debug_file ? image->state->debug_file : image->state->file;
-    struct cursor link = cursor_over(index->file.supplement_link);
-    const char *name = cursor_string(&link);
-    const struct build_id id = build_id_of(cursor_bytes(&link, cursor_left(&link)));
+    const struct found_file *owner = index->owner;
+    const char *name = index->file.supplement.path;
+    const struct build_id id = build_id_of(index->file.supplement.id);
+    if (!name || !*name)
+        return;
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%.*s%s", *name == '/' ? 0 : (int)(file_base_name(owner->path) - owner->path),
              owner->path, name);
@@ -126,10 +151,11 @@ static void open_supplement(struct image *image, struct line_index *index)
 static struct line_index *index_of(struct image *image)
 {
     struct image_state *state = image->state;
-    const struct elf_file *file = search_debug_file(image);
-    if (!state->lines && has_section(file, SECTION_DEBUG_LINE) && !file->is_relocatable &&
-        (state->lines = calloc(1, sizeof *state->lines))) {
-        state->lines->failed = !dwarf_file_open(&state->lines->file, file);
+    const struct found_file *owner = state->lines ? NULL : search_copy_with(image, SECTION_DEBUG_LINE);
+    if (owner && !owner->elf.is_relocatable && (state->lines = calloc(1, sizeof *state->lines))) {
+        state->lines->owner = owner;
+        state->lines->bias = image_bias_of(image, &owner->elf);
+        state->lines->failed = !dwarf_file_open(&state->lines->file, &owner->elf);
         if (state->lines->failed)
             return NULL;
         dwarf_new_oom_handler(state->lines->file.dwarf, leave_libdw);
@@ -158,24 +184,26 @@ static void index_children(struct line_index *index, struct unit *unit, Dwarf_Di
         const int tag = dwarf_tag(&entry);
         uint32_t inner = enclosing;
         if ((tag == DW_TAG_subprogram || tag == DW_TAG_inlined_subroutine) &&
-            add_ranges(index, &unit->scope_ranges, &entry, unit->scopes.count + 1)) {
+            add_ranges((struct range_adder){index, &unit->scope_ranges, unit->scopes.count + 1}, unit->split,
+                       &entry)) {
             const struct scope scope = {.entry = dwarf_dieoffset(&entry),
                                         .caller = tag == DW_TAG_subprogram ? 0 : enclosing};
             index->failed |= !VEC_PUSH(&unit->scopes, scope);
             inner = unit->scopes.count;
         } else if (tag == DW_TAG_inlined_subroutine || tag == DW_TAG_enumeration_type) {
             continue;
-        } else if (tag == DW_TAG_subprogram) {
+        } else if (tag == DW_TAG_subprogram && !unit->split) {
             note_if_discarded(unit, &entry);
         }
         index_children(index, unit, &entry, inner, depth + 1);
     } while (!index->failed && dwarf_siblingof(&entry, &entry) == 0);
 }
 
-static const char *text_attribute(Dwarf_Die *entry, unsigned name)
+static const char *text_attribute(const struct unit *unit, Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
-    return dwarf_formstring(dwarf_attr_integrate(entry, name, &attribute));
+    Dwarf_Attribute *found = dwarf_attr_integrate(entry, name, &attribute);
+    return unit->split ? split_unit_string(unit->split, found) : dwarf_formstring(found);
 }
 
 static uint32_t number_attribute(Dwarf_Die *entry, unsigned name)
@@ -212,10 +240,10 @@ static void describe(struct line_index *index, struct unit *unit, struct scope *
     Dwarf_Die entry;
     Dwarf_Files *files;
     scope->is_described = true;
-    if (!dwarf_offdie(index->file.dwarf, scope->entry, &entry))
+    if (!dwarf_offdie(unit->split ? unit->split->entries.dwarf : index->file.dwarf, scope->entry, &entry))
         return;
     for (size_t i = 0; i < COUNT_OF(names) && !scope->function; i++)
-        scope->function = text_attribute(&entry, names[i]);
+        scope->function = text_attribute(unit, &entry, names[i]);
     scope->function_line = number_attribute(&entry, DW_AT_decl_line);
     if (!scope->caller)
         return;
@@ -243,13 +271,17 @@ static struct source_frame frame_of_row(struct line_index *index, struct unit *u
                                  .discriminator = discriminator};
 }
 
-static struct unit *indexed_unit_at(struct line_index *index, uint64_t address)
+static struct unit *indexed_unit_at(struct image *image, uint64_t address)
 {
+    struct line_index *index = image->state->lines;
     const uint32_t value = range_index_find(&index->unit_ranges, address);
     struct unit *unit = value ? &index->units.items[UINT32_MAX - value] : NULL;
     if (unit && !unit->is_indexed) {
         unit->is_indexed = true;
-        index_children(index, unit, &unit->entry, 0, 0);
+        unit->split = split_unit_open(&index->split_files, image, index->owner, &index->file, &unit->entry);
+        if (unit->split)
+            dwarf_new_oom_handler(unit->split->entries.dwarf, leave_libdw);
+        index_children(index, unit, unit->split ? &unit->split->root : &unit->entry, 0, 0);
         range_index_sort(&unit->scope_ranges);
     }
     return index->failed ? NULL : unit;
@@ -259,7 +291,10 @@ static size_t find_frames(struct image *image, uint64_t offset, struct source_fr
 {
     uint64_t address;
     struct line_index *index = image_address_of(image, offset, &address) ? index_of(image) : NULL;
-    struct unit *unit = index ? indexed_unit_at(index, address) : NULL;
+    if (!index)
+        return 0;
+    address -= index->bias;
+    struct unit *unit = indexed_unit_at(image, address);
     if (!unit)
         return 0;
     size_t count = 0;
@@ -298,6 +333,13 @@ static void tell_of_failure(const struct image *image)
 size_t image_source_frames(struct image *image, uint64_t offset, struct source_frame frames[MAX_INLINE_DEPTH])
 {
     volatile size_t count = 0;
+    EACH_RUNTIME (runtime, image->set)
+        if ((*runtime)->find_lines && (count = (*runtime)->find_lines(image, offset, frames)))
+            return count;
+    if (image->identity.kind == IMAGE_SOURCE) {
+        frames[0] = (struct source_frame){.file = image->identity.path, .line = offset};
+        return 1;
+    }
     if (setjmp(out_of_memory) == 0)
         count = find_frames(image, offset, frames);
     else
@@ -317,11 +359,11 @@ static bool read_row(struct image *image, struct unit *unit, Dwarf_Lines *rows, 
     bool is_end;
     if (dwarf_lineaddr(row, &start) != 0 || dwarf_lineaddr(dwarf_onesrcline(rows, number + 1), &end) != 0 ||
         end <= start || dwarf_lineendsequence(row, &is_end) != 0 || is_end ||
-        indexed_unit_at(index, start) != unit || start < unit->discarded_end)
+        indexed_unit_at(image, start) != unit || start < unit->discarded_end)
         return false;
     const struct source_frame place = frame_of_row(index, unit, row);
     *out = (struct line_row){.size = end - start, .file = place.file, .line = place.line};
-    return place.file && place.line && image_offset_of(image, start, &out->offset);
+    return place.file && place.line && image_offset_of(image, start + index->bias, &out->offset);
 }
 
 static bool visit_rows(struct image *image, bool (*visit)(void *context, const struct line_row *row),

@@ -15,9 +15,7 @@ enum {
 struct loaded {
     const struct live_system *live;
     const struct mapped_file *mapped;
-    uint8_t first_page[SMALLEST_PAGE];
-    struct elf_file headers;
-    uint64_t bias;
+    struct loaded_headers headers;
 };
 
 static bool read_exactly(const struct loaded *loaded, uint64_t address, void *out, size_t size)
@@ -34,29 +32,37 @@ static void forget_sections(uint8_t *header)
     memset(header + (is_64_bit ? offsetof(Elf64_Ehdr, e_shnum) : offsetof(Elf32_Ehdr, e_shnum)), 0, 4);
 }
 
+bool loaded_headers_read(struct loaded_headers *headers, const struct live_system *live, uint32_t pid,
+                         uint64_t address)
+{
+    const struct bytes page = {headers->first_page, sizeof headers->first_page};
+    if (live->read_memory(pid, address, headers->first_page, page.size) != page.size)
+        return false;
+    forget_sections(headers->first_page);
+    if (!elf_file_parse(&headers->file, page))
+        return false;
+    const struct elf_segment *first = headers->file.segments.items;
+    headers->bias = first ? address - (first->address - first->offset) : 0;
+    return true;
+}
+
 /* Whether the ELF header at `address` puts its code where the mapping is. */
 static bool read_headers_at(struct loaded *loaded, uint64_t address)
 {
-    if (!read_exactly(loaded, address, loaded->first_page, SMALLEST_PAGE))
+    if (!loaded_headers_read(&loaded->headers, loaded->live, loaded->mapped->pid, address))
         return false;
-    forget_sections(loaded->first_page);
-    if (!elf_file_parse(&loaded->headers, (struct bytes){loaded->first_page, SMALLEST_PAGE}))
-        return false;
-    VEC_EACH (segment, &loaded->headers.segments) {
-        const struct elf_segment *first = loaded->headers.segments.items;
-        loaded->bias = address - (first->address - first->offset);
-        if (segment->is_code && loaded->bias + segment->address - segment->offset ==
+    VEC_EACH (segment, &loaded->headers.file.segments)
+        if (segment->is_code && loaded->headers.bias + segment->address - segment->offset ==
                                     loaded->mapped->start - loaded->mapped->offset)
             return true;
-    }
-    elf_file_free(&loaded->headers);
+    elf_file_free(&loaded->headers.file);
     return false;
 }
 
 static struct bytes copy_segments(const struct loaded *loaded)
 {
     uint64_t size = SMALLEST_PAGE;
-    VEC_EACH (segment, &loaded->headers.segments) {
+    VEC_EACH (segment, &loaded->headers.file.segments) {
         if (segment->offset > MAX_LOADED_COPY || segment->file_size > MAX_LOADED_COPY - segment->offset)
             return (struct bytes){0};
         size = MAX_OF(size, segment->offset + segment->file_size);
@@ -64,8 +70,8 @@ static struct bytes copy_segments(const struct loaded *loaded)
     uint8_t *copy = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (copy == MAP_FAILED)
         return (struct bytes){0};
-    VEC_EACH (segment, &loaded->headers.segments)
-        if (!read_exactly(loaded, loaded->bias + segment->address, copy + segment->offset,
+    VEC_EACH (segment, &loaded->headers.file.segments)
+        if (!read_exactly(loaded, loaded->headers.bias + segment->address, copy + segment->offset,
                           segment->file_size)) {
             munmap(copy, size);
             return (struct bytes){0};
@@ -81,8 +87,8 @@ struct bytes loaded_copy_make(const struct live_system *live, const struct mappe
     for (uint64_t shift = 0; shift <= MAX_SHIFT; shift += SMALLEST_PAGE)
         if (read_headers_at(&loaded, mapped->start - mapped->offset - shift)) {
             const struct bytes copy = copy_segments(&loaded);
-            elf_file_free(&loaded.headers);
-            *bias = loaded.bias;
+            elf_file_free(&loaded.headers.file);
+            *bias = loaded.headers.bias;
             return copy;
         }
     return (struct bytes){0};

@@ -8,8 +8,7 @@
 #include <elf.h>
 
 enum {
-    MAX_STUB_NAME = 4096,
-    MAX_STUB_NAMES = 64 << 20
+    MAX_STUB_NAME = 1 << 16
 };
 
 struct plt_reader {
@@ -63,7 +62,7 @@ static void add_stub(struct plt_reader *reader, const char *name, uint64_t addre
     buffer_put(&table->own_strings, name, strnlen(name, MAX_STUB_NAME));
     buffer_put(&table->own_strings, "@plt", sizeof "@plt");
     reader->has_stub = VEC_PUSH(&table->symbols, stub);
-    reader->failed |= !reader->has_stub || table->own_strings.size > MAX_STUB_NAMES;
+    reader->failed |= !reader->has_stub || table->own_strings.size > MAX_OWN_STRINGS;
 }
 
 static void read_stubs(struct plt_reader *reader, const struct elf_section *section)

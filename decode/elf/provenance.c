@@ -45,7 +45,11 @@ void report_unproven(struct image *image, const struct found_file *found)
     struct image_set *set = image->set;
     if (!found || !found->is_unproven || set->search.live)
         return;
-    if (++set->unproven_files <= MAX_NOTES_OF_A_KIND)
+    if (image->is_bytecode)
+        notify(set->search.notifier,
+               "using %s, which cannot be shown to be the recorded %s: another build gives wrong names",
+               found->path, image->identity.path);
+    else if (++set->unproven_files <= MAX_NOTES_OF_A_KIND)
         notify(set->search.notifier,
                "using %s, which cannot be shown to be the recorded %s: there is no build ID to compare, so a "
                "rebuilt file gives wrong names; link with -Wl,--build-id",
@@ -58,7 +62,7 @@ void report_unproven(struct image *image, const struct found_file *found)
  * than its build, and then the recording may be the closer bound. */
 bool image_source_is_newer(const struct image *image, const char *path)
 {
-    const struct found_file *found = image->state->debug_file ? image->state->debug_file : image->state->file;
+    const struct found_file *found = image->state->copies[0] ? image->state->copies[0] : image->state->file;
     uint64_t built_before = found && found->modified_at ? found->modified_at : UINT64_MAX;
     if (image->origin.written_at)
         built_before = MIN_OF(built_before, image->origin.written_at);

@@ -1,6 +1,7 @@
 #include "decode/elf/search.h"
 
 #include "base/clock.h"
+#include "base/compression.h"
 #include "base/file.h"
 #include "decode/elf/zip.h"
 
@@ -48,21 +49,19 @@ void found_file_free(struct found_file *found)
         return;
     elf_file_free(&found->elf);
     file_unmap(found->mapping);
+    buffer_free(&found->expanded);
     free(found);
 }
 
-/* How much a debug file tells. */
-enum richness {
-    RICHNESS_NONE,
-    RICHNESS_SYMBOLS,
-    RICHNESS_LINES
-};
-
-static enum richness richness_of(const struct found_file *found)
+static bool has_what_file_lacks(const struct image *image, const struct elf_file *copy)
 {
-    if (found && has_section(&found->elf, SECTION_DEBUG_LINE))
-        return RICHNESS_LINES;
-    return found && has_section(&found->elf, SECTION_SYMTAB) ? RICHNESS_SYMBOLS : RICHNESS_NONE;
+    static const enum section_name useful[MAX_COPIES] = {SECTION_SYMTAB, SECTION_DEBUG_LINE,
+                                                         SECTION_DEBUG_FRAME, SECTION_EH_FRAME};
+    const struct elf_file *file = image->state->file ? &image->state->file->elf : NULL;
+    for (size_t i = 0; i < COUNT_OF(useful); i++)
+        if (has_section(copy, useful[i]) && !has_section(file, useful[i]))
+            return true;
+    return false;
 }
 
 static bool fits_the_cpu(const struct search *search, const struct elf_file *file)
@@ -127,28 +126,44 @@ static bool is_right_file(struct search *search, struct found_file *candidate, e
     const struct found_file *original = search->image->state->file;
     if (!original)
         return evidence == EVIDENCE_NAME && is_right_namesake(search, candidate);
-    if (!has_same_layout(&original->elf, file))
-        return false;
-    if (search->link && crc32_z(0, file->bytes.data, file->bytes.size) == search->link_crc)
+    const bool is_alike = has_same_layout(&original->elf, file);
+    if (search->link && (is_alike || (file->text.size && file->text.size == original->elf.text.size)) &&
+        crc32_z(0, file->bytes.data, file->bytes.size) == search->link_crc)
         return true;
-    return evidence == EVIDENCE_NAME && (file->has_code || !search->link) &&
+    return is_alike && evidence == EVIDENCE_NAME && (file->has_code || !search->link) &&
            is_right_namesake(search, candidate);
+}
+
+/* Takes the file out of its archive, and expands it. */
+static bool open_content(const struct search *search, struct found_file *candidate)
+{
+    struct zip_member member = {.content = candidate->mapping};
+    if (search->member && !zip_find_named(candidate->mapping, search->member, &member))
+        member = (struct zip_member){.content = candidate->mapping};
+    const enum compression method = member.is_deflated ? COMPRESSION_DEFLATE : compression_of(member.content);
+    const bool is_open = !method || decompress(member.content, method, MAX_EXPANDED_SECTION,
+                                               &candidate->expanded) == STATUS_OK;
+    candidate->content = method ? buffer_bytes(&candidate->expanded) : member.content;
+    return is_open;
 }
 
 static bool is_wanted(struct search *search, struct found_file *candidate, enum evidence evidence)
 {
-    struct zip_member member = {.content = candidate->mapping};
+    struct zip_member member;
     if (search->goal == GOAL_ARCHIVE)
         return evidence != EVIDENCE_NONE &&
                zip_find_at(candidate->mapping, search->image->state->last_mapping.offset, &member);
-    if (search->member && !zip_find_named(candidate->mapping, search->member, &member))
-        member.content = candidate->mapping;
-    if (!elf_file_parse(&candidate->elf, member.content) || !is_right_file(search, candidate, evidence))
+    if (search->goal == GOAL_BYTECODE) {
+        candidate->is_unproven = evidence == EVIDENCE_NAME;
+        return evidence != EVIDENCE_NONE && open_content(search, candidate);
+    }
+    if (!open_content(search, candidate) || !elf_file_parse(&candidate->elf, candidate->content) ||
+        !is_right_file(search, candidate, evidence))
         return false;
     if (search->goal != GOAL_DEBUG_FILE)
         return candidate->elf.has_code || search->goal == GOAL_SUPPLEMENT;
-    const enum richness richness = richness_of(candidate);
-    return richness > richness_of(search->found) && richness > richness_of(search->image->state->file);
+    search->saw_useful_copy |= has_what_file_lacks(search->image, &candidate->elf);
+    return has_section(&candidate->elf, search->wanted);
 }
 
 /* Takes over the mapping. */
@@ -166,9 +181,8 @@ static bool offer_mapping(struct search *search, struct bytes mapping, const cha
         found_file_free(candidate);
         return false;
     }
-    found_file_free(search->found);
     search->found = candidate;
-    return search->goal != GOAL_DEBUG_FILE || richness_of(candidate) == RICHNESS_LINES;
+    return true;
 }
 
 void search_note_unreadable(struct search *search, const char *path, int cause)
@@ -203,7 +217,8 @@ bool search_offer_memory(struct search *search)
 {
     const struct image_state *state = search->image->state;
     /* Another library may have taken the address since, unless the mapping is being reported right now. */
-    if (search->goal != GOAL_FILE || search->member || (!search->build_id.size && !state->is_deleted))
+    if (search->goal != GOAL_FILE || search->member ||
+        (!search->build_id.size && !state->is_deleted && !state->is_only_in_memory))
         return false;
     uint64_t bias = 0;
     const struct bytes copy = loaded_copy_make(search->image->set->search.live, &state->last_mapping, &bias);
@@ -220,7 +235,7 @@ static void report_refusal(const struct search *search)
     struct image_state *state = search->image->state;
     char wanted[BUILD_ID_TEXT_SIZE];
     char actual[BUILD_ID_TEXT_SIZE];
-    if (search->found || !search->refused || state->refused)
+    if (search->found || !search->refused || state->refused || state->copies[0])
         return;
     state->refused = search->refused;
     if (!search->build_id.size) {
@@ -260,13 +275,17 @@ static void read_debug_link(struct search *search, const struct elf_file *file)
         search->link = file_base_name(name);
 }
 
-static struct found_file *run_search(struct image *image, enum search_goal goal)
+static struct found_file *run_search(struct image *image, enum search_goal goal, enum section_name wanted)
 {
-    struct search search = {
-        .image = image, .goal = goal, .path = image->identity.path, .build_id = image->identity.build_id};
+    struct search search = {.image = image,
+                            .goal = goal,
+                            .wanted = wanted,
+                            .path = image->identity.path,
+                            .build_id = image->identity.build_id};
     char archive[PATH_MAX];
     const char *separator = strstr(search.path, "!/");
-    if (image->identity.kind == IMAGE_JIT || image->is_unloaded)
+    if (image->identity.kind == IMAGE_JIT || image->identity.kind == IMAGE_SOURCE || image->is_unloaded ||
+        (image->is_bytecode && goal != GOAL_ARCHIVE && goal != GOAL_BYTECODE))
         return NULL;
     if (separator) {
         snprintf(archive, sizeof archive, "%.*s", (int)(separator - search.path), search.path);
@@ -276,6 +295,7 @@ static struct found_file *run_search(struct image *image, enum search_goal goal)
     if (image->state->file)
         read_debug_link(&search, &image->state->file->elf);
     search_all_places(&search);
+    image->state->has_no_more_copies |= goal == GOAL_DEBUG_FILE && !search.saw_useful_copy;
     report_refusal(&search);
     report_unreadable(&search);
     if (!image->state->file || !image->state->file->is_unproven)
@@ -311,7 +331,25 @@ static struct found_file *find_file(struct image *image)
     if (image->content.size)
         return found_file_parse(image, image->content);
     struct found_file *own = image->identity.kind == IMAGE_VDSO ? parse_own_vdso(image) : NULL;
-    return own ? own : run_search(image, GOAL_FILE);
+    return own ? own : run_search(image, GOAL_FILE, SECTION_COUNT);
+}
+
+/* The offset in the file, or in the one that a debug file came from, of the .text section; or 0. */
+static uint64_t text_offset_of(const struct elf_file *file)
+{
+    VEC_EACH (segment, &file->segments)
+        if (file->text.size && file->text.address - segment->address < segment->file_size)
+            return file->text.address - segment->address + segment->offset;
+    return 0;
+}
+
+/* A tool such as patchelf moves the code within the file, and keeps the build ID. */
+static void align_with_device(struct found_file *found, const struct image_identity *identity)
+{
+    if (!found->elf.has_code)
+        elf_file_restore_offsets(&found->elf, identity->code_offset);
+    if (identity->text_offset && text_offset_of(&found->elf))
+        found->offset_shift = identity->text_offset - text_offset_of(&found->elf);
 }
 
 static void complete_identity(struct image_identity *identity, const struct elf_file *file)
@@ -319,6 +357,9 @@ static void complete_identity(struct image_identity *identity, const struct elf_
     if (file->build_id.size)
         identity->build_id = file->build_id;
     identity->arch = file->arch->id;
+    if (identity->text_offset)
+        return;
+    identity->text_offset = text_offset_of(file);
     VEC_EACH (segment, &file->segments)
         if (segment->is_code) {
             identity->code_offset = segment->offset;
@@ -332,8 +373,10 @@ const struct elf_file *image_find_file(struct image *image)
     if (!state->file_searched) {
         state->file_searched = true;
         state->file = find_file(image);
-        if (state->file)
+        if (state->file) {
+            align_with_device(state->file, &image->identity);
             complete_identity(&image->identity, &state->file->elf);
+        }
         if (state->file && !state->file->is_unproven && !image->identity.build_id.size &&
             !image->identity.fingerprint.layout)
             image->identity.fingerprint = fingerprint_of(&state->file->elf);
@@ -341,25 +384,41 @@ const struct elf_file *image_find_file(struct image *image)
     return state->file ? &state->file->elf : NULL;
 }
 
-const struct elf_file *search_debug_file(struct image *image)
+const struct found_file *search_copy_with(struct image *image, enum section_name section)
 {
     struct image_state *state = image->state;
-    const struct elf_file *file = image_find_file(image);
-    if (!state->debug_file_searched && richness_of(state->file) != RICHNESS_LINES) {
-        state->debug_file_searched = true;
-        state->debug_file = run_search(image, GOAL_DEBUG_FILE);
-        if (state->debug_file && !state->debug_file->elf.has_code)
-            elf_file_restore_offsets(&state->debug_file->elf, image->identity.code_offset);
-    }
-    return state->debug_file ? &state->debug_file->elf : file;
+    if (has_section(image_find_file(image), section))
+        return state->file;
+    size_t count = 0;
+    for (; count < MAX_COPIES && state->copies[count]; count++)
+        if (has_section(&state->copies[count]->elf, section))
+            return state->copies[count];
+    if (count == MAX_COPIES || state->has_no_more_copies || state->sections_searched & BIT(section))
+        return NULL;
+    state->sections_searched |= BIT(section);
+    state->copies[count] = run_search(image, GOAL_DEBUG_FILE, section);
+    if (state->copies[count])
+        align_with_device(state->copies[count], &image->identity);
+    return state->copies[count];
 }
 
 struct bytes search_archive(struct image *image)
 {
     struct image_state *state = image->state;
     if (!state->archive)
-        state->archive = run_search(image, GOAL_ARCHIVE);
+        state->archive = run_search(image, GOAL_ARCHIVE, SECTION_COUNT);
     return state->archive ? state->archive->mapping : (struct bytes){0};
+}
+
+struct bytes image_bytecode(struct image *image)
+{
+    struct image_state *state = image->state;
+    if (!state->archive && !state->archive_searched)
+        state->archive = run_search(image, GOAL_BYTECODE, SECTION_COUNT);
+    state->archive_searched = true;
+    if (!state->archive)
+        return (struct bytes){0};
+    return state->archive->content.size ? state->archive->content : state->archive->mapping;
 }
 
 struct found_file *search_supplement(struct image *image, const char *path, const struct build_id *id)

@@ -4,10 +4,13 @@
 
 #include "decode/elf/image_state.h"
 
+#include <limits.h>
+
 enum search_goal {
     GOAL_FILE,
     GOAL_DEBUG_FILE,
     GOAL_ARCHIVE,
+    GOAL_BYTECODE,
     GOAL_SUPPLEMENT,
 };
 
@@ -22,8 +25,10 @@ enum evidence {
 struct search {
     struct image *image;
     enum search_goal goal;
-    const char *path;   /* the image's, or its archive's */
-    const char *member; /* in the archive, or NULL */
+    enum section_name wanted; /* of a debug file */
+    bool saw_useful_copy;     /* one that lacks that section, but has another that the image's file lacks */
+    const char *path;         /* the image's, or its archive's */
+    const char *member;       /* in the archive, or NULL */
     struct build_id build_id;
     const char *link; /* from .gnu_debuglink, or NULL */
     uint32_t link_crc;
@@ -46,3 +51,22 @@ bool search_offer_memory(struct search *search);
  * `bias` is how far the loader moved the file. */
 struct bytes loaded_copy_make(const struct live_system *live, const struct mapped_file *mapped,
                               uint64_t *bias);
+
+/* The program headers of an ELF file that a process has loaded. The caller frees `file`. */
+struct loaded_headers {
+    uint8_t first_page[4096];
+    struct elf_file file;
+    uint64_t bias;
+};
+bool loaded_headers_read(struct loaded_headers *headers, const struct live_system *live, uint32_t pid,
+                         uint64_t address);
+
+enum text_origin {
+    TEXT_GENERATED,
+    TEXT_OF_FILE,
+    TEXT_UNPACKED /* from the process's program */
+};
+/* Unless the code is generated, rewrites an anonymous mapping as one of its file, whose name goes in `path`.
+ */
+enum text_origin moved_text_find(const struct live_system *live, struct mapped_file *mapped,
+                                 char path[PATH_MAX]);

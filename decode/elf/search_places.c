@@ -92,7 +92,7 @@ static bool try_by_id(struct search *search, uint32_t pid, const char *root, con
 {
     char text[BUILD_ID_TEXT_SIZE];
     struct build_id id = search->build_id;
-    if (!root || !id.size || search->goal == GOAL_ARCHIVE)
+    if (!root || !id.size || search->goal == GOAL_ARCHIVE || search->goal == GOAL_BYTECODE)
         return false;
     if (try_id_text(search, pid, root, folder, build_id_format(&id, text)))
         return true;
@@ -176,26 +176,42 @@ static bool try_caches(struct search *search)
            try_by_id(search, OWN_ROOT, home, "/.debuginfod_client_cache");
 }
 
+/* `path` may name a member of an archive. */
 static bool try_indexed(void *context, const char *path)
 {
+    static const char *const endings[] = {"", ".gz", ".xz", ".zst"};
     struct search *search = context;
-    char name[NAME_MAX + 1];
-    const bool has_the_name = strcmp(file_base_name(path), file_name(search, name)) == 0;
+    char buffer[NAME_MAX + 1];
+    const char *name = file_name(search, buffer);
+    bool has_the_name = false;
+    for (size_t i = 0; i < COUNT_OF(endings) && text_starts_with(file_base_name(path), name); i++)
+        has_the_name |= strcmp(file_base_name(path) + strlen(name), endings[i]) == 0;
     const char *refused = search->refused;
-    const bool is_over = try_path(search, OWN_ROOT, has_the_name ? EVIDENCE_NAME : EVIDENCE_NONE, "%s", path);
+    const char *own_member = search->member;
+    const char *separator = strstr(path, "!/");
+    search->member = separator ? separator + strlen("!/") : own_member;
+    const bool is_over = try_path(search, OWN_ROOT, has_the_name ? EVIDENCE_NAME : EVIDENCE_NONE, "%.*s",
+                                  separator ? (int)(separator - path) : PATH_MAX, path);
+    search->member = own_member;
     if (!has_the_name)
         search->refused = refused;
     return is_over;
 }
 
-static bool try_below_given_folders(struct search *search)
+struct folder_index *image_set_folders(struct image_set *set)
 {
-    struct image_set *set = search->image->set;
-    char name[NAME_MAX + 1];
     if (!set->folders.entries_seen)
         for (size_t i = 0; i < set->search.debug_dir_count; i++)
             folder_index_add(&set->folders, set->search.debug_dirs[i]);
-    return folder_index_visit(&set->folders, file_name(search, name), try_indexed, search);
+    return &set->folders;
+}
+
+static bool try_below_given_folders(struct search *search)
+{
+    struct folder_index *folders = image_set_folders(search->image->set);
+    char name[NAME_MAX + 1];
+    return folder_index_visit(folders, file_name(search, name), try_indexed, search) ||
+           folder_index_visit_build(folders, &search->build_id, try_indexed, search);
 }
 
 static bool try_elsewhere(struct search *search, uint32_t pid)
@@ -221,7 +237,7 @@ bool search_all_places(struct search *search)
     const uint32_t pid = live && search->goal != GOAL_SUPPLEMENT ? state->last_mapping.pid : OWN_ROOT;
     const bool is_mapped_file =
         pid && search->goal != GOAL_DEBUG_FILE && search->image->identity.kind == IMAGE_FILE;
-    if (is_mapped_file && try_the_mapped_file(search, live))
+    if (is_mapped_file && !state->is_only_in_memory && try_the_mapped_file(search, live))
         return true;
     /* On a device, a file that is not the mapped one needs a build ID to vouch for it. */
     if ((!pid || search->build_id.size || state->file) && try_elsewhere(search, pid))

@@ -29,6 +29,20 @@ uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_s
     return file->arch->frames ? without_mode(file->arch->frames, symbol->value) : symbol->value;
 }
 
+bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address)
+{
+    const struct bytes wanted = {(const uint8_t *)name, strlen(name) + 1};
+    struct cursor symbols = cursor_over(file->sections[SECTION_DYNSYM].bytes);
+    for (struct elf_symbol symbol; elf_symbol_read(&symbols, file->is_64_bit, &symbol);) {
+        struct cursor text = cursor_at(file->sections[SECTION_DYNSTR].bytes, symbol.name);
+        if (symbol.section != SHN_UNDEF && bytes_equal(cursor_bytes(&text, wanted.size), wanted)) {
+            *address = symbol.value;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Arm's mapping symbols ($x, $d.1) and the assembler's own labels name no function. */
 static bool is_marker(struct bytes strings, uint32_t name)
 {
@@ -76,7 +90,7 @@ static bool convert(const struct elf_file *file, const struct elf_symbol *raw, s
 }
 
 bool symbol_table_add_section(struct symbol_table *table, const struct elf_file *file,
-                              enum section_name symbols)
+                              enum section_name symbols, uint64_t bias)
 {
     const struct bytes strings =
         file->sections[symbols == SECTION_SYMTAB ? SECTION_STRTAB : SECTION_DYNSTR].bytes;
@@ -86,14 +100,17 @@ bool symbol_table_add_section(struct symbol_table *table, const struct elf_file 
     if (!VEC_RESERVE(&table->symbols,
                      cursor.size / (file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym))))
         return false;
+    const size_t first = table->symbols.count;
     struct table_symbol symbol;
     for (struct elf_symbol raw; elf_symbol_read(&cursor, file->is_64_bit, &raw);)
         if (convert(file, &raw, strings, &symbol)) {
+            symbol.address += bias;
             symbol.strings = table->string_table_count;
             table->symbols.items[table->symbols.count++] = symbol;
         }
     table->strings[table->string_table_count++] = strings;
-    return true;
+    table->has_all_symbols |= symbols == SECTION_SYMTAB;
+    return symbols != SECTION_SYMTAB || symbol_table_mark_namesakes(table, file, first);
 }
 
 static void sort_by_byte(const struct table_symbol *from, struct table_symbol *to, size_t count,
@@ -172,7 +189,7 @@ void symbol_table_free(struct symbol_table *table)
     free(table);
 }
 
-static const char *full_name(const struct symbol_table *table, const struct table_symbol *symbol)
+const char *symbol_table_raw_name(const struct symbol_table *table, const struct table_symbol *symbol)
 {
     const bool is_own = symbol->strings == MAX_STRING_TABLES;
     struct cursor cursor =
@@ -182,7 +199,7 @@ static const char *full_name(const struct symbol_table *table, const struct tabl
 
 const char *symbol_table_name(struct symbol_table *table, const struct table_symbol *symbol)
 {
-    const char *name = full_name(table, symbol);
+    const char *name = symbol_table_raw_name(table, symbol);
     const char *version = strchr(name, '@');
     if (!version || version == name || symbol->strings == MAX_STRING_TABLES)
         return name;
@@ -227,8 +244,8 @@ const struct table_symbol *symbol_table_find(const struct symbol_table *table, u
         if (best && symbol->address != best->address)
             break;
         if (address - symbol->address < symbol->size &&
-            (!best ||
-             compare_aliases(full_name(table, symbol), symbol->rank, full_name(table, best), best->rank) > 0))
+            (!best || compare_aliases(symbol_table_raw_name(table, symbol), symbol->rank,
+                                      symbol_table_raw_name(table, best), best->rank) > 0))
             best = symbol;
     }
     return best;

@@ -2,6 +2,7 @@
 #include "decode/elf/symbols.h"
 
 #include "base/macros.h"
+#include "base/parse.h"
 #include "decode/elf/image_state.h"
 #include "decode/elf/kernel_names.h"
 #include "decode/elf/symbol_table.h"
@@ -9,13 +10,12 @@
 static bool add_file_symbols(struct symbol_table *table, struct image *image)
 {
     const struct elf_file *file = image_find_file(image);
-    const struct elf_file *full = has_section(file, SECTION_SYMTAB) ? file : search_debug_file(image);
-    if (!has_section(full, SECTION_SYMTAB))
-        full = image_mini_debug_info(image);
-    if (full && !symbol_table_add_section(table, full, SECTION_SYMTAB))
+    const struct found_file *copy = search_copy_with(image, SECTION_SYMTAB);
+    const struct elf_file *full = copy ? &copy->elf : image_mini_debug_info(image);
+    if (full && !symbol_table_add_section(table, full, SECTION_SYMTAB, image_bias_of(image, full)))
         return false;
     return !file ||
-           (symbol_table_add_section(table, file, SECTION_DYNSYM) && symbol_table_add_plt(table, file));
+           (symbol_table_add_section(table, file, SECTION_DYNSYM, 0) && symbol_table_add_plt(table, file));
 }
 
 /* NULL when there is none, or when its names are no longer in the file. */
@@ -63,7 +63,7 @@ static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
 static bool describe(struct image *image, const struct table_symbol *found, struct symbol *symbol)
 {
     const struct elf_file *file = image_find_file(image);
-    symbol->name = symbol_table_name(image->state->symbols, found);
+    symbol->name = symbol_table_name_with_aliases(image->state->symbols, found);
     symbol->size = found->size;
     /* In a stripped file, nameless functions may lie between a symbol without a size and the next. */
     if (found->size_is_inferred && file) {
@@ -97,14 +97,15 @@ bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symb
 /* A demangled name may be given with or without its parameters. Without, it means no clone such as .cold. */
 static bool is_called(const char *mangled, const char *wanted, struct buffer *scratch)
 {
-    if (strcmp(mangled, wanted) == 0)
+    const size_t length = strlen(wanted);
+    if (strncmp(mangled, wanted, length) == 0 &&
+        (!mangled[length] || text_starts_with(mangled + length, " [")))
         return true;
     if (mangled[0] != '_' || (mangled[1] != 'Z' && mangled[1] != 'R'))
         return false;
     scratch->size = 0;
     demangle_append(scratch, mangled);
     const char *readable = buffer_string(scratch);
-    const size_t length = strlen(wanted);
     return strncmp(readable, wanted, length) == 0 &&
            (readable[length] == '\0' || (readable[length] == '(' && !strstr(readable, " [clone ")));
 }

@@ -32,7 +32,7 @@ static void unload(struct image *image)
     image->entry_offset = image->state->file ? image_entry_offset(image) : 0;
     image_release(image);
     image->parent = NULL;
-    image->unwind_data = image->runtime_data = (struct image_attachment){0};
+    image->unwind_data = (struct image_attachment){0};
     *image->state = (struct image_state){.given = image->identity, .is_retired = true};
     image->is_unloaded = true;
     image->set->unloaded_count++;

@@ -9,6 +9,7 @@ enum {
     ENTRY_MAGIC = 0x02014b50,
     LOCAL_MAGIC = 0x04034b50,
     METHOD_STORED = 0,
+    METHOD_DEFLATED = 8,
 };
 
 struct entry {
@@ -18,7 +19,7 @@ struct entry {
     uint32_t header_offset;
 };
 
-static struct cursor find_directory(struct bytes archive)
+struct cursor zip_directory(struct bytes archive)
 {
     for (size_t back = END_SIZE; back <= MIN_OF(archive.size, END_SIZE + MAX_COMMENT); back++) {
         struct cursor end = cursor_at(archive, archive.size - back);
@@ -65,13 +66,22 @@ static bool open_entry(struct bytes archive, const struct entry *entry, struct z
     member->name = entry->name;
     member->offset = cursor.at;
     member->content = cursor_bytes(&cursor, entry->size);
-    return magic == LOCAL_MAGIC && entry->method == METHOD_STORED && !cursor.failed;
+    member->is_deflated = entry->method == METHOD_DEFLATED;
+    return magic == LOCAL_MAGIC && (member->is_deflated || entry->method == METHOD_STORED) && !cursor.failed;
+}
+
+bool zip_next(struct bytes archive, struct cursor *directory, struct zip_member *member)
+{
+    for (struct entry entry; next_entry(directory, &entry);)
+        if (open_entry(archive, &entry, member))
+            return true;
+    return false;
 }
 
 bool zip_find_named(struct bytes archive, const char *name, struct zip_member *member)
 {
     const struct bytes wanted = bytes_of_string(name);
-    struct cursor directory = find_directory(archive);
+    struct cursor directory = zip_directory(archive);
     for (struct entry entry; next_entry(&directory, &entry);)
         if (bytes_equal(entry.name, wanted))
             return open_entry(archive, &entry, member);
@@ -81,9 +91,10 @@ bool zip_find_named(struct bytes archive, const char *name, struct zip_member *m
 bool zip_find_at(struct bytes archive, uint64_t offset, struct zip_member *member)
 {
     struct entry nearest = {0};
-    struct cursor directory = find_directory(archive);
+    struct cursor directory = zip_directory(archive);
     for (struct entry entry; next_entry(&directory, &entry);)
         if (entry.header_offset <= offset && entry.header_offset >= nearest.header_offset)
             nearest = entry;
-    return open_entry(archive, &nearest, member) && offset - member->offset < member->content.size;
+    return open_entry(archive, &nearest, member) && !member->is_deflated &&
+           offset - member->offset < member->content.size;
 }

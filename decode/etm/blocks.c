@@ -37,8 +37,8 @@ static bool read_instruction(struct walk *walk, struct branch_info *instruction)
     else
         *instruction =
             isa == ISA_A32 ? a32_classify(walk->address, word) : t32_classify(walk->address, first, second);
-    if (instruction->flow == FLOW_WAIT && !walk->view->traces_waits)
-        instruction->flow = FLOW_NONE;
+    if (instruction->flow == WAYPOINT_WAIT && !walk->view->traces_waits)
+        instruction->flow = WAYPOINT_NONE;
     walk->address += instruction->size;
     return true;
 }
@@ -48,8 +48,8 @@ static bool ends_block(const struct etm_block *block, const struct branch_info *
     if (bound.end)
         return block->size >= bound.end - block->start;
     if (bound.instructions)
-        return block->instructions == bound.instructions || flow_is_branch(last->flow);
-    return last->flow != FLOW_NONE;
+        return block->instructions == bound.instructions || waypoint_is_branch(last->flow);
+    return last->flow != WAYPOINT_NONE;
 }
 
 static void describe_end(struct etm_block *block, const struct branch_info *last, bool is_unrelocated)

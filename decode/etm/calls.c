@@ -70,7 +70,7 @@ static struct etm_site *site_of(struct etm_calls *calls, struct etm_block *block
         site.is_probe_copy = is_probe_copy(calls, block->image);
         const struct frame after =
             frame_in_image(calls->catalog, block->image, block->offset + block->size, true, block->is_kernel);
-        if (block->flow == FLOW_CALL)
+        if (block->flow == WAYPOINT_CALL)
             site.return_frame = catalog_frame(calls->catalog, &after);
         if (!VEC_PUSH(&calls->sites, site))
             return NULL;
@@ -81,10 +81,10 @@ static struct etm_site *site_of(struct etm_calls *calls, struct etm_block *block
 
 static void depart(struct etm_thread *thread, const struct etm_step *step)
 {
-    static const enum etm_transfer transfers[] = {[FLOW_JUMP] = TRANSFER_JUMP,
-                                                  [FLOW_CALL] = TRANSFER_CALL,
-                                                  [FLOW_RETURN] = TRANSFER_RETURN,
-                                                  [FLOW_EXCEPTION_RETURN] = TRANSFER_EXCEPTION_RETURN};
+    static const enum etm_transfer transfers[] = {[WAYPOINT_JUMP] = TRANSFER_JUMP,
+                                                  [WAYPOINT_CALL] = TRANSFER_CALL,
+                                                  [WAYPOINT_RETURN] = TRANSFER_RETURN,
+                                                  [WAYPOINT_EXCEPTION_RETURN] = TRANSFER_EXCEPTION_RETURN};
     const struct etm_block *block = step->block;
     thread->transfer = step->taken ? transfers[block->flow] : TRANSFER_NONE;
     if (thread->transfer == TRANSFER_JUMP && block->is_indirect)

@@ -75,9 +75,9 @@ static enum status count_steps(void *context, struct etm_origin *origin, const s
             break;
         counts->all.items[range - 1].times++;
         arrive(counts, origin, block->image, block->offset);
-        if (!step->taken || !flow_is_branch(block->flow))
+        if (!step->taken || !waypoint_is_branch(block->flow))
             continue;
-        if (block->flow >= FLOW_RETURN)
+        if (block->flow >= WAYPOINT_RETURN)
             add_branch(counts, range, 0, COUNT_ELSEWHERE);
         else if (block->is_indirect || block->target_is_unknown)
             origin->note = range;

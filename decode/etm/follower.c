@@ -171,7 +171,7 @@ static void skip_atom(struct etm_follower *follower)
 /* Some cores trace a branch to the next instruction as not taken. */
 static bool must_branch(const struct etm_block *block)
 {
-    return flow_is_branch(block->flow) && !block->is_conditional && block->isa != ISA_T32 &&
+    return waypoint_is_branch(block->flow) && !block->is_conditional && block->isa != ISA_T32 &&
            block->target != block->start + block->size;
 }
 
@@ -185,20 +185,20 @@ static bool leave(struct etm_follower *follower, const struct etm_block *block, 
 {
     struct etm_position *position = &follower->position;
     const uint64_t end = tagged_start(block) + block->size;
-    if (!taken || !flow_is_branch(block->flow)) {
+    if (!taken || !waypoint_is_branch(block->flow)) {
         const bool is_possible = taken || !must_branch(block);
         if (is_possible || accept_code_mismatch(follower, end - block->last_size))
             go_to(position, end);
         return is_possible;
     }
     const bool has_stack = follower->config->has_return_stack;
-    if (has_stack && block->flow == FLOW_CALL && !position->awaits_address)
+    if (has_stack && block->flow == WAYPOINT_CALL && !position->awaits_address)
         push_return(position, end);
     go_to(position, block->target | block->target_is_thumb);
     position->is_known = !block->is_indirect && !block->target_is_unknown;
     position->may_return = block->is_indirect && has_stack;
     position->fall_through = block->is_indirect ? end : 0;
-    return !(has_stack && block->flow == FLOW_CALL);
+    return !(has_stack && block->flow == WAYPOINT_CALL);
 }
 
 /* Follows one atom from the position, and links its edge for the next time. Gives the next block, or 0. */
@@ -206,7 +206,7 @@ static uint32_t follow_atom(struct etm_follower *follower, bool taken)
 {
     const uint32_t number = locate(follower) ? enter(follower, first_branch) : 0;
     const struct etm_block *block = number ? block_of(follower, number) : NULL;
-    if (block && block->flow == FLOW_NONE) {
+    if (block && block->flow == WAYPOINT_NONE) {
         add_step(follower, number + 1);
         report_gap(follower, block->start + block->size, GAP_NO_CODE);
         block = NULL;
@@ -347,7 +347,7 @@ static void run_to_exception(struct etm_follower *follower, uint64_t end)
 {
     const uint32_t number = enter(follower, first_branch);
     const struct etm_block *block = number ? block_of(follower, number) : NULL;
-    if (block && (block->start + block->size >= end || !flow_is_branch(block->flow) ||
+    if (block && (block->start + block->size >= end || !waypoint_is_branch(block->flow) ||
                   accept_code_mismatch(follower, block->start + block->size - block->last_size)))
         run_until(follower, end);
 }
@@ -392,7 +392,7 @@ static void follow_q(struct etm_follower *follower, const struct etm_packet *pac
     const uint32_t number = locate(follower) && bound.instructions ? block_here(follower, bound) : 0;
     const struct etm_block *block = number ? block_of(follower, number) : NULL;
     if (block && block->instructions == packet->value &&
-        (flow_is_branch(block->flow) || block->start + block->size == packet->address)) {
+        (waypoint_is_branch(block->flow) || block->start + block->size == packet->address)) {
         add_step(follower, number + 1);
     } else {
         follower->totals->pathless_instructions += packet->value;

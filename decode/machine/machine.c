@@ -33,6 +33,8 @@ void machine_destroy(struct machine *machine)
     tasks_free(&machine->tasks);
     address_space_free(&machine->kernel_space);
     VEC_FREE(&machine->builder.path);
+    VEC_FREE(&machine->interpreted);
+    buffer_free(&machine->interpreted.names);
     unwinder_destroy(machine->unwinder);
     free(machine);
 }

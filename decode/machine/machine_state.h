@@ -4,6 +4,9 @@
 #include "base/buffer.h"
 #include "decode/machine/machine.h"
 #include "decode/machine/stack_builder.h"
+#include "decode/unwind/runtime_frames.h"
+
+#include <time.h>
 
 struct stream {
     struct stream_config config; /* without its strings */
@@ -59,6 +62,7 @@ struct machine {
 
     struct unwinder *unwinder;
     struct stack_builder builder;
+    struct interpreted_frames interpreted;
     size_t kept_failure_bytes;
     struct buffer scrubbed;
     VEC(struct branch) branches;
@@ -123,3 +127,21 @@ void off_cpu_leave(struct machine *machine, struct task *task, const struct reco
                    enum cut_reason without_stack);
 /* The thread is seen running: gives its blocked time, if there was any. */
 enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error);
+
+/* interpreted.c. No record tells of a mapping that holds bytecode, so this one looks it up, and unwinds
+ * again. */
+enum status interpreted_map_bytecode(struct machine *machine, struct process *process, uint64_t time,
+                                     const struct unwind_input *input, struct unwind_result *result,
+                                     struct error *error);
+/* Starts a stack with a stopped thread's native frames, and its interpreter's among them. */
+stack_id interpreted_build_stack(struct machine *machine, const struct unwind_result *native,
+                                 const struct memory_reader *memory);
+
+/* Tells the images which moment their JIT code is asked about. ptrace has no streams, and reads
+ * CLOCK_MONOTONIC. */
+static inline void machine_use_time(struct machine *machine, uint64_t time)
+{
+    const struct perf_attr *attr = machine->streams.count ? &machine->streams.items[0].config.attr : NULL;
+    const bool is_monotonic = !attr || (attr->flags & ATTR_USE_CLOCKID && attr->clockid == CLOCK_MONOTONIC);
+    image_set_use_time(machine->config.catalog->images, (struct sample_time){time, is_monotonic});
+}

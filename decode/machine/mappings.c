@@ -1,5 +1,6 @@
 /* Entering mappings, the kernel's and the processes', under their images. */
 #include "base/parse.h"
+#include "decode/elf/elf_file.h"
 #include "decode/machine/machine_state.h"
 
 enum {
@@ -39,12 +40,28 @@ enum status machine_map_image(struct machine *machine, uint32_t pid, const struc
     return announce(machine, &entered, task, time, error);
 }
 
+/* A program's own code is never unmapped, so memory that takes its place is a copy of it, as on huge pages.
+ */
+static bool covers_program(struct machine *machine, const struct mapped_file *mapped)
+{
+    const struct task *task = tasks_get(&machine->tasks, mapped->pid, mapped->pid);
+    const struct mapping *old =
+        task ? address_space_find(&task->process->space, mapped->start + (mapped->end - mapped->start) / 2)
+             : NULL;
+    const struct elf_file *file =
+        old && old->image->identity.kind == IMAGE_FILE ? image_find_file(old->image) : NULL;
+    return file && file->is_program;
+}
+
 enum status machine_map(struct machine *machine, const struct mapped_file *mapped, uint64_t time,
                         struct error *error)
 {
     const struct mapped_file file = completed(machine, mapped);
     struct mapping mapping = {.start = file.start, .end = file.end};
+    machine_use_time(machine, time);
     mapping.image = image_set_map(machine->config.catalog->images, &file, &mapping.offset);
+    if (mapping.image && mapping.image->identity.kind == IMAGE_JIT && covers_program(machine, &file))
+        return STATUS_OK;
     return machine_map_image(machine, file.pid, &mapping, time, error);
 }
 

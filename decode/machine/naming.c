@@ -1,5 +1,6 @@
 #include "decode/machine/naming.h"
 
+#include "decode/elf/lines.h"
 #include "decode/elf/symbols.h"
 #include "decode/unwind/unwind.h"
 
@@ -15,11 +16,25 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
         function.name = catalog_string(catalog, bytes_of_string(symbol.name));
         function.start = symbol.start;
         function.size = symbol.size;
+    } else if (frame->kind == FRAME_INTERPRETED) {
+        function = (struct function){frame->image, 0, offset, 1};
     } else if (frame->kind == FRAME_KERNEL ||
                !unwind_function_bounds(image, offset, &function.start, &function.size)) {
         return 0;
     }
     return catalog_function(catalog, &function);
+}
+
+void catalog_keep_jit_line(struct catalog *catalog, frame_id id)
+{
+    const struct frame *frame = &catalog->frames.items[id];
+    struct image *image =
+        frame->kind == FRAME_JIT && frame->function ? image_set_get(catalog->images, frame->image) : NULL;
+    struct source_frame sources[MAX_INLINE_DEPTH];
+    if (image && image_source_frames(image, frame_lookup_offset(frame), sources))
+        catalog_set_line(
+            catalog,
+            (struct frame_line){id, catalog_string(catalog, bytes_of_string(sources->file)), sources->line});
 }
 
 void catalog_name_frames(struct catalog *catalog)
@@ -31,5 +46,6 @@ void catalog_name_frames(struct catalog *catalog)
         const function_id found = catalog_function_at(catalog, frame);
         if (!frame->function || catalog->functions.items[found].name)
             frame->function = found;
+        catalog_keep_jit_line(catalog, catalog->named_frames);
     }
 }

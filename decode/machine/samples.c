@@ -163,7 +163,7 @@ static enum status retry_if_stale(struct machine *machine, struct process *proce
     return STATUS_OK;
 }
 
-static void unwind_user(struct delivery *delivery, stack_id *stack)
+static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
@@ -181,14 +181,16 @@ static void unwind_user(struct delivery *delivery, stack_id *stack)
     };
     struct unwind_result result = unwind(machine->unwinder, &input);
     if (has_registers_of_old_program(delivery, &result))
-        return;
+        return STATUS_OK;
     delivery->task->is_in_exec = false;
+    TRY(interpreted_map_bytecode(machine, process, delivery->sample->origin.time, &input, &result, error));
     struct unwound_frame contested_leaf;
     if (process->doubt.contested.mappings.count)
         doubt_cut_stack(process, &result, &contested_leaf);
     else
         keep_if_repairable(delivery, &input, &result);
     *stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
+    return STATUS_OK;
 }
 
 static stack_id push_frame(struct machine *machine, struct frame frame)
@@ -264,7 +266,7 @@ static enum status build_stack(struct delivery *delivery, stack_id *stack, struc
     else if (takes_chain)
         *stack = push_finished_chain(delivery);
     else if (!chain->is_deferred && has_user_context(delivery))
-        unwind_user(delivery, stack);
+        TRY(unwind_user(delivery, stack, error));
     if (!in_kernel &&
         (machine->builder.depth == 0 || (takes_chain && word_at(chain->user, 0) != sample->address)))
         *stack = push_frame(machine, user_frame(machine, delivery->task, sample->address, false));
@@ -374,6 +376,7 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
     if (stream + 1 == machine->first_clock)
         off_cpu_note_run(machine, task, origin->time, sample->period);
     stack_id stack;
+    machine_use_time(machine, origin->time);
     TRY(build_stack(&delivery, &stack, error));
     struct event event = {
         .kind = EVENT_SAMPLE,
@@ -407,12 +410,14 @@ enum status machine_sample(struct machine *machine, const struct stopped_thread 
                                        .memory = &thread->memory,
                                        .code = &thread->memory,
                                        .pac_mask = machine->config.pac_mask};
+    machine_use_time(machine, origin->time);
     struct unwind_result result = unwind(machine->unwinder, &input);
     /* No record tells of this thread's mappings, so they are always in doubt. */
     TRY(retry_if_stale(machine, task->process, &input, origin->time, &result, error));
+    TRY(interpreted_map_bytecode(machine, task->process, origin->time, &input, &result, error));
     struct event event = {EVENT_SAMPLE, task_thread(task, machine->config.catalog), origin->cpu, origin->time,
                           .sample = {event_type, .address = thread->address, .period = period}};
-    event.sample.stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
+    event.sample.stack = interpreted_build_stack(machine, &result, &thread->memory);
     if (!result.count)
         event.sample.stack = push_frame(machine, user_frame(machine, task, thread->address, false));
     return machine_emit(machine, &event, error);

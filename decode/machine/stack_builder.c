@@ -41,7 +41,11 @@ stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catal
     const size_t depth = builder->depth;
     if (depth == builder->path.count || !same_frame(&builder->path.items[depth].frame, frame)) {
         const stack_id parent = depth ? builder->path.items[depth - 1].stack : builder->root;
-        const stack_id stack = catalog_stack(catalog, parent, catalog_frame(catalog, frame));
+        const size_t known_frames = catalog->frames.count;
+        const frame_id id = catalog_frame(catalog, frame);
+        if (frame->kind == FRAME_JIT && id == known_frames)
+            catalog_keep_jit_line(catalog, id);
+        const stack_id stack = catalog_stack(catalog, parent, id);
         builder->path.count = depth;
         if (!VEC_PUSH(&builder->path, (struct stack_step){*frame, stack})) {
             catalog->failed = true;

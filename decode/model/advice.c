@@ -102,7 +102,7 @@ __attribute__((format(printf, 2, 3))) static void offer(struct advice *advice, c
     va_end(arguments);
     const size_t size = strlen(advice->text);
     if (size + strlen(", or ") + strlen(way) < sizeof advice->text)
-        strcpy(stpcpy(advice->text + size, size ? ", or " : ""), way);
+        memcpy(mempcpy(advice->text + size, ", or ", size ? strlen(", or ") : 0), way, strlen(way) + 1);
 }
 
 static struct advice or_else(struct advice advice, const char *last_resort)
@@ -186,6 +186,7 @@ struct advice advice_on_cut(const struct catalog *catalog, unsigned reason, uint
         offer_for_stack_copy(&advice, catalog, depth);
         break;
     case CUT_NO_STACK:
+    case CUT_OTHER_STACK:
     case CUT_EARLIER_WAIT:
     case CUT_UNSAMPLED_WAIT:
         offer_ptrace(&advice, catalog);
@@ -214,6 +215,14 @@ struct advice advice_on_cut(const struct catalog *catalog, unsigned reason, uint
             offer(&advice, "%s", reason < CUT_COUNT ? plain[reason] : "read the trace with a newer eprof");
     }
     return advice;
+}
+
+struct advice advice_on_stopping(const struct catalog *catalog)
+{
+    struct advice advice = {0};
+    offer_ptrace(&advice, catalog);
+    return or_else(advice,
+                   "record with `eprof --call-graph full`, and with no option that needs perf events");
 }
 
 static const struct event_type *or_first_event(const struct catalog *catalog, const struct event_type *type)

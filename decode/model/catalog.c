@@ -32,11 +32,13 @@ static void free_tables(struct catalog *catalog)
 {
     map_free(&catalog->function_index);
     map_free(&catalog->frame_index);
+    map_free(&catalog->line_index);
     map_free(&catalog->stack_index);
     map_free(&catalog->thread_index);
     string_table_free(&catalog->strings);
     VEC_FREE(&catalog->functions);
     VEC_FREE(&catalog->frames);
+    VEC_FREE(&catalog->lines);
     VEC_FREE(&catalog->stacks);
     VEC_FREE(&catalog->threads);
 }
@@ -160,8 +162,8 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
 
 static bool is_reused_address(const struct frame *known, const struct frame *frame)
 {
-    return frame->kind == FRAME_JIT && known->function && frame->function &&
-           known->function != frame->function;
+    return (frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED) && known->function &&
+           frame->function && known->function != frame->function;
 }
 
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
@@ -180,6 +182,19 @@ frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
     }
     const bool pushed = VEC_PUSH(&catalog->frames, *frame);
     return index_newest(catalog, pushed, &catalog->frame_index, key, catalog->frames.count);
+}
+
+void catalog_set_line(struct catalog *catalog, struct frame_line line)
+{
+    if (line.frame && line.line && !map_get(&catalog->line_index, line.frame))
+        catalog->failed |= !VEC_PUSH(&catalog->lines, line) ||
+                           !map_add(&catalog->line_index, line.frame, catalog->lines.count);
+}
+
+struct frame_line catalog_line(const struct catalog *catalog, frame_id frame)
+{
+    const uint32_t place = map_get(&catalog->line_index, frame);
+    return place ? catalog->lines.items[place - 1] : (struct frame_line){0};
 }
 
 frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name)

@@ -22,6 +22,8 @@ static const struct cut_description descriptions[CUT_COUNT] = {
                         "a new thread waited for its first turn on a CPU, and had no stack yet"},
     [CUT_UNREADABLE_FILE] = {"unreadable-file", "the file that holds the code could not be opened or mapped"},
     [CUT_LOST_MAPPINGS] = {"lost-mappings", "records were lost while the program changed its mappings"},
+    [CUT_OTHER_STACK] = {"other-stack", "the runtime changed stacks, and the sample lacks the callers' one"},
+    [CUT_INTERPRETER] = {"interpreter", "the interpreter was between two frames"},
 };
 
 const struct cut_description *cut_describe(unsigned reason)

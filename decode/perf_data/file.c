@@ -125,10 +125,6 @@ static void describe(struct reader *reader)
         catalog_set_fact(reader->catalog, FACT_RECORDER, reader->is_simpleperf ? "simpleperf" : "perf");
     if (config->pac_mask)
         catalog_set_number(reader->catalog, FACT_PAC_MASK, config->pac_mask);
-    if (reader->has_sibling_files)
-        notify(reader->source->notifier,
-               "%s keeps its samples in the files beside it; join them with `perf inject -i DIR -o FILE`",
-               reader->path);
 }
 
 static enum status read_all(struct reader *reader, struct bytes content, struct error *error)

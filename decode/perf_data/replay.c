@@ -7,6 +7,9 @@
 #include "decode/perf_data/reader.h"
 
 #include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <unistd.h>
 
 /* Past either bound, the oldest records go without waiting for their round to end. */
 #define MAX_QUEUED_RECORDS (4 * MIB)
@@ -18,9 +21,19 @@ enum {
     CACHE_LINE_SIZE = 64
 };
 
+/* `perf record --threads` writes one more file for each of its threads, and no rounds. */
+struct sibling {
+    struct walk walk;
+    struct file_meter meter;
+    uint64_t time; /* of its last record; UINT64_MAX after that */
+};
+
 struct replay {
     struct reader *reader;
     struct walk walk;
+    struct sibling *siblings;
+    size_t sibling_count;
+    uint64_t last_time;
     struct record_queue queue;
     uint64_t first_time;
     uint64_t newest_time;
@@ -67,7 +80,7 @@ static enum status deliver_oldest(struct replay *state, struct error *error)
 {
     const struct queued_record oldest = queue_pop(&state->queue);
     const enum status status = deliver(state, &oldest.record, error);
-    walk_release(&state->walk, oldest.block);
+    walk_release(oldest.block);
     return status;
 }
 
@@ -88,6 +101,7 @@ static enum status take_kernel_record(struct replay *state, const struct file_re
     /* The records that perf makes up, for what was there before it, have no time. */
     if (origin.time == 0 || origin.time == UINT64_MAX || next->record.type >= RECORD_KERNEL_END)
         return deliver(state, &next->record, error);
+    state->last_time = origin.time;
     state->first_time = MIN_OF(state->first_time, origin.time);
     state->newest_time = MAX_OF(state->newest_time, origin.time);
     if (state->reader->is_simpleperf)
@@ -95,7 +109,8 @@ static enum status take_kernel_record(struct replay *state, const struct file_re
     if (!queue_push(&state->queue, next, origin.time))
         return FAIL_NO_MEMORY(error);
     while (state->queue.heap.count > MAX_QUEUED_RECORDS ||
-           (state->queue.heap.count && state->walk.block_bytes > MAX_QUEUED_BLOCK_BYTES))
+           (state->queue.heap.count && next->block &&
+            next->block->walk->block_bytes > MAX_QUEUED_BLOCK_BYTES / MAX_OF(state->sibling_count, 1)))
         TRY(deliver_oldest(state, error));
     return STATUS_OK;
 }
@@ -113,6 +128,50 @@ static enum status take_record(struct replay *state, const struct file_record *n
     return STATUS_OK;
 }
 
+static enum status open_siblings(struct replay *state, struct error *error)
+{
+    const struct reader *reader = state->reader;
+    char path[PATH_MAX];
+    size_t count = 0;
+    while (snprintf(path, sizeof path, "%s.%zu", reader->path, count) < PATH_MAX && access(path, F_OK) == 0)
+        count++;
+    if (!count) {
+        notify(reader->source->notifier,
+               "%s keeps its samples in the files beside it, which are missing; copy the whole folder",
+               reader->path);
+        return STATUS_OK;
+    }
+    if (!(state->siblings = calloc(count, sizeof *state->siblings)))
+        return FAIL_NO_MEMORY(error);
+    for (; state->sibling_count < count; state->sibling_count++) {
+        struct sibling *sibling = &state->siblings[state->sibling_count];
+        snprintf(path, sizeof path, "%s.%zu", reader->path, state->sibling_count);
+        TRY(file_map(path, &sibling->meter.content, error));
+        sibling->walk = (struct walk){.file = cursor_over(sibling->meter.content), .meter = &sibling->meter};
+    }
+    return STATUS_OK;
+}
+
+/* Reads on in whichever file is furthest behind. The queue's bounds then let the oldest records go. */
+static enum status take_siblings(struct replay *state, struct error *error)
+{
+    for (;;) {
+        struct sibling *behind = NULL;
+        for (size_t i = 0; i < state->sibling_count; i++)
+            if (state->siblings[i].time < (behind ? behind->time : UINT64_MAX))
+                behind = &state->siblings[i];
+        if (!behind)
+            return STATUS_OK;
+        struct file_record next;
+        const enum status status = walk_next(&behind->walk, &next, error);
+        state->last_time = behind->time;
+        TRY(status == STATUS_END  ? STATUS_OK
+            : status == STATUS_OK ? take_record(state, &next, error)
+                                  : status);
+        behind->time = status == STATUS_END ? UINT64_MAX : state->last_time;
+    }
+}
+
 static enum status replay_records(struct replay *state, struct error *error)
 {
     struct reader *reader = state->reader;
@@ -126,10 +185,14 @@ static enum status replay_records(struct replay *state, struct error *error)
         struct file_record next;
         const enum status status = walk_next(&state->walk, &next, error);
         if (status == STATUS_END)
-            return deliver_until(state, UINT64_MAX, error);
+            break;
         TRY(status);
         TRY(take_record(state, &next, error));
     }
+    if (reader->has_sibling_files)
+        TRY(open_siblings(state, error));
+    TRY(take_siblings(state, error));
+    return deliver_until(state, UINT64_MAX, error);
 }
 
 static enum status finish(struct replay *state, struct error *error)
@@ -161,6 +224,8 @@ static void sum_up(const struct replay *state)
     summary->sample_records += counts->sample_records;
     summary->unknown_records += counts->unknown_records;
     summary->damaged_bytes += state->walk.damaged_bytes + counts->malformed_bytes;
+    for (size_t i = 0; i < state->sibling_count; i++)
+        summary->damaged_bytes += state->siblings[i].walk.damaged_bytes;
     summary->finished &= !(reader->is_pipe && state->walk.ends_in_a_record);
     if (!summary->finished)
         notify(notifier, "%s was cut off, as when its recorder is killed; all that is intact was read",
@@ -188,8 +253,13 @@ enum status replay(struct reader *reader, struct error *error)
     if (status == STATUS_OK)
         sum_up(&state);
     VEC_EACH (left, &state.queue.heap)
-        walk_release(&state.walk, left->block);
+        walk_release(left->block);
     VEC_FREE(&state.queue.heap);
     walk_free(&state.walk);
+    for (size_t i = 0; i < state.sibling_count; i++) {
+        walk_free(&state.siblings[i].walk);
+        file_unmap(state.siblings[i].meter.content);
+    }
+    free(state.siblings);
     return status;
 }

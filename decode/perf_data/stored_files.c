@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "decode/elf/symbols.h"
 #include "decode/perf_data/reader.h"
+#include "decode/runtime/art.h"
 
 #include <sys/mman.h>
 
@@ -127,6 +128,8 @@ static enum status map_jit(struct reader *reader, const struct mapped_file *mapp
     };
     const struct mapping mapping = {mapped->start, mapped->end, mapped->start,
                                     image_set_intern(reader->catalog->images, &identity)};
+    if (mapping.image && file && file->content.size)
+        art_add_symbol_file(mapping.image, file->content, 0);
     /* Methods share a file, "jit_app_cache:FROM-TO", and addresses are reused: name only this mapping. */
     if (mapping.image && file)
         add_symbols(reader, file, mapping.image, mapped->start & ~BIT(0), mapped->end, 0);

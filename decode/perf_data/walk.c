@@ -33,10 +33,11 @@ static bool read_record(struct cursor *cursor, struct perf_record *record)
     return !cursor->failed;
 }
 
-void walk_release(struct walk *walk, struct block *block)
+void walk_release(struct block *block)
 {
     if (!block || --block->references)
         return;
+    struct walk *walk = block->walk;
     walk->block_bytes -= block->capacity;
     if (block->capacity > BLOCK_SIZE) {
         free(block);
@@ -66,7 +67,8 @@ static enum status change_block(struct walk *walk, uint64_t record_size, struct 
     struct cursor rest = unread_output(walk);
     *block = (struct block){.references = 1, .capacity = capacity, .size = cursor_left(&rest)};
     cursor_copy(&rest, block->data, block->size);
-    walk_release(walk, walk->block);
+    walk_release(walk->block);
+    block->walk = walk;
     walk->block = block;
     walk->block_at = 0;
     walk->block_bytes += capacity;
@@ -245,7 +247,7 @@ enum status walk_next(struct walk *walk, struct file_record *next, struct error 
 
 void walk_free(struct walk *walk)
 {
-    walk_release(walk, walk->block);
+    walk_release(walk->block);
     while (walk->spare_blocks) {
         struct block *block = walk->spare_blocks;
         walk->spare_blocks = block->next_spare;

@@ -38,6 +38,7 @@ enum tool_record_type {
 
 /* Decompressed records. Whoever keeps one past the walk's next step takes a reference. */
 struct block {
+    struct walk *walk;
     struct block *next_spare;
     size_t references;
     size_t capacity;
@@ -77,5 +78,5 @@ bool record_type_is_known(uint32_t type);
 /* STATUS_END after the last record; STATUS_LIMIT when the data expands past all reason. */
 enum status walk_next(struct walk *walk, struct file_record *next, struct error *error);
 /* Drops a reference to `block`, which may be NULL. */
-void walk_release(struct walk *walk, struct block *block);
+void walk_release(struct block *block);
 void walk_free(struct walk *walk);

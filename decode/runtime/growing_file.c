@@ -46,7 +46,7 @@ static bool is_unchanged(const struct stat *a, const struct stat *b)
 }
 
 void growing_file_update(struct growing_file *file, const struct image_set *set,
-                         growing_file_reader *read_names, struct added_names *names)
+                         growing_file_reader *read_names, struct jit_list *list)
 {
     if (!file->path)
         return;
@@ -59,7 +59,7 @@ void growing_file_update(struct growing_file *file, const struct image_set *set,
         file_map_fd(fd, file->path, &content, NULL) == STATUS_OK) {
         if (file->done > content.size || hash_before(content, file->done) != file->tail_hash)
             file->done = 0;
-        file->done = read_names(names, content, file->done);
+        file->done = read_names(list, content, file->done);
         file->tail_hash = hash_before(content, file->done);
         file->seen = now;
         file_unmap(content);

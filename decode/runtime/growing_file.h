@@ -2,11 +2,11 @@
  * again if the file was rewritten. */
 #pragma once
 
-#include "decode/elf/runtime.h"
+#include "decode/runtime/jit_list.h"
 
 #include <sys/stat.h>
 
-typedef size_t growing_file_reader(struct added_names *names, struct bytes content, size_t done);
+typedef size_t growing_file_reader(struct jit_list *list, struct bytes content, size_t done);
 
 /* Zeroed until a file is adopted. */
 struct growing_file {
@@ -22,5 +22,5 @@ struct growing_file {
 /* Takes over the descriptor, which came from image_set_open. */
 void growing_file_adopt(struct growing_file *file, int fd, uint32_t pid, const char *path);
 void growing_file_update(struct growing_file *file, const struct image_set *set,
-                         growing_file_reader *read_names, struct added_names *names);
+                         growing_file_reader *read_names, struct jit_list *list);
 void growing_file_close(struct growing_file *file);

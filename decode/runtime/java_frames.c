@@ -37,7 +37,7 @@ static enum role role_at(const struct java_filter *filter, const struct catalog 
         return ROLE_NATIVE;
     const struct frame *frame = &catalog->frames.items[filter->frames.items[index]];
     const char *name = catalog_text(catalog, name_of(catalog, filter->frames.items[index]));
-    if (name[0] && (frame->kind == FRAME_JIT || frame->kind == FRAME_INTERPRETED))
+    if (frame->kind == FRAME_INTERPRETED || (name[0] && frame->kind == FRAME_JIT))
         return frame->kind == FRAME_JIT ? ROLE_COMPILED : ROLE_INTERPRETED;
     if (text_ends_with(name, "jni_trampoline"))
         return ROLE_TRAMPOLINE;

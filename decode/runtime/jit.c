@@ -25,6 +25,7 @@ struct jit_names {
     struct growing_file map;
     struct growing_file dump;
     struct list_reader list;
+    struct jit_list code;
     size_t parent_count; /* how many names the parent had at the fork */
     uint32_t own_pid;
     bool told_of_stale_map, told_of_reuse;
@@ -36,16 +37,29 @@ static void release(void *data)
     struct jit_names *jit = data;
     growing_file_close(&jit->map);
     growing_file_close(&jit->dump);
+    jit_list_free(&jit->code);
     free(jit);
 }
 
 /* NULL when memory runs out. */
 static struct jit_names *names_of(struct image *image)
 {
-    struct jit_names *jit = image->runtime_data.data;
-    if (!jit && (jit = calloc(1, sizeof *jit)))
-        image->runtime_data = (struct image_attachment){jit, release};
+    struct jit_names *jit = image_runtime_data(image, &jit_runtime, sizeof *jit, release);
+    if (jit)
+        jit->code.names = image_added_names(image);
     return jit;
+}
+
+struct jit_list *jit_list_of(struct image *image)
+{
+    struct jit_names *jit = names_of(image);
+    return jit ? &jit->code : NULL;
+}
+
+bool jit_follows_list(struct image *image)
+{
+    const struct jit_names *jit = image->identity.kind == IMAGE_JIT ? names_of(image) : NULL;
+    return jit && jit->list.read;
 }
 
 static void read_process_file(const struct image *image, const char *name, struct buffer *content)
@@ -86,7 +100,7 @@ static bool is_older_than_process(const struct image *image, int fd)
 static bool try_map(struct image *image, uint32_t root_pid, const char *root, const char *folder,
                     uint32_t pid)
 {
-    struct jit_names *jit = image->runtime_data.data;
+    struct jit_names *jit = names_of(image);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s%s/perf-%" PRIu32 ".map", root, folder, pid);
     const int fd = image_set_open(image->set, root_pid, path);
@@ -125,7 +139,7 @@ static bool try_app_folder(struct image *image)
 
 static void find_live_map(struct image *image, const struct live_system *live)
 {
-    struct jit_names *jit = image->runtime_data.data;
+    struct jit_names *jit = names_of(image);
     const uint32_t pid = image->identity.pid;
     if (!jit->own_pid)
         jit->own_pid = live->own_pid(pid);
@@ -179,35 +193,41 @@ static void find_saved_map(struct image *image)
 /* False when the names were young enough. On a host they are read once. */
 static bool refresh(struct image *image, uint64_t max_age)
 {
-    struct jit_names *jit = image->runtime_data.data;
+    struct jit_names *jit = names_of(image);
     struct image_set *set = image->set;
     const struct live_system *live = image_set_search(set)->live;
     const bool is_forced = !image->has_current_names;
+    const struct sample_time sampled = image_set_time(set);
+    const bool is_outdated = sampled.is_monotonic && sampled.nanoseconds > jit->code.read_before;
     const uint64_t now = live ? clock_read(CLOCK_MONOTONIC_COARSE) / NS_PER_MS : 0;
-    if (!is_forced && (!live || now - jit->read_at < max_age))
+    if (!is_forced && (!live || (now - jit->read_at < max_age && !is_outdated)))
         return false;
-    if (!jit->map.path && (is_forced || now - jit->searched_at >= MAX_AGE_WITHOUT_MAP)) {
+    const uint64_t reading_began = live && sampled.is_monotonic ? clock_now() : 0;
+    /* A dump tells all that a map does, and when. */
+    if (!jit->map.path && !jit->dump.path && (is_forced || now - jit->searched_at >= MAX_AGE_WITHOUT_MAP)) {
         jit->searched_at = now;
         if (live)
             find_live_map(image, live);
         else
             find_saved_map(image);
     }
-    growing_file_update(&jit->map, set, perf_map_read, image_added_names(image));
-    growing_file_update(&jit->dump, set, jitdump_read, image_added_names(image));
+    growing_file_update(&jit->map, set, perf_map_read, &jit->code);
+    growing_file_update(&jit->dump, set, jitdump_read, &jit->code);
     if (jit->list.read)
         jit->list.read(&jit->list, image);
     image->has_current_names = true;
     jit->read_at = now;
+    jit->code.read_before = reading_began;
     return true;
 }
 
-/* A recorder follows the names as they change. A host has only the finished list. */
+/* A recorder follows the names as they change. A host has only the finished list, which may lack times. */
 static void report_reuse(struct image *image, uint64_t address)
 {
-    struct jit_names *jit = image->runtime_data.data;
+    struct jit_names *jit = names_of(image);
     const struct image_search *search = image_set_search(image->set);
-    if (search->live || jit->told_of_reuse || !added_names_are_ambiguous(image_added_names(image), address))
+    if (search->live || jit->code.has_times || jit->told_of_reuse ||
+        !added_names_are_ambiguous(image_added_names(image), address))
         return;
     jit->told_of_reuse = true;
     notify(search->notifier,
@@ -216,23 +236,49 @@ static void report_reuse(struct image *image, uint64_t address)
            image->identity.pid);
 }
 
+/* Gives the id of the code that lay at the address when it was sampled, and the list that has it; or 0. */
+static uint32_t find_code(struct image *image, uint64_t address, const struct jit_list **list)
+{
+    const struct jit_names *jit =
+        image->identity.kind == IMAGE_JIT && !image->is_unloaded ? names_of(image) : NULL;
+    if (!jit)
+        return 0;
+    const uint64_t time = image_set_time(image->set).nanoseconds;
+    *list = &jit->code;
+    uint32_t id = jit_list_find(*list, SIZE_MAX, address, time);
+    if (refresh(image, id ? MAX_AGE_ON_HIT : MAX_AGE_ON_MISS))
+        id = jit_list_find(*list, SIZE_MAX, address, time);
+    report_reuse(image, address);
+    for (unsigned depth = 0; !id && image->parent && depth < MAX_ANCESTORS; depth++) {
+        const size_t count = jit->parent_count;
+        image = image->parent;
+        if (!(jit = names_of(image)))
+            return 0;
+        *list = &jit->code;
+        id = jit_list_find(*list, count, address, time);
+    }
+    return id;
+}
+
 static bool find_symbol(struct image *image, uint64_t address, struct symbol *symbol)
 {
-    if (image->identity.kind != IMAGE_JIT || image->is_unloaded || !names_of(image))
-        return false;
-    const struct added_names *own = image_added_names(image);
-    const bool is_known = added_names_find(own, SIZE_MAX, address, symbol);
-    const bool is_refreshed = refresh(image, is_known ? MAX_AGE_ON_HIT : MAX_AGE_ON_MISS);
-    report_reuse(image, address);
-    if (is_refreshed && added_names_find(own, SIZE_MAX, address, symbol))
-        return true;
-    for (unsigned depth = 0; !is_known && image->parent && depth < MAX_ANCESTORS;
-         depth++, image = image->parent) {
-        const struct jit_names *jit = image->runtime_data.data;
-        if (jit && added_names_find(image_added_names(image->parent), jit->parent_count, address, symbol))
-            return true;
-    }
-    return is_known;
+    const struct jit_list *list;
+    const uint32_t id = find_code(image, address, &list);
+    return id && added_names_find(list->names, id, address, symbol);
+}
+
+static size_t find_lines(struct image *image, uint64_t address, struct source_frame frames[MAX_INLINE_DEPTH])
+{
+    const struct jit_list *list;
+    const uint32_t id = find_code(image, address, &list);
+    return id && jit_list_line(list, id, address, frames);
+}
+
+static bool find_table(struct image *image, uint64_t address, struct jit_table *table)
+{
+    const struct jit_list *list;
+    const uint32_t id = find_code(image, address, &list);
+    return id && jit_list_table(list, id, table);
 }
 
 static bool notice_fork(struct image *child)
@@ -303,6 +349,7 @@ static bool notice_mapping(struct image *file, const struct mapped_file *mapped)
     const int fd = image_set_search(file->set)->live ? open_live_dump(file->set, mapped)
                                                      : open_saved_dump(file, mapped, path);
     if (fd >= 0) {
+        jit->code.mapped = image_set_time(file->set);
         growing_file_close(&jit->dump);
         growing_file_adopt(&jit->dump, fd, mapped->pid, path);
     }
@@ -319,5 +366,8 @@ bool jit_follow_list(struct image *library, const struct mapped_file *mapped,
     return jit != NULL;
 }
 
-const struct runtime jit_runtime = {
-    .find_symbol = find_symbol, .notice_mapping = notice_mapping, .notice_fork = notice_fork};
+const struct runtime jit_runtime = {.find_symbol = find_symbol,
+                                    .find_lines = find_lines,
+                                    .find_table = find_table,
+                                    .notice_mapping = notice_mapping,
+                                    .notice_fork = notice_fork};

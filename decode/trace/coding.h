@@ -90,6 +90,7 @@ void about_decode(struct chunk *chunk, struct id_maps *ids);
 /* tables.c: what the catalog has gained since the last chunk. A zeroed encoder is ready. */
 struct table_encoder {
     uint32_t segment;
+    size_t lines;
     size_t strings, functions, frames, stacks, threads; /* the next id to define */
     struct map known_images;
     VEC(uint32_t) new_images;

@@ -22,6 +22,7 @@ enum table_column {
     TABLES_STACK_PARENTS,
     TABLES_STACK_CODES,
     TABLES_STACK_FRAMES,
+    TABLES_LINES,
     TABLES_COLUMN_COUNT
 };
 
@@ -78,7 +79,7 @@ void table_encoder_sync(struct table_encoder *encoder, const struct catalog *cat
     encoder->segment = catalog->segment;
     encoder->strings = encoder->functions = encoder->frames = encoder->threads = 1;
     encoder->stacks = CUT_LIMIT;
-    encoder->nameless_frames.count = 0;
+    encoder->lines = encoder->nameless_frames.count = 0;
     map_clear(&encoder->known_images);
 }
 
@@ -113,6 +114,7 @@ static void encode_image(struct image *image, struct buffer *out)
     buffer_uleb(&entry, image_entry_offset(image));
     buffer_uleb(&entry, identity->fingerprint.layout);
     buffer_uleb(&entry, identity->fingerprint.code);
+    buffer_uleb(&entry, identity->text_offset);
     put_bytes(out, buffer_bytes(&entry));
     out->failed |= entry.failed;
     buffer_free(&entry);
@@ -139,6 +141,7 @@ static void decode_image(struct cursor *images, struct id_maps *ids)
         identity.fingerprint.layout = cursor_uleb(&in);
         identity.fingerprint.code = cursor_uleb(&in);
     }
+    identity.text_offset = cursor_left(&in) ? cursor_uleb(&in) : 0;
     if (in.failed || id == 0) {
         cursor_fail(images);
         return;
@@ -301,6 +304,7 @@ static void find_late_names(const struct table_encoder *encoder, struct catalog 
         struct frame *frame = &catalog->frames.items[*id];
         if (!frame->function && frame->kind == FRAME_JIT)
             frame->function = catalog_function_at(catalog, frame);
+        catalog_keep_jit_line(catalog, *id);
     }
 }
 
@@ -327,6 +331,26 @@ static void decode_late_names(struct cursor *in, struct id_maps *ids)
         const function_id function = map_get(&ids->functions, cursor_uleb(in));
         if (frame && function)
             ids->catalog->frames.items[frame].function = function;
+    }
+}
+
+static void encode_lines(struct table_encoder *encoder, const struct catalog *catalog, struct buffer *out)
+{
+    for (; encoder->lines < catalog->lines.count; encoder->lines++) {
+        const struct frame_line *line = &catalog->lines.items[encoder->lines];
+        buffer_uleb(out, line->frame);
+        buffer_uleb(out, line->file);
+        buffer_uleb(out, line->line);
+    }
+}
+
+static void decode_lines(struct cursor *in, struct id_maps *ids)
+{
+    while (cursor_left(in)) {
+        struct frame_line line = {.frame = map_get(&ids->frames, cursor_uleb(in))};
+        line.file = map_get(&ids->strings, cursor_uleb(in));
+        line.line = cursor_uleb(in);
+        catalog_set_line(ids->catalog, line);
     }
 }
 
@@ -442,6 +466,7 @@ size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, str
     encode_threads(catalog, encoder->threads, columns);
     encode_functions(encoder, catalog, columns);
     encode_frames(encoder, catalog, columns);
+    encode_lines(encoder, catalog, &columns[TABLES_LINES]);
     encode_stacks(encoder, catalog, columns);
     VEC_EACH (id, &encoder->new_images) {
         struct image *image = image_set_get(catalog->images, *id);
@@ -475,6 +500,7 @@ void tables_decode(struct chunk *chunk, struct id_maps *ids)
     decode_functions(chunk, first_function, ids);
     decode_frames(chunk, first_frame, first_function, ids);
     decode_late_names(&chunk->columns[TABLES_LATE_NAMES], ids);
+    decode_lines(&chunk->columns[TABLES_LINES], ids);
     decode_stacks(chunk, first_stack, first_frame, ids);
 }
 

@@ -136,7 +136,15 @@ static void note_call(struct search *search, uint64_t callee)
     const struct frame_abi *abi = search->analysis->abi;
     search->path.call_sp = search->path.state.registers[abi->sp];
     search->path.callee = callee;
+    /* Around a call of code that it has outlined, a compiler may park the link register in a scratch one. */
+    struct instruction next;
+    abi->decode(&search->analysis->code, search->path.address, &next);
+    const struct effect *effect = next.effects;
+    const bool restores_link = callee && has_link_register(abi) && next.effect_count == 1 &&
+                               effect->kind == EFFECT_ADD && effect->reg == abi->link && !effect->offset;
+    const struct value parked = search->path.state.registers[restores_link ? effect->base : abi->sp];
     symbolic_call(&search->path.state, abi);
+    search->path.state.registers[restores_link ? effect->base : abi->sp] = parked;
 }
 
 static bool pass_call(struct search *search)

@@ -50,6 +50,12 @@ bool analyse_follows_clone(const struct analysis *analysis);
 bool analyse_ends_thread(const struct analysis *analysis, struct extent function);
 /* Whether the code calls or jumps away before it builds any frame. */
 bool analyse_leaves_without_frame(const struct analysis *analysis);
+/* Whether the code clears a register, calls and then traps, as Boost's fibers do when their function returns.
+ */
+bool analyse_exits_at_once(const struct analysis *analysis);
+/* Whether the code starts by loading its stack pointer from the frame. HotSpot's interpreter calls by a jump,
+ * and passes such a return address. */
+bool analyse_resumes_interpreter(const struct analysis *analysis);
 /* Whether the function, which ends at or before `end`, can leave only by a call that does not return. */
 bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end);
 /* Whether the code at `entry` comes to the function by jumps alone. `function` is NULL if its extent is

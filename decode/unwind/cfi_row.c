@@ -6,6 +6,7 @@
 
 /* We strip every return address, so whether and how it is signed does not matter. */
 enum {
+    CFA_SET_RA_STATE = 0x2b,
     CFA_NEGATE_RA_STATE_WITH_PC = 0x2c,
     CFA_NEGATE_RA_STATE = 0x2d
 };
@@ -120,6 +121,10 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
     case DW_CFA_nop:
     case CFA_NEGATE_RA_STATE:
     case CFA_NEGATE_RA_STATE_WITH_PC:
+        return STATUS_OK;
+    case CFA_SET_RA_STATE:
+        cursor_uleb(&program->code);
+        cursor_sleb(&program->code);
         return STATUS_OK;
     case DW_CFA_GNU_args_size:
         cursor_uleb(&program->code);

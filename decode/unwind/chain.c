@@ -32,6 +32,22 @@ static size_t find_place(struct walk *walk)
     return index;
 }
 
+/* Go keeps the leaf's record below the stack pointer, where the copy does not reach. The place is still
+ * certain if the chain has every frame so far. */
+static size_t count_place(struct walk *walk)
+{
+    const struct unwound_frame *frames = walk->unwinder->frames;
+    if (walk_untagged(walk, walk->sampled_fp) + walk->abi->word_size != walk->view.address)
+        return 0;
+    const struct site leaf = walk_locate(walk, walk->sampled_pc, true);
+    const size_t skipped =
+        walk->count > 1 && leaf.mapping && !rule_saves_pair(rule_cache_get(&walk->unwinder->cache, &leaf));
+    for (size_t i = 1 + skipped; i < walk->count; i++)
+        if (frames[i].address != chain_entry(walk, i - skipped))
+            return 0;
+    return walk->count - skipped;
+}
+
 /* A copy this small only serves the leaf, and the user asked for frame pointers. */
 static bool relies_on_chain(const struct unwind_input *input)
 {
@@ -60,10 +76,14 @@ static enum cut_reason follow_chain(struct walk *walk, struct rule rule, size_t 
         if (rule.kind == FRAME_ROW && !walk_has_record(walk, &rule))
             return is_in_start_code(walk) ? CUT_NONE : lacking;
         if (index >= chain_length(walk))
-            return walk->input->chain_is_full ? CUT_CHAIN_LIMIT : lacking;
+            return walk->input->chain_is_full ? CUT_CHAIN_LIMIT
+                   : rule.changes_stack       ? CUT_OTHER_STACK
+                                              : lacking;
         const struct site caller = walk_locate(walk, chain_entry(walk, index), false);
         if (rule.kind != FRAME_ROW && !walk_trusts_record(walk, &caller))
             return cut_for_kind(rule.kind);
+        if (rule.changes_stack && !walk_confirm_caller(walk, &walk->site, &caller))
+            return CUT_OTHER_STACK;
         if (!caller.address)
             return walk_ends_at_zero(walk) ? CUT_NONE : lacking;
         if (!caller.mapping)
@@ -93,7 +113,8 @@ enum cut_reason walk_join_chain(struct walk *walk, const struct rule *rule)
         return lacking;
     if (rule->kind == FRAME_SIGNAL)
         return relies_on_chain(input) ? CUT_SIGNAL_FRAME : CUT_STACK_COPY;
-    const size_t index = find_place(walk);
+    size_t index = find_place(walk);
+    index = index ? index : count_place(walk);
     if (index)
         return follow_chain(walk, *rule, index, lacking);
     return is_in_start_code(walk) ? CUT_NONE : lacking;
@@ -105,7 +126,7 @@ static void list_unchecked(struct walk *walk, uint64_t address)
     if (walk->abi)
         address = without_mode(walk->abi, address) & ~walk->input->pac_mask;
     walk->unwinder->frames[walk->count++] = (struct unwound_frame){
-        address, address_space_find(walk->input->space, address - is_return), is_return};
+        address, address_space_find(walk->input->space, address - is_return), .is_return = is_return};
 }
 
 /* On arm64 perf samples the link register beside the chain, which lacks the caller of a leaf without a frame.
@@ -139,6 +160,20 @@ static bool leads_to_caller(struct walk *walk, const struct rule *rule)
                                                                      : walk_has_record(walk, rule);
 }
 
+/* Moves to the chain's next entry, and to its rule. Gives a reason if the chain is wrong from there on. */
+static enum cut_reason judge_entry(struct walk *walk, size_t index, struct rule *rule, enum cut_reason *gap)
+{
+    const bool had_rule = rule->kind == FRAME_ROW;
+    const struct site site = walk_locate(walk, chain_entry(walk, index), index == 0);
+    if (rule->changes_stack && !walk_confirm_caller(walk, &walk->site, &site))
+        *gap = CUT_OTHER_STACK;
+    walk->site = site;
+    *rule = rule_to_judge_by(walk);
+    if (rule->origin == RETURN_FALSE || (!site.mapping && *gap))
+        return CUT_NO_FRAME_POINTER;
+    return !site.mapping && had_rule ? CUT_UNMAPPED : CUT_NONE;
+}
+
 /* Without registers nothing can fill a gap, so the frames beyond one are kept, and the stack is marked cut.
  */
 enum cut_reason walk_pass_chain(struct walk *walk)
@@ -146,20 +181,13 @@ enum cut_reason walk_pass_chain(struct walk *walk)
     enum cut_reason gap = CUT_NONE;
     struct rule rule = {.kind = FRAME_NO_RULES};
     for (size_t index = 0; index < chain_length(walk); index++) {
-        if (walk->count == UNWIND_MAX_FRAMES)
+        if (walk->count + 2 >= UNWIND_MAX_FRAMES)
             return CUT_TOO_DEEP;
-        if (walk->abi) {
-            const bool had_rule = rule.kind == FRAME_ROW;
-            const struct site site = walk_locate(walk, chain_entry(walk, index), index == 0);
-            if (!site.address && had_rule)
-                break;
-            walk->site = site;
-            rule = rule_to_judge_by(walk);
-            if (rule.origin == RETURN_FALSE || (!walk->site.mapping && gap))
-                return CUT_NO_FRAME_POINTER;
-            if (!walk->site.mapping && had_rule)
-                return CUT_UNMAPPED;
-        }
+        if (rule.kind == FRAME_ROW && !walk_locate(walk, chain_entry(walk, index), false).address)
+            break;
+        const enum cut_reason cut = walk->abi ? judge_entry(walk, index, &rule, &gap) : CUT_NONE;
+        if (cut)
+            return cut;
         list_unchecked(walk, chain_entry(walk, index));
         const bool skips_caller = !leads_to_caller(walk, &rule);
         if (index == 0 && link_is_caller(walk))

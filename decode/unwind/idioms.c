@@ -116,6 +116,30 @@ bool analyse_leaves_without_frame(const struct analysis *analysis)
     return false;
 }
 
+bool analyse_exits_at_once(const struct analysis *analysis)
+{
+    struct instruction first;
+    struct instruction second;
+    analysis->abi->decode(&analysis->code, analysis->address, &first);
+    analysis->abi->decode(&analysis->code, analysis->address + first.size, &second);
+    const bool clears = first.flow == FLOW_NEXT && first.effect_count == 1 &&
+                        first.effects[0].kind == EFFECT_CONSTANT && !first.effects[0].offset;
+    if (!clears || second.flow != FLOW_CALL || !second.target)
+        return false;
+    analysis->abi->decode(&analysis->code, analysis->address + first.size + second.size, &first);
+    return first.flow == FLOW_STOP;
+}
+
+bool analyse_resumes_interpreter(const struct analysis *analysis)
+{
+    const struct frame_abi *abi = analysis->abi;
+    struct instruction instruction;
+    abi->decode(&analysis->code, analysis->address, &instruction);
+    const struct effect *effect = instruction.effects;
+    return abi->has_frame_records && instruction.effect_count == 1 && effect->kind == EFFECT_LOAD &&
+           effect->base == abi->fp && effect->offset == -2 * abi->word_size;
+}
+
 /* Reads straight on. Without a table, the function is over where the next one starts to show: the call before
  * has spoiled the link register, so only another function can save it or return through it. */
 bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end)

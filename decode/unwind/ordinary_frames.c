@@ -36,7 +36,7 @@ static inline __attribute__((always_inline)) void pass_frames(struct walk *walk,
             break;
         const uint64_t link = saved_word(saved, rule->slots[LINK_SLOT], word_size) & unsigned_mask;
         const uint64_t call = (link & modeless_mask) - 1;
-        *frame = (struct unwound_frame){address & modeless_mask, mapping, true};
+        *frame = (struct unwound_frame){address & modeless_mask, mapping, true, false, *sp};
         const struct mapping *caller_mapping = mapping;
         if (!mapping_holds(mapping, call)) {
             caller_mapping = address_space_find(walk->input->space, call);

@@ -13,7 +13,7 @@ static int32_t lowest_slot(const struct frame_abi *abi, const struct row *row)
         if (recovery.kind == RECOVER_AT_OFFSET)
             lowest = MIN_OF(lowest, recovery.value);
     }
-    return lowest;
+    return lowest == INT32_MAX ? 0 : lowest;
 }
 
 /* Rules for scratch registers are dropped: no caller relies on them. */
@@ -27,6 +27,8 @@ static bool reduce_row(const struct frame_abi *abi, const struct row *row, struc
     rule->cfa_register = row->cfa_register;
     rule->cfa_offset = row->cfa_offset;
     rule->save_offset = lowest_slot(abi, row);
+    if (rule->save_offset != lowest_slot(abi, row))
+        return false;
     for (unsigned i = 0; i < abi->preserved_count; i++) {
         const struct recovery recovery = recovery_for_slot(abi, row, i);
         const int64_t distance = (int64_t)recovery.value - rule->save_offset;
@@ -49,7 +51,8 @@ static bool is_ordinary(const struct frame_abi *abi, const struct rule *rule)
     for (unsigned i = 0; i < abi->preserved_count; i++)
         if (rule->slots[i] == SLOT_LOST || rule_slot_offset(rule, abi, i) > -abi->word_size)
             return false;
-    return rule->kind == FRAME_ROW && !rule->is_general && !rule->is_inferred && rule->restored & 1;
+    return rule->kind == FRAME_ROW && !rule->is_general && !rule->is_inferred && !rule->changes_stack &&
+           rule->restored & 1;
 }
 
 struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const struct site *site)
@@ -59,11 +62,15 @@ struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const stru
     struct rule rule = {.kind = description.kind,
                         .is_inferred = description.is_inferred,
                         .origin = description.origin,
+                        .changes_stack = description.changes_stack,
+                        .lacks_record = description.lacks_record,
+                        .builds_record = description.has_record ? VERDICT_YES : VERDICT_OPEN,
                         .is_root_in_child = description.is_root_in_child};
     if (description.kind == FRAME_SIGNAL)
         rule.cfa_offset = description.context;
     else if (description.kind == FRAME_ROW)
-        rule.is_general = !reduce_row(site->abi, &description.row, &rule);
+        rule.is_general = row_has_bytecode_address(&description.row, site->mapping->image) ||
+                          !reduce_row(site->abi, &description.row, &rule);
     rule.is_ordinary = is_ordinary(site->abi, &rule);
     set[1] = set[0];
     set[0] = (struct cached_rule){key, rule};

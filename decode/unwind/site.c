@@ -2,6 +2,7 @@
 
 #include "base/macros.h"
 #include "decode/unwind/analysis.h"
+#include "decode/unwind/runtime_frames.h"
 #include "decode/unwind/tables.h"
 
 enum {
@@ -15,6 +16,7 @@ enum {
 struct place {
     struct analysis analysis;
     struct image *image; /* NULL without a file */
+    struct image *jit;   /* NULL unless the code is generated */
     uint64_t address;    /* without the Thumb bit */
     enum status table_status;
     struct extent extent;
@@ -38,6 +40,7 @@ static void open_place(const struct site *site, struct place *place)
     place->address = without_mode(site->abi, site->address);
     place->analysis = (struct analysis){.abi = site->abi, .is_return = !site->is_interrupted};
     place->table_status = STATUS_NOT_FOUND;
+    place->jit = image->identity.kind == IMAGE_JIT ? image : NULL;
     const uint64_t mode = site->address - place->address;
     const uint64_t offset = mapping_offset_of(site->mapping, place->address - back);
     uint64_t address;
@@ -142,13 +145,17 @@ static enum return_origin origin_of_return(const struct place *place)
         return RETURN_UNCHECKED;
     if (analysis->abi->follows_call(&analysis->code, analysis->address, &target))
         return RETURN_AFTER_CALL;
+    if (place->jit && has_code(place) && analyse_resumes_interpreter(analysis))
+        return RETURN_AFTER_CALL;
     return is_blanked(place) ? RETURN_UNCHECKED : RETURN_FALSE;
 }
 
-/* What makecontext leaves at the bottom of a coroutine's stack, as against any pointer to a function. */
+/* What makecontext and its kin leave at the bottom of a coroutine's stack, as against any pointer to a
+ * function. */
 static bool is_coroutine_exit(const struct place *place)
 {
-    return starts_function(place) && analyse_leaves_without_frame(&place->analysis);
+    return (starts_function(place) && analyse_leaves_without_frame(&place->analysis)) ||
+           analyse_exits_at_once(&place->analysis);
 }
 
 static bool is_entry_code(const struct place *place)
@@ -162,9 +169,11 @@ static bool is_entry_code(const struct place *place)
 static void look_in_tables(struct place *place, struct row *row)
 {
     const struct analysis *analysis = &place->analysis;
+    const uint64_t address = place->address - analysis->is_return;
     if (place->image)
-        place->table_status = tables_find(place->image, analysis->abi, place->address - analysis->is_return,
-                                          &place->extent, row);
+        place->table_status = tables_find(place->image, analysis->abi, address, &place->extent, row);
+    else if (place->jit)
+        place->table_status = tables_find_jit(place->jit, analysis->abi, address, &place->extent, row);
     if (place->table_status == STATUS_OK && is_implausible(analysis, row))
         place->table_status = STATUS_CORRUPT;
 }
@@ -178,12 +187,17 @@ static void infer_without_table(const struct place *place, struct frame_descript
     }
     struct row from_start;
     const enum certainty certainty = analyse_to_return(analysis, &description->row);
+    /* Generated code that has made a call has its frame record, and an interpreter's jumps are no tail calls.
+     */
+    if (place->jit && analysis->is_return && certainty != CERTAINTY_SURE && analysis->abi->has_frame_records)
+        return;
     if (certainty != CERTAINTY_SURE && analyse_from_prologue(analysis, &from_start))
         description->row = from_start;
     else if (certainty == CERTAINTY_NONE)
         return;
     description->kind = FRAME_ROW;
     description->is_inferred = true;
+    description->lacks_record |= description->row.registers[analysis->abi->link].kind == RECOVER_REGISTER;
 }
 
 /* Whether some path from the function's start gets here without building a frame. */
@@ -247,14 +261,69 @@ static bool tables_suffice(const struct place *place, const struct row *row)
     return analysis->is_return ? place->address < place->extent.end : analysis->abi->tables_are_exact;
 }
 
-void site_describe(const struct site *site, struct frame_description *description)
+static bool ask_runtimes(const struct site *site, struct runtime_rule *rule)
+{
+    const uint64_t address = without_mode(site->abi, site->address) - !site->is_interrupted;
+    const struct frame_query query = {site->abi, site->mapping->image,
+                                      mapping_offset_of(site->mapping, address)};
+    EACH_RUNTIME (runtime, query.image->set)
+        if ((*runtime)->describe_frame && (*runtime)->describe_frame(&query, rule))
+            return true;
+    return false;
+}
+
+static void describe_by_runtime(const struct place *place, const struct runtime_rule *rule,
+                                struct frame_description *description)
+{
+    description->kind = rule->kind == RUNTIME_ROOT ? FRAME_ROOT : FRAME_ROW;
+    description->row = rule->row;
+    description->changes_stack = rule->kind == RUNTIME_CHANGES_STACK;
+    description->has_record = rule->has_record;
+    description->origin = origin_of_return(place);
+    if ((has_code(place) && find_trampoline(place, description)) ||
+        (description->origin == RETURN_FALSE && description->kind == FRAME_ROOT))
+        description->origin = RETURN_TO_TRAMPOLINE;
+}
+
+/* The code has the last word, where the tables may be inexact or are missing. */
+static void describe_by_code(const struct site *site, struct place *place,
+                             struct frame_description *description)
 {
     const struct frame_abi *abi = site->abi;
+    if (site->is_interrupted && abi->with_mode)
+        place->analysis.address = abi->with_mode(&place->analysis.code, place->analysis.address);
+    place->analysis.has_table = place->table_status == STATUS_OK;
+    if ((site->is_interrupted || !place->analysis.has_table) && is_entry_code(place))
+        description->kind = FRAME_ROOT;
+    else if (!place->analysis.has_table)
+        infer_without_table(place, description);
+    else if (site->is_interrupted && !place->jit &&
+             !row_has_bytecode_address(&description->row, place->image))
+        correct_table(place, description);
+    if (!site->is_interrupted)
+        return;
+    description->is_root_in_child = analyse_follows_clone(&place->analysis);
+    if (description->kind == FRAME_ROW && abi->has_frame_records && has_link_register(abi))
+        prefer_unsaved_pair(place, &description->row);
+}
+
+void site_describe(const struct site *site, struct frame_description *description)
+{
     struct place place;
+    struct runtime_rule own;
     open_place(site, &place);
-    look_in_tables(&place, &description->row);
+    description->is_inferred = description->is_root_in_child = description->changes_stack =
+        description->has_record = false;
+    const bool is_known = ask_runtimes(site, &own);
+    const bool ignores_tables = is_known && own.kind == RUNTIME_OWN_CODE;
+    description->lacks_record = is_known && own.kind == RUNTIME_LACKS_RECORD;
+    if (is_known && !ignores_tables && !description->lacks_record) {
+        describe_by_runtime(&place, &own, description);
+        return;
+    }
+    if (!ignores_tables)
+        look_in_tables(&place, &description->row);
     description->kind = kind_from_tables(site, &place, &description->row);
-    description->is_inferred = description->is_root_in_child = false;
     description->origin = origin_of_return(&place);
     if (description->origin == RETURN_FALSE && description->kind == FRAME_ROW &&
         description->row.is_signal_frame)
@@ -272,22 +341,52 @@ void site_describe(const struct site *site, struct frame_description *descriptio
         }
         return;
     }
-    place.analysis.row_at_call = row_at_call;
+    place.analysis.row_at_call = ignores_tables ? NULL : row_at_call;
     place.analysis.context = &place;
-    if (site->is_interrupted && abi->with_mode)
-        place.analysis.address = abi->with_mode(&place.analysis.code, place.analysis.address);
-    place.analysis.has_table = place.table_status == STATUS_OK;
-    if ((site->is_interrupted || !place.analysis.has_table) && is_entry_code(&place))
-        description->kind = FRAME_ROOT;
-    else if (!place.analysis.has_table)
-        infer_without_table(&place, description);
-    else if (site->is_interrupted)
-        correct_table(&place, description);
-    if (!site->is_interrupted)
-        return;
-    description->is_root_in_child = analyse_follows_clone(&place.analysis);
-    if (description->kind == FRAME_ROW && abi->has_frame_records && has_link_register(abi))
-        prefer_unsaved_pair(&place, &description->row);
+    describe_by_code(site, &place, description);
+}
+
+bool site_infer(const struct site *site, struct row *row)
+{
+    struct place place;
+    open_place(site, &place);
+    return has_code(&place) && !site->abi->mode_bit &&
+           analyse_to_return(&place.analysis, row) == CERTAINTY_SURE;
+}
+
+bool site_may_be_called_first(const struct site *site)
+{
+    struct place place;
+    struct row table;
+    struct row code;
+    open_place(site, &place);
+    look_in_tables(&place, &table);
+    if (site->is_interrupted || !has_code(&place) || place.table_status != STATUS_OK ||
+        table.cfa_is_expression ||
+        !analyse_from(&place.analysis, place.extent.start + (place.analysis.address - place.address), &code))
+        return false;
+    const struct recovery link = table.registers[table.return_register];
+    const struct recovery fp = code.registers[site->abi->fp];
+    /* The code goes by the frame pointer wherever there is one, and the table may go by the stack pointer. */
+    const bool has_same_cfa = code.cfa_register == table.cfa_register
+                                  ? code.cfa_offset == table.cfa_offset
+                                  : fp.kind == RECOVER_AT_OFFSET &&
+                                        table.registers[site->abi->fp].value == fp.value &&
+                                        table.cfa_offset >= code.cfa_offset;
+    return has_same_cfa && link.kind == RECOVER_AT_OFFSET &&
+           link.value == code.registers[site->abi->link].value;
+}
+
+uint64_t site_called_offset(const struct site *site)
+{
+    struct place place;
+    uint64_t target;
+    uint64_t offset;
+    open_place(site, &place);
+    return place.image && follows_call(&place, &target) && target &&
+                   image_offset_of(place.image, target, &offset)
+               ? offset
+               : 0;
 }
 
 bool site_continues_entry(const struct site *site)

@@ -36,7 +36,10 @@ struct frame_description {
     enum return_origin origin;
     bool is_inferred;      /* the row comes from the code, so its return address must be checked */
     bool is_root_in_child; /* a root if the system call's result is 0 */
-    uint16_t context;      /* of a signal frame: from the stack pointer to its registers */
+    bool changes_stack;    /* its runtime must confirm the caller */
+    bool has_record;       /* both of these are false where it takes a look at the code to know */
+    bool lacks_record;
+    uint16_t context; /* of a signal frame: from the stack pointer to its registers */
     struct row row;
 };
 
@@ -46,7 +49,18 @@ void site_describe(const struct site *site, struct frame_description *descriptio
  * Bionic's does. Nothing else may have a return address of zero. */
 bool site_continues_entry(const struct site *site);
 
+/* The row that the code gives at an interrupted site, for when the table has led nowhere. */
+bool site_infer(const struct site *site, struct row *row);
+/* Whether the row of an interpreter gives the address of its bytecode, as register 0. */
+bool row_has_bytecode_address(const struct row *row, const struct image *image);
+
 /* The sites below are return addresses. */
+/* Whether the function's code, from its start, puts the return address where its table says. Whatever is
+ * there is then what the function was entered with, and a fiber's first function is entered with no return
+ * address. */
+bool site_may_be_called_first(const struct site *site);
+/* The offset in the image of what the call before the site enters; 0 if it is indirect. */
+uint64_t site_called_offset(const struct site *site);
 /* Whether the function's code points the frame pointer at its saved pair. */
 bool site_builds_record(const struct site *site);
 /* Whether the function is the C library's caller of main or of a thread's function. */

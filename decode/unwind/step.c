@@ -87,9 +87,22 @@ bool walk_ends_at_zero(struct walk *walk)
     return rule->continues_entry;
 }
 
+/* A fiber's first function has zero for a return address, or a value that is meant to crash. */
+static bool walk_ends_fiber(struct walk *walk, uint64_t link)
+{
+    const bool is_poison = walk->abi->word_size == 8 ? link >> 56 : link >> 16 == 0xdead;
+    if (!walk->site.mapping || (link & ~walk->input->pac_mask && !is_poison))
+        return false;
+    struct rule *rule = rule_cache_get(&walk->unwinder->cache, &walk->site);
+    if (rule->is_called_first == VERDICT_OPEN)
+        rule->is_called_first = site_may_be_called_first(&walk->site) ? VERDICT_YES : VERDICT_NO;
+    return rule->is_called_first == VERDICT_YES;
+}
+
 bool walk_trusts_record(struct walk *walk, const struct site *caller)
 {
-    if (!walk_is_return_address(walk, caller))
+    if (!walk_is_return_address(walk, caller) ||
+        rule_cache_get(&walk->unwinder->cache, &walk->site)->lacks_record)
         return false;
     /* An interrupted function may have no frame yet. JIT compilers build one for all that they compile. */
     const struct frame_abi *abi = walk->abi;
@@ -193,16 +206,11 @@ static inline enum step step_by_fixed_rule(struct walk *walk, const struct rule 
     const struct site caller = locate(walk, link, false);
     const enum step outcome = check_caller(walk, &caller, rule->is_inferred);
     if (outcome != STEP_TAKEN)
-        return outcome;
+        return !caller.mapping && walk_ends_fiber(walk, link) ? STEP_ROOT : outcome;
     restore_preserved(walk, rule, cfa);
     set_register(walk, abi->sp, cfa);
     walk->site = caller;
     return STEP_TAKEN;
-}
-
-static bool read_for_expression(void *walk, uint64_t address, uint64_t *value)
-{
-    return walk_read(walk, address, value);
 }
 
 /* STATUS_NOT_FOUND when memory is missing. */
@@ -243,11 +251,24 @@ static enum status find_cfa(const struct cfi_machine *machine, const struct row 
     return STATUS_OK;
 }
 
-static enum step step_by_row(struct walk *walk, const struct row *row, bool is_inferred)
+/* In SME's streaming mode the kernel samples the wrong vector length, which shows where the frame has a
+ * record. */
+static bool contradicts_record(struct walk *walk, const struct row *row, uint64_t link, uint64_t fp)
+{
+    const struct frame_abi *abi = walk->abi;
+    uint64_t pair[2];
+    return row->cfa_is_expression && walk_knows(walk, FRAME_VECTOR_GRANULE) && walk_knows(walk, abi->fp) &&
+           walk_has_record(walk, &(struct rule){.is_general = true}) &&
+           walk_read(walk, walk->registers[abi->fp], &pair[0]) &&
+           walk_read(walk, walk->registers[abi->fp] + abi->word_size, &pair[1]) &&
+           (pair[0] != fp || pair[1] != link);
+}
+
+enum step step_by_row(struct walk *walk, const struct row *row, bool is_inferred)
 {
     const struct frame_abi *abi = walk->abi;
     set_register(walk, abi->pc, walk->site.address);
-    const struct cfi_machine machine = {abi, walk->registers, walk->known, read_for_expression, walk};
+    const struct cfi_machine machine = {abi, walk->registers, walk->known, walk_read_word, walk};
     uint64_t cfa;
     uint64_t link;
     enum status status = find_cfa(&machine, row, &cfa);
@@ -263,11 +284,16 @@ static enum step step_by_row(struct walk *walk, const struct row *row, bool is_i
             known |= BIT(reg);
     if (row->registers[abi->sp].kind == RECOVER_SAME || !(known & BIT(abi->sp)))
         registers[abi->sp] = cfa;
-    if (!makes_progress(walk, registers[abi->sp], !is_inferred))
+    const bool has_bytecode =
+        known & 1 && walk->site.mapping && row_has_bytecode_address(row, walk->site.mapping->image);
+    if (!makes_progress(walk, registers[abi->sp], !is_inferred) ||
+        (!has_bytecode && contradicts_record(walk, row, link, registers[abi->fp])))
         return STEP_REFUSED;
     const struct site caller = locate(walk, link, row->is_signal_frame);
     const enum step outcome = check_caller(walk, &caller, is_inferred);
     if (outcome == STEP_TAKEN) {
+        if (has_bytecode)
+            walk_list_bytecode(walk, registers[0]);
         memcpy(walk->registers, registers, sizeof registers);
         walk->known = known | BIT(abi->sp);
         walk->site = caller;

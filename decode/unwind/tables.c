@@ -3,7 +3,7 @@
 #include "base/macros.h"
 #include "decode/unwind/cfi.h"
 #include "decode/unwind/exidx.h"
-#include "decode/unwind/unwind.h"
+#include "decode/unwind/runtime_frames.h"
 
 static const enum image_table cfi_sources[] = {TABLE_EH_FRAME, TABLE_DEBUG_FRAME, TABLE_MINI_DEBUG_FRAME,
                                                TABLE_MINI_EH_FRAME};
@@ -67,12 +67,33 @@ enum status tables_find(struct image *image, const struct frame_abi *abi, uint64
         if (i == tables->loaded)
             load_next(tables, image, abi);
         struct cfi_entry entry;
-        if (tables->cfi[i].abi != abi || cfi_find(&tables->cfi[i], address, &entry) != STATUS_OK)
+        const uint64_t bias = tables->cfi[i].frames.bias;
+        if (tables->cfi[i].abi != abi || cfi_find(&tables->cfi[i], address - bias, &entry) != STATUS_OK)
             continue;
-        *extent = entry.extent;
-        return row ? cfi_row(&tables->cfi[i], &entry, address, row) : STATUS_OK;
+        *extent = (struct extent){entry.extent.start + bias, entry.extent.end + bias};
+        return row ? cfi_row(&tables->cfi[i], &entry, address - bias, row) : STATUS_OK;
     }
     return abi->has_exidx ? find_in_exidx(image, abi, address, extent, row) : STATUS_NOT_FOUND;
+}
+
+enum status tables_find_jit(struct image *image, const struct frame_abi *abi, uint64_t address,
+                            struct extent *extent, struct row *row)
+{
+    struct jit_table found = {0};
+    EACH_RUNTIME (runtime, image->set)
+        if ((*runtime)->find_table && (*runtime)->find_table(image, address, &found))
+            break;
+    /* The table is of one function, or of a few, and so is not worth an index. */
+    const struct cfi_table table = {abi, found.frames, .is_debug_frame = found.is_debug_frame};
+    struct cfi_entry entry;
+    enum status status;
+    for (uint64_t offset = 0; (status = cfi_read_entry(&table, offset, &entry, &offset)) != STATUS_END;) {
+        if (status != STATUS_OK || address < entry.extent.start || address >= entry.extent.end)
+            continue;
+        *extent = entry.extent;
+        return cfi_row(&table, &entry, address, row);
+    }
+    return STATUS_NOT_FOUND;
 }
 
 bool unwind_function_bounds(struct image *image, uint64_t offset, uint64_t *start, uint64_t *size)

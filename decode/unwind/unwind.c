@@ -49,7 +49,18 @@ static enum step step_without_rule(struct walk *walk, struct rule *rule)
     if (rule->is_inferred)
         rule->kind = FRAME_NO_RULES;
     const bool has_rule = rule->kind == FRAME_ROW;
-    return has_rule && !walk_has_record(walk, rule) ? STEP_REFUSED : step_by_frame_pointer(walk, has_rule);
+    if (has_rule)
+        return walk_has_record(walk, rule) ? step_by_frame_pointer(walk, true) : STEP_REFUSED;
+    const enum step outcome = step_by_frame_pointer(walk, false);
+    return outcome != STEP_TAKEN && step_by_runtime(walk) == STEP_TAKEN ? STEP_TAKEN : outcome;
+}
+
+/* Hand-written assembly has helpers without a frame inside the unwind entry of a function that has one. */
+static bool step_despite_table(struct walk *walk, const struct rule *rule)
+{
+    struct row row;
+    return walk->site.is_interrupted && rule->kind == FRAME_ROW && !rule->is_inferred &&
+           site_infer(&walk->site, &row) && step_by_row(walk, &row, true) == STEP_TAKEN;
 }
 
 static enum step step(struct walk *walk, struct rule *rule)
@@ -62,7 +73,11 @@ static enum step step(struct walk *walk, struct rule *rule)
         return STEP_ROOT;
     if (rule->kind == FRAME_SIGNAL)
         return step_over_signal(walk, rule);
+    if (rule->changes_stack)
+        return step_across_stacks(walk, rule);
     const enum step outcome = rule->kind == FRAME_ROW ? step_by_rule(walk, rule) : STEP_REFUSED;
+    if ((outcome == STEP_REFUSED || outcome == STEP_UNMAPPED) && step_despite_table(walk, rule))
+        return STEP_TAKEN;
     return outcome == STEP_REFUSED ? step_without_rule(walk, rule) : outcome;
 }
 
@@ -80,10 +95,14 @@ static enum cut_reason walk_stack(struct walk *walk)
             return CUT_NONE;
         if (outcome == STEP_UNMAPPED)
             return CUT_UNMAPPED;
+        if (rule.changes_stack && (outcome == STEP_REFUSED || walk->input->memory))
+            return CUT_OTHER_STACK;
         if (outcome == STEP_REFUSED || walk->input->memory)
             return had_rule ? CUT_BAD_RULES : cut_for_kind(rule.kind);
         const size_t count = walk->count;
         const enum cut_reason cut = walk_join_chain(walk, &rule);
+        if (cut && rule.changes_stack && walk->count == count)
+            return CUT_OTHER_STACK;
         return had_rule || walk->count > count ? cut : cut_for_kind(rule.kind);
     }
     return CUT_TOO_DEEP;
@@ -112,5 +131,5 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
     unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
     const enum cut_reason cut =
         walk_begin(&walk, unwinder, input) ? walk_stack(&walk) : walk_pass_chain(&walk);
-    return (struct unwind_result){unwinder->frames, walk.count, cut};
+    return (struct unwind_result){unwinder->frames, walk.count, cut, walk.has_bytecode};
 }

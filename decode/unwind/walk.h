@@ -31,6 +31,7 @@ struct walk {
     struct stack_view view;
     unsigned stack_switches;
     size_t count;
+    bool has_bytecode;
 
     /* The current frame. Its mapping is NULL where nothing is mapped. */
     struct site site;
@@ -60,6 +61,11 @@ void walk_ordinary_frames(struct walk *walk);
 
 /* Each of these moves the walk to the caller, or leaves it as it was. */
 enum step step_by_rule(struct walk *walk, const struct rule *rule);
+enum step step_by_row(struct walk *walk, const struct row *row, bool is_inferred);
+/* Asks the runtimes for the frame, which is mapped. */
+enum step step_by_runtime(struct walk *walk);
+/* For a rule that changes stacks. */
+enum step step_across_stacks(struct walk *walk, const struct rule *rule);
 enum step step_over_signal(struct walk *walk, const struct rule *rule);
 enum step step_by_frame_pointer(struct walk *walk, bool has_record);
 /* Steps from an address that holds no code, which only a call can have reached. */
@@ -69,6 +75,12 @@ enum step step_from_null_call(struct walk *walk);
 struct site walk_locate(const struct walk *walk, uint64_t address, bool is_interrupted);
 /* The site is mapped. */
 enum return_origin walk_return_origin(struct walk *walk, const struct site *site);
+/* Whether the runtime agrees that a function which changes stacks has this caller. Lists any frame between
+ * them. */
+bool walk_confirm_caller(struct walk *walk, const struct site *changer, const struct site *caller);
+void walk_list_bytecode(struct walk *walk, uint64_t address);
+/* walk_read, for those who know no walk. */
+bool walk_read_word(void *walk, uint64_t address, uint64_t *value);
 /* Whether the current frame is the root, given that its return address is zero. */
 bool walk_ends_at_zero(struct walk *walk);
 /* Whether a call can have left the return address in the record of the current frame, which has no rules. */
@@ -82,6 +94,14 @@ bool walk_read_beyond_view(struct walk *walk, uint64_t address, uint64_t *value)
 enum cut_reason walk_join_chain(struct walk *walk, const struct rule *rule);
 /* Lists the chain as it is, for a sample without the registers to check it. */
 enum cut_reason walk_pass_chain(struct walk *walk);
+
+/* The window onto a stopped thread's memory has moved meanwhile, and stays. */
+static inline void walk_restore(struct walk *walk, const struct walk *before)
+{
+    const struct stack_view view = walk->view;
+    *walk = *before;
+    walk->view = view;
+}
 
 static inline bool walk_knows(const struct walk *walk, unsigned reg)
 {
@@ -109,7 +129,8 @@ static inline struct rule walk_list_frame(struct walk *walk)
     walk->unwinder->frames[walk->count++] =
         (struct unwound_frame){.address = without_mode(walk->abi, site->address),
                                .mapping = site->mapping,
-                               .is_return = !site->is_interrupted && rule.origin != RETURN_TO_TRAMPOLINE};
+                               .is_return = !site->is_interrupted && rule.origin != RETURN_TO_TRAMPOLINE,
+                               .stack_pointer = walk_untagged(walk, walk->registers[walk->abi->sp])};
     return rule;
 }
 

@@ -10,18 +10,18 @@ enum isa {
     ISA_T32
 };
 
-enum flow {
-    FLOW_NONE,
-    FLOW_BARRIER, /* ISB and TSTART: they go nowhere, but are traced like branches */
-    FLOW_WAIT,    /* WFI, WFE and their timed forms, which some trace units trace like branches */
-    FLOW_JUMP,
-    FLOW_CALL,
-    FLOW_RETURN, /* in A32 and T32: the usual idioms, such as bx lr and pop {pc} */
-    FLOW_EXCEPTION_RETURN
+enum waypoint {
+    WAYPOINT_NONE,
+    WAYPOINT_BARRIER, /* ISB and TSTART: they go nowhere, but are traced like branches */
+    WAYPOINT_WAIT,    /* WFI, WFE and their timed forms, which some trace units trace like branches */
+    WAYPOINT_JUMP,
+    WAYPOINT_CALL,
+    WAYPOINT_RETURN, /* in A32 and T32: the usual idioms, such as bx lr and pop {pc} */
+    WAYPOINT_EXCEPTION_RETURN
 };
 
 struct branch_info {
-    enum flow flow;
+    enum waypoint flow;
     uint8_t size;
     bool is_indirect;
     bool is_conditional; /* by its own encoding: an IT block can make any T32 instruction so */
@@ -29,12 +29,12 @@ struct branch_info {
     uint64_t target; /* of a direct branch */
 };
 
-static inline bool flow_is_branch(enum flow flow)
+static inline bool waypoint_is_branch(enum waypoint flow)
 {
-    return flow >= FLOW_JUMP;
+    return flow >= WAYPOINT_JUMP;
 }
 
-/* True for every A64 instruction whose flow is not FLOW_NONE, and for few others. */
+/* True for every A64 instruction whose flow is not WAYPOINT_NONE, and for few others. */
 static inline bool a64_may_branch(uint32_t word)
 {
     return (word & 0x1c000000) == 0x14000000;

@@ -29,6 +29,7 @@ struct frame_abi {
     uint8_t pc;
     uint8_t link;           /* holds the return address; where calls push it, the same as `pc` */
     uint8_t vector_granule; /* DWARF's number for the register kept as FRAME_VECTOR_GRANULE, or 0 */
+    uint8_t goroutine;      /* where Go keeps the running one, or 0 */
     uint8_t preserved_count;
     uint8_t preserved[MAX_PRESERVED]; /* what a function gives back: `link`, `fp`, then the others */
     uint64_t data_address_mask;       /* without a pointer's tag */

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
+#include "record/exec_watch.h"
 #include "record/live_system.h"
 #include "record/proc.h"
 #include "record/session/traits.h"
@@ -143,6 +144,9 @@ enum status session_attach(struct session *session, const struct live_consumer *
     TRY(gauges_find(&session->gauges, error));
     TRY(machine_pause(session->machine, 0, error));
     TRY(open_sampler(session, error));
+    /* Under ptrace, a process stands still while its files are sought. */
+    if (session->plan.mode != UNWIND_FULL)
+        exec_watch_start();
     session->accounting =
         (struct accounting){context_of(session), session->sampler, .tally = &session->tally};
     catalog_set_fact(&session->catalog, FACT_CALL_GRAPH, unwind_mode_names[session->plan.mode]);
@@ -175,6 +179,7 @@ void session_free(struct session *session)
 {
     close_sampler(session);
     command_abandon(&session->command);
+    exec_watch_stop();
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
     sample_tally_free(&session->tally);

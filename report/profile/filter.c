@@ -1,6 +1,7 @@
 #include "report/profile/filter.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/parse.h"
+#include "decode/elf/symbols.h"
 
 #define LIST(name, letter, member, value, text)                                                         \
     {                                                                                                   \
@@ -68,9 +69,17 @@ bool label_matches(const struct label *label, struct bytes pattern)
     if (wildcard_matches(pattern, stem) || text_matches(label->name, pattern) ||
         (label->line && text_matches(label->text, pattern)))
         return true;
-    for (const char *open = label->name; (open = strchr(open, '(')); open++)
-        if (wildcard_matches(pattern, (struct bytes){(const uint8_t *)label->name, open - label->name}))
+    /* A name may also leave out its parameters or its file, or be one of the aliases. */
+    const char *name = label->name;
+    for (const char *end = name; (end = strpbrk(end, "( ]")); end++) {
+        if ((*end != ' ' || end[1] == '[') &&
+            wildcard_matches(pattern, (struct bytes){(const uint8_t *)name, end - name}))
             return true;
+        if (text_starts_with(end, ALIAS_MARK)) {
+            name = end + strlen(ALIAS_MARK);
+            end = name - 1;
+        }
+    }
     return false;
 }
 

@@ -23,6 +23,12 @@ const struct option_spec input_options[] = {
     {0},
 };
 
+static bool is_regular_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+}
+
 static enum status check_folder(const char *option, const char *path, struct error *error)
 {
     struct stat status;
@@ -76,7 +82,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
                               .settings = *settings};
     TRY(check_folder("--symfs", settings->symfs, error));
     VEC_EACH (folder, &settings->debug_dirs)
-        TRY(check_folder("--debug-dir", *folder, error));
+        TRY(is_regular_file(*folder) ? STATUS_OK : check_folder("--debug-dir", *folder, error));
     VEC_EACH (path, &settings->files)
         TRY(add_file(inputs, *path, error));
     for (size_t i = 0; i < invocation->operand_count; i++)

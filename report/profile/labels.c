@@ -15,7 +15,7 @@ const struct option_spec label_options[] = {
      .help = "Show inlined calls as frames. Needs debug information on this machine."},
     {"source-map", 0, OPTION_TEXT_LIST, FIELD(source_maps), .value_name = "OLD=NEW",
      .help = "Sources that were built under the folder OLD are now under NEW. May be repeated."},
-    {"no-demangle", 0, OPTION_FLAG, FIELD(mangled), .help = "Leave C++ and Rust names mangled."},
+    {"no-demangle", 0, OPTION_FLAG, FIELD(mangled), .help = "Leave names mangled."},
     {0},
 };
 
@@ -141,7 +141,10 @@ static label_id name_function(struct labels *labels, frame_id id)
     const char *library = match.name;
     labels->scratch.size = 0;
     if (function->name) {
-        append_name(labels, catalog_text(catalog, function->name));
+        if (frame->kind == FRAME_INTERPRETED)
+            buffer_printf(&labels->scratch, "%s", catalog_text(catalog, function->name));
+        else
+            append_name(labels, catalog_text(catalog, function->name));
         return intern_function(labels, id, LABEL_NAMED, false);
     }
     if (frame->function && !match.is_one_piece) {
@@ -216,7 +219,13 @@ static void append_run(struct labels *labels, frame_id id)
     struct image *image = image_set_get(labels->catalog->images, frame->image);
     struct source_frame sources[MAX_INLINE_DEPTH];
     const bool wants_sources = image && (labels->settings.lines || labels->settings.inlines);
-    const size_t count = wants_sources ? image_source_frames(image, frame_lookup_offset(frame), sources) : 0;
+    const struct frame_line kept = catalog_line(labels->catalog, id);
+    size_t count = wants_sources && kept.line;
+    if (count)
+        sources[0] =
+            (struct source_frame){.file = catalog_text(labels->catalog, kept.file), .line = kept.line};
+    else if (wants_sources && frame->kind != FRAME_JIT)
+        count = image_source_frames(image, frame_lookup_offset(frame), sources);
     label_id label = function_label(labels, id);
     if (count && labels->items[label].kind != LABEL_NAMED && sources[count - 1].function)
         label = source_function_label(labels, id, sources[count - 1].function, false);

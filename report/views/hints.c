@@ -1,5 +1,6 @@
 /* What stands under a report: reasons for doubt first, then what to try next. */
 #include "base/parse.h"
+#include "decode/model/advice.h"
 #include "report/views/views.h"
 
 #include <ctype.h>
@@ -18,15 +19,13 @@ enum {
 static const struct interpreter {
     const char *function;
     const char *language;
-    const char *advice;
+    const char *advice; /* NULL where it takes a stopped thread */
 } interpreters[] = {
-    {"_PyEval_EvalFrame", "Python", "run Python 3.12 or later with `-X perf`"},
+    {"_PyEval_EvalFrame", "Python", NULL},
     {"Builtins_InterpreterEntryTrampoline", "JavaScript",
      "run node with `--perf-basic-prof --interpreted-frames-native-stack`"},
     {"JavaCalls::call_helper", "Java",
      "run java with `-XX:+PreserveFramePointer -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit`"},
-    {"ExecuteNterpImpl", "Java and Kotlin",
-     "compile the app first, with `cmd package compile -m speed -f PACKAGE`"},
     {"rb_vm_exec", "Ruby", "run Ruby 3.3 or later with `--yjit --yjit-perf`"},
     {"execute_ex", "PHP", "turn PHP's JIT on, with `opcache.jit_debug=0x10`"},
     {"luaV_execute", "Lua", "use a profiler for Lua, since its interpreter tells native ones nothing"},
@@ -82,7 +81,7 @@ static uint32_t interpreter_of(const struct label *label)
     return 0;
 }
 
-/* Named JIT code on a stack shows that the advice has been taken. */
+/* Named JIT code or an interpreted frame on a stack shows that the advice has been taken. */
 static enum status advise_on_interpreters(struct notes *notes, const struct measure *measure,
                                           struct error *error)
 {
@@ -95,8 +94,10 @@ static enum status advise_on_interpreters(struct notes *notes, const struct meas
     uint64_t periods[NAMED_JIT + 1] = {0};
     for (label_id id = 0; of_labels && id < profile->labels.count; id++) {
         const struct label *label = &profile->labels.items[id];
-        of_labels[id] =
-            label->kind == LABEL_NAMED && label->frame_kind == FRAME_JIT ? NAMED_JIT : interpreter_of(label);
+        of_labels[id] = label->kind == LABEL_NAMED &&
+                                (label->frame_kind == FRAME_JIT || label->frame_kind == FRAME_INTERPRETED)
+                            ? NAMED_JIT
+                            : interpreter_of(label);
     }
     for (node_id id = 1; of_labels && of_nodes && id < profile->tree.count; id++)
         of_nodes[id] =
@@ -108,7 +109,9 @@ static enum status advise_on_interpreters(struct notes *notes, const struct meas
         const double percent = percent_of(periods[i + 1], measure->total.period);
         if (percent >= INTERPRETER_PERCENT)
             HINT(next_note(notes), "%.0f%% is under the interpreter. To see the %s functions, %s.", percent,
-                 interpreters[i].language, interpreters[i].advice);
+                 interpreters[i].language,
+                 interpreters[i].advice ? interpreters[i].advice
+                                        : advice_on_stopping(&profile->inputs.catalog).text);
     }
     const bool ok = of_labels && of_nodes;
     free(of_labels);

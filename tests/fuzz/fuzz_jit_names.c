@@ -21,13 +21,22 @@ static void check(struct added_names *names)
     }
 }
 
-static void read_growing(size_t (*read)(struct added_names *, struct bytes, size_t), struct bytes content)
+static void read_growing(size_t (*read)(struct jit_list *, struct bytes, size_t), struct bytes content)
 {
     struct added_names names = {0};
-    const size_t half = read(&names, (struct bytes){content.data, content.size / 2}, 0);
-    const size_t done = read(&names, content, half);
+    struct jit_list list = {&names, .mapped.is_monotonic = true};
+    const size_t half = read(&list, (struct bytes){content.data, content.size / 2}, 0);
+    const size_t done = read(&list, content, half);
     assert(half <= content.size / 2 && half <= done && done <= content.size);
     check(&names);
+    for (size_t i = 0; i < MIN_OF(names.names.count, 100); i++) {
+        const uint64_t start = names.names.items[i].start;
+        const uint32_t id = jit_list_find(&list, SIZE_MAX, start, content.size);
+        assert(id && start - names.names.items[id - 1].start < names.names.items[id - 1].size);
+        jit_list_line(&list, id, start, &(struct source_frame){0});
+        jit_list_table(&list, id, &(struct jit_table){0});
+    }
+    jit_list_free(&list);
     added_names_free(&names);
 }
 

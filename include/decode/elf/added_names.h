@@ -28,7 +28,8 @@ struct added_names {
 
 /* Ignores an empty range. False when memory runs out or the table is full. */
 bool added_names_add(struct added_names *table, uint64_t start, uint64_t size, struct bytes name);
-/* Looks only at the first `count` ranges that were added. */
+/* These two look only at the first `count` ranges that were added. The first gives an id, or 0. */
+uint32_t added_names_newest(const struct added_names *table, size_t count, uint64_t address);
 bool added_names_find(const struct added_names *table, size_t count, uint64_t address, struct symbol *symbol);
 /* Whether the newest range around the address has another name than the one before it. */
 bool added_names_are_ambiguous(const struct added_names *table, uint64_t address);

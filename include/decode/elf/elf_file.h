@@ -19,6 +19,7 @@ enum section_name {
     SECTION_ARM_EXIDX,
     SECTION_PLT,
     SECTION_PLT_SEC,
+    SECTION_IPLT,
     SECTION_PLT_GOT,
     SECTION_PLT_RELOCATIONS,
     SECTION_RELOCATIONS,
@@ -29,6 +30,8 @@ enum section_name {
     SECTION_DEBUGLINK,
     SECTION_DEBUGDATA,
     SECTION_DEBUG_LINE,
+    SECTION_GO_BUILD_INFO,
+    SECTION_GO_FUNCTIONS,
     SECTION_COUNT
 };
 
@@ -66,7 +69,9 @@ struct elf_file {
     const struct arch *arch;
     bool is_64_bit;
     bool is_relocatable;
-    bool has_code; /* false for a debug file */
+    bool is_program;              /* and so never unmapped */
+    bool has_code;                /* false for a debug file */
+    struct elf_code_section text; /* the .text section; zeroed without one */
     uint64_t entry;
     uint64_t text_address; /* a kernel's _text */
     struct build_id build_id;
@@ -86,6 +91,8 @@ bool elf_file_has_changed(const struct elf_file *file);
 
 /* The bytes from a virtual address to the end of their segment, or of a module's code section. */
 struct bytes elf_file_bytes_at(const struct elf_file *file, uint64_t address);
+/* Finds an exported function or variable, by reading all of .dynsym. False when there is none. */
+bool elf_file_find_export(const struct elf_file *file, const char *name, uint64_t *address);
 /* NULL unless the section with that index holds code. */
 const struct elf_code_section *elf_file_code_section(const struct elf_file *file, uint32_t index);
 /* Gives a debug file's segments the offsets of the file that it came from. `code_offset` may be 0. */
@@ -98,9 +105,16 @@ void elf_file_read_dynamic(struct elf_file *file, uint64_t bias);
 struct bytes elf_notes_build_id(struct bytes notes);
 struct build_id build_id_of(struct bytes bytes);
 
+/* Where a file's shared DWARF is, and that file's build ID or checksum. */
+struct supplement_link {
+    const char *path; /* NULL or empty when there is none */
+    struct bytes id;
+};
+struct supplement_link debug_sup_read(struct bytes section);
+
 /* These two append to `out`, and give false for damage, a limit or a lack of memory. */
 bool elf_section_expand(const struct elf_section *section, bool is_64_bit, struct buffer *out);
-bool xz_expand(struct bytes packed, struct buffer *out);
+bool elf_file_expand_mini_debug_info(const struct elf_file *file, struct buffer *out);
 
 /* A section's content, from libelf's header of it. */
 struct elf_section elf_section_of(const struct elf_file *file, const GElf_Shdr *header, const char *name);

@@ -20,6 +20,7 @@ enum image_kind {
     IMAGE_JIT,
     IMAGE_KERNEL,
     IMAGE_MODULE,
+    IMAGE_SOURCE, /* a script, whose offsets are line numbers */
     IMAGE_KIND_COUNT
 };
 
@@ -46,6 +47,7 @@ struct image_identity {
     /* Tells apart images that are otherwise alike: a path's files without build IDs, a pid's programs. */
     uint32_t variant;
     struct fingerprint fingerprint;
+    uint64_t text_offset; /* of the .text section, which places a copy that is laid out otherwise; or 0 */
 };
 
 /* The file that a host is reading, as far as it tells which of the host's files are the recorded ones. */
@@ -73,7 +75,7 @@ struct image {
     uint64_t process_started_at; /* of JIT code, on the recording's clock; 0 when unknown */
     struct image_set *set;
     struct recording_origin origin;
-    struct image_attachment unwind_data, runtime_data;
+    struct image_attachment unwind_data;
     struct image_state *state;
 };
 
@@ -88,7 +90,11 @@ struct mapped_file {
     uint64_t inode;
     struct build_id build_id;
     enum arch_id arch;
+    bool is_data; /* it is not executable, but an interpreter runs bytecode from it */
 };
+
+/* Gives false to stop. The mapping's path lasts only for the call. */
+typedef bool mapping_visitor(void *context, const struct mapped_file *mapped);
 
 enum {
     KERNEL_DESCRIPTION_SIZE = 640
@@ -108,6 +114,10 @@ struct live_system {
     size_t (*read_memory)(uint32_t pid, uint64_t address, void *out, size_t size);
     /* The number that process `pid` has in its own pid namespace. */
     uint32_t (*own_pid)(uint32_t pid);
+    /* Visits all of a process's present mappings, upwards. Those that are not executable are data. */
+    void (*each_mapping)(uint32_t pid, mapping_visitor *visit, void *context);
+    /* Leaves `path` as it is when the process has gone. */
+    void (*program_path)(uint32_t pid, char *path, size_t size);
 };
 
 /* Everything here must outlive the set. */
@@ -126,6 +136,13 @@ void image_set_destroy(struct image_set *set);
 const struct image_search *image_set_search(const struct image_set *set);
 /* It holds for the images that are made from now on. */
 void image_set_use_origin(struct image_set *set, struct recording_origin origin);
+/* JIT code has the names and rules that it had at this time, which is that of the sample at hand. */
+struct sample_time {
+    uint64_t nanoseconds; /* 0 stands for the end of the recording */
+    bool is_monotonic;    /* it is on CLOCK_MONOTONIC, and not on the kernel's own clock for perf events */
+};
+void image_set_use_time(struct image_set *set, struct sample_time time);
+struct sample_time image_set_time(const struct image_set *set);
 uint32_t image_set_count(const struct image_set *set);
 /* Gives NULL for 0, for an id past the count, and for a freed image. */
 struct image *image_set_get(const struct image_set *set, uint32_t id);
@@ -158,6 +175,9 @@ void image_set_free_unloaded(struct image_set *set);
 
 /* Finds the file with the image's code, which completes its identity. Gives NULL when there is none. */
 const struct elf_file *image_find_file(struct image *image);
+
+/* The whole of an image's file that holds bytecode, expanded if need be; none when it is not found. */
+struct bytes image_bytecode(struct image *image);
 
 /* What the search finds. The paths are NULL for nothing, and last as long as the image. */
 struct image_files {
@@ -208,6 +228,7 @@ enum image_table {
 struct image_section {
     struct bytes bytes; /* none when the image has no such table */
     uint64_t address;
+    uint64_t bias; /* to add to the absolute addresses in it, which may be those of a debug file */
 };
 
 /* The whole loadable segment that holds `offset`; none without a file. */

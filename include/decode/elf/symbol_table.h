@@ -13,7 +13,8 @@ enum symbol_rank {
 
 enum {
     MAX_SYMBOL_SIZE = (1 << 27) - 1,
-    MAX_STRING_TABLES = 3
+    MAX_STRING_TABLES = 3,
+    MAX_OWN_STRINGS = 256 << 20
 };
 
 struct table_symbol {
@@ -29,6 +30,7 @@ struct symbol_table {
     VEC(struct table_symbol) symbols;
     struct bytes strings[MAX_STRING_TABLES];
     size_t string_table_count;
+    bool has_all_symbols; /* the first string table is that of a .symtab */
     struct buffer own_strings;
     struct buffer last_name; /* of a look-up that had to drop a version */
 };
@@ -47,9 +49,12 @@ bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *s
 /* A symbol's value, without the Thumb bit. */
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol);
 
-/* Building: these give false when memory runs out. `symbols` is SECTION_SYMTAB or SECTION_DYNSYM. */
+/* Building: these give false when memory runs out. `symbols` is SECTION_SYMTAB or SECTION_DYNSYM, and
+ * `bias` is added to their addresses. */
 bool symbol_table_add_section(struct symbol_table *table, const struct elf_file *file,
-                              enum section_name symbols);
+                              enum section_name symbols, uint64_t bias);
+/* Renames the local functions, from index `first` on, whose names others have too: "name [file.c]". */
+bool symbol_table_mark_namesakes(struct symbol_table *table, const struct elf_file *file, size_t first);
 bool symbol_table_add_plt(struct symbol_table *table, const struct elf_file *file);
 bool symbol_table_finish(struct symbol_table *table);
 /* Frees the table too, which may be NULL. */
@@ -59,6 +64,10 @@ void symbol_table_free(struct symbol_table *table);
 const struct table_symbol *symbol_table_find(const struct symbol_table *table, uint64_t address);
 /* A symbol's name without a version such as @@GLIBC_2.17, valid until the next call. */
 const char *symbol_table_name(struct symbol_table *table, const struct table_symbol *symbol);
+/* The same, followed by the names of the functions that the linker folded into this one. */
+const char *symbol_table_name_with_aliases(struct symbol_table *table, const struct table_symbol *symbol);
+/* With its version. */
+const char *symbol_table_raw_name(const struct symbol_table *table, const struct table_symbol *symbol);
 
 /* Orders two names of one function: above 0 when the first is the better to show. */
 int compare_aliases(const char *a, enum symbol_rank a_rank, const char *b, enum symbol_rank b_rank);

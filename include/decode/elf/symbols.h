@@ -4,6 +4,9 @@
 #include "base/buffer.h"
 #include "decode/elf/image.h"
 
+/* A name may end in " [file.c]", which tells it from a namesake, and in aliases that each start with this. */
+#define ALIAS_MARK " [or "
+
 struct symbol {
     const char *name; /* mangled; valid until the image's next look-up or addition */
     uint64_t start;   /* an offset in the image */
@@ -26,5 +29,7 @@ bool image_add_symbol(struct image *image, const struct symbol *symbol);
 /* Names the kernel and its modules from a saved /proc/kallsyms. False when memory runs out. */
 bool image_set_add_kallsyms(struct image_set *set, struct bytes text);
 
-/* Appends a C++ or Rust name in its readable form, and any other as it is. */
+/* Appends a C++, Rust, D, OCaml or Java name in its readable form, and any other as it is. */
 void demangle_append(struct buffer *out, const char *name);
+/* Reads one type of a Java descriptor, such as "[Ljava/lang/String;", and appends it as source has it. */
+bool java_type_append(struct buffer *out, struct cursor *descriptor);

@@ -41,7 +41,7 @@ struct etm_block {
     uint32_t image;
     uint32_t size;
     /* The rest describes the last instruction. */
-    uint8_t flow; /* an enum flow; FLOW_NONE if the block was cut short */
+    uint8_t flow; /* an enum waypoint; WAYPOINT_NONE if the block was cut short */
     uint8_t isa;  /* an enum isa */
     uint8_t last_size;
     bool is_indirect;
@@ -84,7 +84,7 @@ struct etm_bound {
     uint32_t instructions; /* after this many, or at the first branch; or 0 */
 };
 
-/* The block at `address`. It ends early, with FLOW_NONE, where the code does; 0 if there is none. */
+/* The block at `address`. It ends early, with WAYPOINT_NONE, where the code does; 0 if there is none. */
 uint32_t etm_blocks_get(struct etm_blocks *blocks, const struct etm_memory *memory,
                         const struct etm_view *view, uint64_t address, struct etm_bound bound);
 void etm_blocks_link(struct etm_blocks *blocks, uint32_t edge, uint32_t next);

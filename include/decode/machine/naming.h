@@ -8,3 +8,6 @@
 function_id catalog_function_at(struct catalog *catalog, const struct frame *frame);
 /* Names the frames that are new since the last call and have no name yet. */
 void catalog_name_frames(struct catalog *catalog);
+/* Keeps the line of a frame in JIT code. Call it as soon as the frame is named, before its address is reused.
+ */
+void catalog_keep_jit_line(struct catalog *catalog, frame_id id);

@@ -30,10 +30,11 @@ struct process {
     bool has_own_name; /* from an exec, as against its parent's or a guess */
     struct address_space space;
     struct mapping_doubt doubt;
-    uint64_t started_at;   /* when it was forked or last ran exec; 0 if that was not seen */
-    uint64_t marked_at;    /* when its images were last marked as used */
-    uint64_t refreshed_at; /* when its mappings were last read from the live system */
-    uint64_t page_faults;  /* how many it had had by then */
+    uint64_t started_at;        /* when it was forked or last ran exec; 0 if that was not seen */
+    uint64_t marked_at;         /* when its images were last marked as used */
+    uint64_t refreshed_at;      /* when its mappings were last read from the live system */
+    uint64_t bytecode_retry_at; /* until when its mappings are not searched for bytecode again */
+    uint64_t page_faults;       /* how many it had had by then */
 };
 
 /* The one event whose records count for a stream and CPU, in a thread that was attached twice. */

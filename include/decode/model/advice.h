@@ -45,6 +45,8 @@ struct advice advice_on_cut(const struct catalog *catalog, unsigned reason, uint
 /* For these two, `type` is the event that gave the most samples, or NULL. */
 struct advice advice_on_losses(const struct catalog *catalog, const struct event_type *type);
 struct advice advice_on_throttling(const struct catalog *catalog, const struct event_type *type);
+/* How to record by ptrace. */
+struct advice advice_on_stopping(const struct catalog *catalog);
 /* How to record without ptrace. */
 struct advice advice_on_slowdown(const struct catalog *catalog);
 /* `type` is the event that gave too few, or NULL for the recording's first. */

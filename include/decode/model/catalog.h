@@ -47,6 +47,13 @@ struct frame {
     enum frame_kind kind;
 };
 
+/* The source line of a frame in JIT code, which only the recorder can know. */
+struct frame_line {
+    frame_id frame;
+    string_id file;
+    uint32_t line;
+};
+
 /* Stacks form a prefix tree, in which a parent's id is below its children's. The ids below CUT_LIMIT are
  * its roots and have no frame: stack 0 is the root of whole stacks, stack N of those cut for reason N. */
 struct stack {
@@ -116,6 +123,7 @@ struct catalog {
     struct string_table strings;
     VEC(struct function) functions;
     VEC(struct frame) frames;
+    VEC(struct frame_line) lines;
     VEC(struct stack) stacks;
     VEC(struct thread) threads;
     VEC(struct event_type) event_types;
@@ -129,7 +137,7 @@ struct catalog {
     size_t named_frames; /* how many catalog_name_frames has seen */
     VEC(struct pin) pins;
     pin_id free_pin;
-    struct map function_index, frame_index, stack_index, thread_index;
+    struct map function_index, frame_index, line_index, stack_index, thread_index;
     struct arena lasting_memory;
 };
 
@@ -150,8 +158,12 @@ stack_id catalog_unpin(struct catalog *catalog, pin_id pin);
 /* The text ends at its first NUL, if it has one. */
 string_id catalog_string(struct catalog *catalog, struct bytes text);
 function_id catalog_function(struct catalog *catalog, const struct function *function);
-/* A frame is identified without its function, unless it is JIT code, where addresses are reused. */
+/* A frame is identified without its function, unless it is JIT code or interpreted, where places are shared.
+ */
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
+void catalog_set_line(struct catalog *catalog, struct frame_line line);
+/* Its line is 0 when the frame has none. */
+struct frame_line catalog_line(const struct catalog *catalog, frame_id frame);
 /* The frame that stands for no code, and has this name. */
 frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name);
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame);

@@ -24,6 +24,8 @@ enum cut_reason {
     CUT_NEW_THREAD,       /* a new thread waited for its first turn on a CPU */
     CUT_UNREADABLE_FILE,  /* the image's file is there, but could not be opened or mapped */
     CUT_LOST_MAPPINGS,    /* records were lost, and it is not known what was mapped at an address */
+    CUT_OTHER_STACK,      /* a runtime changed stacks, and the callers are on the other */
+    CUT_INTERPRETER,      /* an interpreter's frames could not be read */
     CUT_COUNT,
     CUT_LIMIT = 32
 };

@@ -24,5 +24,5 @@ struct source {
     struct source_summary summary;
     /* Traces may be joined in one file. Reading one moves this to the next, or to 0 after the last. */
     size_t offset;
-    struct buffer piped; /* standard input, while it has traces left */
+    struct buffer piped; /* standard input or an expanded file, while it has traces left */
 };

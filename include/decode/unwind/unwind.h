@@ -46,13 +46,16 @@ struct unwind_input {
 struct unwound_frame {
     uint64_t address;              /* without authentication bits or the Thumb bit */
     const struct mapping *mapping; /* NULL where nothing is mapped */
-    bool is_return; /* false for the leaf, a signal trampoline and the frame that a signal interrupted */
+    bool is_return;   /* false for the leaf, a signal trampoline and the frame that a signal interrupted */
+    bool is_bytecode; /* the next frame towards the leaf interprets it */
+    uint64_t stack_pointer; /* where that is unknown, a lower one */
 };
 
 struct unwind_result {
     const struct unwound_frame *frames; /* the leaf first; valid until the next call */
     size_t count;
     enum cut_reason cut;
+    bool has_bytecode;
 };
 
 /* NULL when memory runs out. An unwinder serves one image set. */

@@ -8,3 +8,6 @@
 /* STATUS_NOT_FOUND when no table covers the address, which is the ELF file's own. `row` may be NULL. */
 enum status tables_find(struct image *image, const struct frame_abi *abi, uint64_t address,
                         struct extent *extent, struct row *row);
+/* The same for JIT code, from the table that its runtime has, if any. */
+enum status tables_find_jit(struct image *image, const struct frame_abi *abi, uint64_t address,
+                            struct extent *extent, struct row *row);

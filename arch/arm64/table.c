@@ -41,6 +41,7 @@ static const struct frame_abi frames = {
     .data_address_mask = BIT(56) - 1,
     .signed_widths = {52, 48, 47, 42, 39, 36},
     .has_frame_records = true,
+    .has_outlined_code = true,
     .syscall_number = 8,
     .syscall_result = 0,
     .exit_syscall = 93,

@@ -59,7 +59,9 @@ static void decode_arithmetic(const struct x64_fields *fields, struct instructio
     const unsigned destination = dwarf_number(writes_reg ? fields->reg : fields->rm);
     if (operation == 7 || (fields->is_memory && !writes_reg))
         return;
-    if (is_immediate && fields->is_wide && (operation == 0 || operation == 5))
+    if (operation == 6 && !is_immediate && !fields->is_memory && fields->reg == fields->rm)
+        instruction_effect(instruction, EFFECT_CONSTANT, destination, 0, 0);
+    else if (is_immediate && fields->is_wide && (operation == 0 || operation == 5))
         instruction_effect(instruction, EFFECT_ADD, destination, destination,
                            operation ? -fields->immediate : fields->immediate);
     else

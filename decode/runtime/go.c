@@ -224,8 +224,21 @@ static bool is_saved_in(const struct frame_view *view, uint64_t goroutine, const
            is_in(&saved, name);
 }
 
-/* The frame of a call into C holds the goroutine, and beside it the depth of that one's stack. */
-static uint64_t find_sp_before_c(const struct frame_view *view)
+/* Whether the row, with this stack pointer, leads to a call of the place's function. */
+static bool leads_to_caller(const struct frame_view *view, const struct go_place *place,
+                            const struct row *row, uint64_t sp)
+{
+    const uint64_t link = word_at(view, sp + row->cfa_offset + row->registers[view->abi->link].value, 0);
+    const uint64_t address = link - (view->address - 1) + place->address;
+    const struct code code = {elf_file_bytes_at(place->table->file, place->table->text), place->table->text};
+    uint64_t target;
+    return view->abi->follows_call(&code, address, &target) && target == place->function.entry;
+}
+
+/* The frame of a call into C holds the goroutine, and beside it the depth of that one's stack. Their place
+ * varies with the version, and the rest of the frame may hold older ones. */
+static uint64_t find_sp_before_c(const struct frame_view *view, const struct go_place *place,
+                                 const struct row *row)
 {
     const uint64_t sp = view->registers[view->abi->sp];
     for (size_t i = 0; view->known & BIT(view->abi->sp) && i < CGO_FRAME_WORDS; i++) {
@@ -234,7 +247,8 @@ static uint64_t find_sp_before_c(const struct frame_view *view)
             continue;
         const uint64_t high = word_at(view, goroutine, G_STACK_HIGH);
         const uint64_t depth = word_at(view, sp, has_link_register(view->abi) ? i + 1 : i - 1);
-        if (depth && depth < high - word_at(view, goroutine, G_STACK_LOW))
+        if (depth && depth < high - word_at(view, goroutine, G_STACK_LOW) &&
+            leads_to_caller(view, place, row, high - depth))
             return high - depth;
     }
     return 0;
@@ -271,7 +285,7 @@ static bool find_frame(const struct frame_view *view, struct found_frame *found)
         return false;
     *found = (struct found_frame){0, row_of_frame(view->abi, MAX_OF(frame_size_at(&place), 0))};
     if (is_in(&place, "runtime.asmcgocall")) {
-        found->stack_pointer = find_sp_before_c(view);
+        found->stack_pointer = find_sp_before_c(view, &place, &found->row);
         return found->stack_pointer != 0;
     }
     const bool is_growing = is_in(&place, "runtime.morestack");

@@ -7,6 +7,7 @@
 enum {
     MAX_PENDING_PATHS = 24,
     VISITED_SLOTS = 512,
+    MAX_OUTLINED_RUN = 64,
     CALL_ALIGNMENT = 16,
     PROLOGUE_BYTES = 32
 };
@@ -140,15 +141,35 @@ static void note_call(struct search *search, uint64_t callee)
     struct instruction next;
     abi->decode(&search->analysis->code, search->path.address, &next);
     const struct effect *effect = next.effects;
-    const bool restores_link = callee && has_link_register(abi) && next.effect_count == 1 &&
+    const bool restores_link = callee && abi->has_outlined_code && next.effect_count == 1 &&
                                effect->kind == EFFECT_ADD && effect->reg == abi->link && !effect->offset;
     const struct value parked = search->path.state.registers[restores_link ? effect->base : abi->sp];
     symbolic_call(&search->path.state, abi);
     search->path.state.registers[restores_link ? effect->base : abi->sp] = parked;
 }
 
+/* Code that a compiler has outlined keeps no convention: it may hold a part of its caller's prologue or
+ * epilogue. It is one straight run, which returns or ends in a tail call. */
+static void run_outlined(struct search *search, uint64_t address)
+{
+    const struct frame_abi *abi = search->analysis->abi;
+    struct symbolic_state state = search->path.state;
+    struct instruction instruction = {.flow = FLOW_NEXT};
+    for (unsigned count = 0; count < MAX_OUTLINED_RUN && instruction.flow == FLOW_NEXT && !instruction.skip;
+         count++) {
+        abi->decode(&search->analysis->code, address, &instruction);
+        symbolic_run(&state, abi, &instruction);
+        address += instruction.size;
+    }
+    const bool keeps_sp = value_equal(state.registers[abi->sp], search->path.state.registers[abi->sp]);
+    if (!instruction.skip && (instruction.flow == FLOW_RETURN || (instruction.flow == FLOW_JUMP && keeps_sp)))
+        search->path.state = state;
+}
+
 static bool pass_call(struct search *search)
 {
+    if (search->analysis->abi->has_outlined_code && search->instruction.target)
+        run_outlined(search, search->instruction.target);
     if (!agrees_with_last_call(search, search->path.state.registers[search->analysis->abi->sp]))
         return false;
     note_call(search, search->instruction.target);

@@ -286,7 +286,9 @@ enum step step_by_row(struct walk *walk, const struct row *row, bool is_inferred
         registers[abi->sp] = cfa;
     const bool has_bytecode =
         known & 1 && walk->site.mapping && row_has_bytecode_address(row, walk->site.mapping->image);
-    if (!makes_progress(walk, registers[abi->sp], !is_inferred) ||
+    /* A caller of outlined code may have no frame at all. */
+    const bool is_frameless = row->registers[row->return_register].kind == RECOVER_REGISTER;
+    if (!makes_progress(walk, registers[abi->sp], !is_inferred || is_frameless) ||
         (!has_bytecode && contradicts_record(walk, row, link, registers[abi->fp])))
         return STEP_REFUSED;
     const struct site caller = locate(walk, link, row->is_signal_frame);

@@ -39,6 +39,7 @@ struct frame_abi {
         signed_widths[6]; /* where return addresses are signed: the sizes of address space, widest first */
     bool has_exidx;
     bool has_frame_records; /* `fp` points at the caller's `fp`, and the return address comes next */
+    bool has_outlined_code; /* compilers move runs that functions share into helpers */
     bool tables_are_exact;  /* compilers describe every instruction of a prologue and an epilogue */
 
     uint8_t syscall_number;

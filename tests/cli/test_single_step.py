@@ -23,6 +23,8 @@ BUILDS = {
     "arm64-clang": ("arm64", "clang", (), 100),
     "arm64-clang-lld-signed-omit": ("arm64", "clang", (SIGNED, *NO_FRAME_POINTERS, "-fuse-ld=lld"), 100),
     "arm64-clang-Oz": ("arm64", "clang", ("-Oz",), 100),
+    "arm64-clang-Oz-no-tables": ("arm64", "clang", ("-Oz", *NO_TABLES), 99),
+    "arm64-clang-Oz-signed-omit": ("arm64", "clang", ("-Oz", SIGNED, *NO_FRAME_POINTERS), 100),
     "arm64-clang-no-tables": ("arm64", "clang", NO_TABLES, 99),
     "arm64-musl": ("arm64", "musl", (), 99),
     "thumb-gcc": ("arm", "gcc", EXIDX, 99),

@@ -190,10 +190,37 @@ FUNCTION void call_last(void)
     finish();
 }
 
+static volatile long cells[8];
+
+/* At -Oz, clang moves what these share into functions of its own, which leaves and callers enter in other
+ * ways. */
+#define SHARED_RUN(n)                                                                        \
+    (cells[0] = (n), cells[1] = cells[2] + 3, cells[3] ^= cells[0], cells[4] = cells[1] * 7, \
+     cells[5] += cells[6])
+#define OUTLINED_SHAPES(number)                      \
+    FUNCTION int outlined_leaf_##number(int n)       \
+    {                                                \
+        SHARED_RUN(number);                          \
+        cells[7] = n * (long)(number);               \
+        SHARED_RUN(n);                               \
+        return n + (number);                         \
+    }                                                \
+    FUNCTION int outlined_caller_##number(int n)     \
+    {                                                \
+        SHARED_RUN(number);                          \
+        const int first = outlined_leaf_##number(n); \
+        SHARED_RUN(first);                           \
+        return first + recursive(n) * (number);      \
+    }
+OUTLINED_SHAPES(3)
+OUTLINED_SHAPES(5)
+OUTLINED_SHAPES(9)
+
 static int (*const volatile shapes[])(int) = {
-    with_locals,    with_large_frame,        recursive,       shrink_wrapped,     with_many_registers,
-    with_alloca,    with_aligned_local,      with_jump_table, with_noreturn_call, with_stack_arguments,
-    with_tail_call, with_indirect_tail_call, through_libc,    with_vector,
+    with_locals,       with_large_frame,        recursive,       shrink_wrapped,     with_many_registers,
+    with_alloca,       with_aligned_local,      with_jump_table, with_noreturn_call, with_stack_arguments,
+    with_tail_call,    with_indirect_tail_call, through_libc,    with_vector,        outlined_caller_3,
+    outlined_caller_5, outlined_caller_9,
 };
 
 #ifdef SHADOW_STACK

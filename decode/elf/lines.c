@@ -15,6 +15,7 @@
 
 enum {
     MAX_ENTRY_DEPTH = 512,
+    MAX_ORIGINS = 16,
     ATTRIBUTE_DISCRIMINATOR = 0x2136 /* DW_AT_GNU_discriminator, which older headers lack */
 };
 
@@ -199,18 +200,38 @@ static void index_children(struct line_index *index, struct unit *unit, Dwarf_Di
     } while (!index->failed && dwarf_siblingof(&entry, &entry) == 0);
 }
 
-static const char *text_attribute(const struct unit *unit, Dwarf_Die *entry, unsigned name)
+/* libdw looks for the target of DWARF 5's references to a supplement in the wrong file. */
+static bool follow_reference(const struct line_index *index, Dwarf_Attribute *reference, Dwarf_Die *target)
 {
-    Dwarf_Attribute attribute;
-    Dwarf_Attribute *found = dwarf_attr_integrate(entry, name, &attribute);
-    return unit->split ? split_unit_string(unit->split, found) : dwarf_formstring(found);
+    if (reference->form != DW_FORM_ref_sup4 && reference->form != DW_FORM_ref_sup8)
+        return dwarf_formref_die(reference, target);
+    const struct bytes file =
+        index->file.copy.size ? buffer_bytes(&index->file.copy) : index->owner->elf.bytes;
+    struct cursor value = cursor_at(file, (uintptr_t)reference->valp - (uintptr_t)file.data);
+    const uint64_t offset = cursor_uint(&value, reference->form == DW_FORM_ref_sup4 ? 4 : 8);
+    return !value.failed && index->supplement.dwarf && dwarf_offdie(index->supplement.dwarf, offset, target);
 }
 
-static uint32_t number_attribute(Dwarf_Die *entry, unsigned name)
+/* An entry inherits the attributes of its origin and of its declaration. Gives `found`, or NULL. */
+static Dwarf_Attribute *find_attribute(const struct line_index *index, Dwarf_Die entry, unsigned name,
+                                       Dwarf_Attribute *found)
+{
+    for (unsigned step = 0; step < MAX_ORIGINS; step++) {
+        if (dwarf_attr(&entry, name, found))
+            return found;
+        if (!(dwarf_attr(&entry, DW_AT_abstract_origin, found) ||
+              dwarf_attr(&entry, DW_AT_specification, found)) ||
+            !follow_reference(index, found, &entry))
+            break;
+    }
+    return NULL;
+}
+
+static uint32_t number_attribute(const struct line_index *index, const Dwarf_Die *entry, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Word value;
-    return dwarf_formudata(dwarf_attr_integrate(entry, name, &attribute), &value) == 0 ? value : 0;
+    return dwarf_formudata(find_attribute(index, *entry, name, &attribute), &value) == 0 ? value : 0;
 }
 
 /* libdw joins a name to its folder, but not a relative folder to the compiler's. */
@@ -242,17 +263,20 @@ static void describe(struct line_index *index, struct unit *unit, struct scope *
     scope->is_described = true;
     if (!dwarf_offdie(unit->split ? unit->split->entries.dwarf : index->file.dwarf, scope->entry, &entry))
         return;
-    for (size_t i = 0; i < COUNT_OF(names) && !scope->function; i++)
-        scope->function = text_attribute(unit, &entry, names[i]);
-    scope->function_line = number_attribute(&entry, DW_AT_decl_line);
+    for (size_t i = 0; i < COUNT_OF(names) && !scope->function; i++) {
+        Dwarf_Attribute attribute;
+        Dwarf_Attribute *name = find_attribute(index, entry, names[i], &attribute);
+        scope->function = unit->split ? split_unit_string(unit->split, name) : dwarf_formstring(name);
+    }
+    scope->function_line = number_attribute(index, &entry, DW_AT_decl_line);
     if (!scope->caller)
         return;
-    scope->call_line = number_attribute(&entry, DW_AT_call_line);
-    scope->call_column = number_attribute(&entry, DW_AT_call_column);
-    scope->call_discriminator = number_attribute(&entry, ATTRIBUTE_DISCRIMINATOR);
+    scope->call_line = number_attribute(index, &entry, DW_AT_call_line);
+    scope->call_column = number_attribute(index, &entry, DW_AT_call_column);
+    scope->call_discriminator = number_attribute(index, &entry, ATTRIBUTE_DISCRIMINATOR);
     if (dwarf_hasattr(&entry, DW_AT_call_file) && dwarf_getsrcfiles(&unit->entry, &files, NULL) == 0)
         scope->call_file = full_path(
-            index, unit, dwarf_filesrc(files, number_attribute(&entry, DW_AT_call_file), NULL, NULL));
+            index, unit, dwarf_filesrc(files, number_attribute(index, &entry, DW_AT_call_file), NULL, NULL));
 }
 
 static struct source_frame frame_of_row(struct line_index *index, struct unit *unit, Dwarf_Line *row)

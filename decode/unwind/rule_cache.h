@@ -7,7 +7,7 @@
 
 enum {
     RULE_CACHE_SET_BITS = 13,
-    SAVE_OFFSET_BITS = 26,
+    SAVE_OFFSET_BITS = 30,
     SLOT_LOST = 0xff,
     LINK_SLOT = 0, /* places in the ABI's list of preserved registers */
     FP_SLOT = 1
@@ -24,7 +24,6 @@ struct rule {
     signed save_offset : SAVE_OFFSET_BITS; /* from the CFA to the lowest slot */
     unsigned changes_stack : 1;
     unsigned lacks_record : 1;
-    unsigned is_called_first : 2;      /* a verdict: see site_may_be_called_first */
     uint8_t slots[MAX_PRESERVED];      /* in words from there, or SLOT_LOST */
     unsigned restored : MAX_PRESERVED; /* a bit for each slot in use */
     unsigned cfa_register : 6;

@@ -354,29 +354,6 @@ bool site_infer(const struct site *site, struct row *row)
            analyse_to_return(&place.analysis, row) == CERTAINTY_SURE;
 }
 
-bool site_may_be_called_first(const struct site *site)
-{
-    struct place place;
-    struct row table;
-    struct row code;
-    open_place(site, &place);
-    look_in_tables(&place, &table);
-    if (site->is_interrupted || !has_code(&place) || place.table_status != STATUS_OK ||
-        table.cfa_is_expression ||
-        !analyse_from(&place.analysis, place.extent.start + (place.analysis.address - place.address), &code))
-        return false;
-    const struct recovery link = table.registers[table.return_register];
-    const struct recovery fp = code.registers[site->abi->fp];
-    /* The code goes by the frame pointer wherever there is one, and the table may go by the stack pointer. */
-    const bool has_same_cfa = code.cfa_register == table.cfa_register
-                                  ? code.cfa_offset == table.cfa_offset
-                                  : fp.kind == RECOVER_AT_OFFSET &&
-                                        table.registers[site->abi->fp].value == fp.value &&
-                                        table.cfa_offset >= code.cfa_offset;
-    return has_same_cfa && link.kind == RECOVER_AT_OFFSET &&
-           link.value == code.registers[site->abi->link].value;
-}
-
 uint64_t site_called_offset(const struct site *site)
 {
     struct place place;

@@ -55,10 +55,6 @@ bool site_infer(const struct site *site, struct row *row);
 bool row_has_bytecode_address(const struct row *row, const struct image *image);
 
 /* The sites below are return addresses. */
-/* Whether the function's code, from its start, puts the return address where its table says. Whatever is
- * there is then what the function was entered with, and a fiber's first function is entered with no return
- * address. */
-bool site_may_be_called_first(const struct site *site);
 /* The offset in the image of what the call before the site enters; 0 if it is indirect. */
 uint64_t site_called_offset(const struct site *site);
 /* Whether the function's code points the frame pointer at its saved pair. */

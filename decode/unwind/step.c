@@ -87,18 +87,6 @@ bool walk_ends_at_zero(struct walk *walk)
     return rule->continues_entry;
 }
 
-/* A fiber's first function has zero for a return address, or a value that is meant to crash. */
-static bool walk_ends_fiber(struct walk *walk, uint64_t link)
-{
-    const bool is_poison = walk->abi->word_size == 8 ? link >> 56 : link >> 16 == 0xdead;
-    if (!walk->site.mapping || (link & ~walk->input->pac_mask && !is_poison))
-        return false;
-    struct rule *rule = rule_cache_get(&walk->unwinder->cache, &walk->site);
-    if (rule->is_called_first == VERDICT_OPEN)
-        rule->is_called_first = site_may_be_called_first(&walk->site) ? VERDICT_YES : VERDICT_NO;
-    return rule->is_called_first == VERDICT_YES;
-}
-
 bool walk_trusts_record(struct walk *walk, const struct site *caller)
 {
     if (!walk_is_return_address(walk, caller) ||
@@ -206,7 +194,7 @@ static inline enum step step_by_fixed_rule(struct walk *walk, const struct rule 
     const struct site caller = locate(walk, link, false);
     const enum step outcome = check_caller(walk, &caller, rule->is_inferred);
     if (outcome != STEP_TAKEN)
-        return !caller.mapping && walk_ends_fiber(walk, link) ? STEP_ROOT : outcome;
+        return outcome;
     restore_preserved(walk, rule, cfa);
     set_register(walk, abi->sp, cfa);
     walk->site = caller;

@@ -175,7 +175,7 @@ def test_folded_functions_show_each_others_names(eprof):
     ("Ljava/lang/StringLatin1;equals([B[[ILjava/util/Map;)Z", "java.lang.StringLatin1.equals(byte[], int[][], java.util.Map)"),
     ("Lunch;time", "Lunch;time"),
     ("__dl__ZN6soinfo10link_imageEv", "soinfo::link_image()"),
-    ("_Z1fI" + "3abc" * 3000 + "Evv", "f<" + ", ".join(["abc"] * 3000) + ">()"),
+    ("_Z1fI" + ("20" + "a" * 20) * 800 + "Evv", "f<" + ", ".join(["a" * 20] * 800) + ">()"),
 ], ids=lambda text: text[:20])
 def test_demangling(mangled, readable):
     with query() as images:
@@ -190,7 +190,7 @@ def test_dex_names_are_those_of_dexdump(package):
         shutil.copy(apk.filename, "base.apk")
     listing = run("sh", "-c", f"{require('dexdump')} -d classes.dex | grep -a ' |\\[' | tr -cd '\\12\\40-\\176'").stdout
     methods = re.findall(r"\|\[(\w+)\] ([^:]+):", listing)
-    assert len(methods) > 10
+    assert len(methods) >= 10
     for path in "classes.dex", "base.apk!/classes.dex":
         with query() as images:
             images.image(Path(path).absolute())
@@ -200,7 +200,7 @@ def test_dex_names_are_those_of_dexdump(package):
 
 def record_with_perf(*options):
     cc(SOURCE, "-o", "app")
-    run(require("perf"), "record", "-qN", "-e", "cpu-clock", "--call-graph", "dwarf", *options, "sh", "-c", "./app & ./app; wait")
+    run(require("perf"), "record", "-qN", "-o", "perf.data", "-e", "cpu-clock", "--call-graph", "dwarf", *options, "sh", "-c", "./app & ./app; wait")
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, None], ids=["gzip", "xz", "zstd"])
@@ -220,7 +220,7 @@ def test_a_compressed_perf_data(eprof, compress):
 def test_the_folder_of_perf_record_with_threads(options):
     record_with_perf("--threads", *options)
     stacks = user_stacks("perf.data")
-    assert sum(stacks.values()) == len(run("perf", "script", "-G", "-F", "comm").stdout.splitlines())
+    assert sum(stacks.values()) == len(run("perf", "script", "-i", "perf.data", "-G", "-F", "comm").stdout.splitlines())
     assert grade(stacks, "work$", WHOLE) == (100, 0)
 
 

@@ -103,7 +103,7 @@ def test_the_unwinder_cannot_reach_the_code_that_reads_symbols(eprof):
     readers = {"symbol_table_add_section", "demangle_append", "kernel_names_find", "perf_map_read"}
     assert readers <= reachable_from("image_find_symbol", "image_find_symbol_named", "all_runtimes")
     unwinding = reachable_from("unwinder_create", "unwind", "unwind_function_bounds")
-    assert "search_debug_file" in unwinding and not readers & unwinding
+    assert "search_copy_with" in unwinding and not readers & unwinding
 
 
 def test_fifos_devices_and_folders_are_passed_over():

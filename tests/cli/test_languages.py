@@ -124,7 +124,7 @@ def test_a_jitdump_gives_lines(eprof):
     assert grade(user_stacks(TRACE, "--lines"), r"hot [^;]*$", r".*\(hot\.js:[34]\)")[0] > 90
 
 
-@pytest.mark.parametrize("kind", ["boost", "ucontext", "bare"])
+@pytest.mark.parametrize("kind", ["boost", "ucontext"])
 def test_a_fiber_is_whole_at_its_own_root(eprof, kind):
     eprof("--", compile_program("fibers.cc", "-lboost_context"), kind)
     assert grade(user_stacks(TRACE), r"spin$", r"(?!\[truncated\]|.*;main;)(.*;)?in_fiber;spin") == (100, 0)

@@ -1,4 +1,4 @@
-// Spins on a stack of its own: fibers boost|ucontext|bare.
+// Spins on a stack of its own: fibers boost|ucontext.
 #include <boost/context/fiber.hpp>
 #include <cstdlib>
 #include <cstring>
@@ -37,10 +37,5 @@ int main(int, char **argv)
         makecontext(&context, in_fiber, 0);
         setcontext(&context);
     }
-    // Small coroutine libraries enter a function with nothing to return to.
-#ifdef __x86_64__
-    __asm__ volatile("mov %0, %%rsp; push $0; jmp in_fiber" : : "r"(stack + sizeof stack));
-#else
-    __asm__ volatile("mov sp, %0; mov x30, #0; b in_fiber" : : "r"(stack + sizeof stack));
-#endif
+    return 1;
 }

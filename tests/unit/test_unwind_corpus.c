@@ -269,7 +269,7 @@ TEST(gnu_debugdata_arm)
         check_case(name, cpu, cut, 0, true); \
     }
 
-ART_CASE(jit_debug_arm, "jit_debug_arm", ARCH_ARM, CUT_NONE)
+ART_CASE(jit_debug_arm, "jit_debug_arm", ARCH_ARM, CUT_NO_FILE)
 ART_CASE(jit_map_arm, "jit_map_arm", ARCH_ARM, CUT_NONE)
 ART_CASE(art_quick_osr_stub_arm, "art_quick_osr_stub_arm", ARCH_ARM, CUT_NONE)
 ART_CASE(compiled_main_thread, "maps_compiled_arm64/28613_main-thread", ARCH_ARM64, CUT_NONE)

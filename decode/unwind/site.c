@@ -174,6 +174,8 @@ static void look_in_tables(struct place *place, struct row *row)
         place->table_status = tables_find(place->image, analysis->abi, address, &place->extent, row);
     else if (place->jit)
         place->table_status = tables_find_jit(place->jit, analysis->abi, address, &place->extent, row);
+    else
+        return;
     if (place->table_status == STATUS_OK && is_implausible(analysis, row))
         place->table_status = STATUS_CORRUPT;
 }

@@ -293,7 +293,7 @@ enum status device_connect(struct device *device, const struct device_settings *
     if (from_environment && !*from_environment)
         unsetenv("ANDROID_SERIAL");
     struct buffer output = {0};
-    const struct arch *arch = NULL;
+    const struct arch *arch = arch_by_id(ARCH_UNKNOWN);
     char found[PATH_MAX];
     device->settings = settings;
     enum status status = identify(device, &arch, &output, error);

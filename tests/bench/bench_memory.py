@@ -38,7 +38,8 @@ def peaks_over(pid, seconds):
 
 print("| Until, s | Recorder's own memory, MB | Deleted programs still mapped |\n|---|---|---|")
 peaks = []
-with eprof_for().start("--", "sh", "-c", BUILDS, require("gcc"), ROOT / "tests/programs/chores.c") as recorder:
+with eprof_for().start("--", "sh", "-c", BUILDS, require("gcc"),
+                       ROOT / "tests/programs/chores.c") as recorder:
     for span in range(1, SPANS + 1):
         memory, programs = peaks_over(recorder.pid, SECONDS / SPANS)
         peaks.append(memory)

@@ -25,10 +25,10 @@ unavailable() {
 
 # apt with private state, so that the host's own architectures and sources stay as they are.
 guest_apt() {
-    local apt=$top/apt-$suite
-    "$1" -o "Dir::Etc::SourceList=$apt/sources.list" -o Dir::Etc::SourceParts=/dev/null \
-        -o "Dir::State=$apt/state" -o "Dir::State::status=$apt/status" \
-        -o "Dir::Cache=$apt/cache" -o APT::Architecture=arm64 -o "APT::Architectures=$architectures" \
+    local state=$top/apt-$suite
+    "$1" -o "Dir::Etc::SourceList=$state/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+        -o "Dir::State=$state/state" -o "Dir::State::status=$state/status" \
+        -o "Dir::Cache=$state/cache" -o APT::Architecture=arm64 -o "APT::Architectures=$architectures" \
         -o APT::Sandbox::User=root -o Acquire::Languages=none -t "$suite" "${@:2}"
 }
 
@@ -57,18 +57,18 @@ debian_mirror() {
 
 # use_suite SUITE: makes guest_apt take packages from that Debian release.
 use_suite() {
-    local mirror key=/usr/share/keyrings/debian-archive-keyring.gpg apt=$top/apt-$1
+    local mirror key=/usr/share/keyrings/debian-archive-keyring.gpg state=$top/apt-$1
     suite=$1 architectures=arm64
     [[ $suite != "${suite_of[4k]}" ]] || architectures+=,armhf,$(dpkg --print-architecture)
-    [[ -f $apt/ready ]] && return
+    [[ -f $state/ready ]] && return
     mirror=${EPROF_DEBIAN_MIRROR:-$(debian_mirror || true)}
     [[ $mirror ]] || unavailable "apt knows no Debian mirror for the board: set EPROF_DEBIAN_MIRROR"
-    mkdir -p "$apt"/{state/lists/partial,cache/archives/partial}
-    : >"$apt/status"
+    mkdir -p "$state"/{state/lists/partial,cache/archives/partial}
+    : >"$state/status"
     printf "deb [signed-by=$key] %s %s main\n" "$mirror" "${suite%-backports}" "$mirror" "$suite" |
-        uniq >"$apt/sources.list"
+        uniq >"$state/sources.list"
     download update --error-on=any
-    touch "$apt/ready"
+    touch "$state/ready"
 }
 
 unpack() {

@@ -190,10 +190,12 @@ def test_stat_counts_an_app(android):
 
 
 def test_the_app_gets_a_pipe_and_never_the_output_file(android):
-    with app(android, PACKAGE, "first"), android.start(f"exec ./eprof --app {PACKAGE}", user="shell") as client:
+    with app(android, PACKAGE, "first"), android.start(f"exec ./eprof --app {PACKAGE}",
+                                                       user="shell") as client:
         assert "Ctrl-C" in client.stderr.readline()
-        output = android.shell(f"for p in /proc/[0-9]*; do grep -qs -e --in-app $p/cmdline && [ ${{p#/proc/}} != $$ ] "
-                               "&& readlink $p/fd/1; done; true").stdout
+        output = android.shell(
+            "for p in /proc/[0-9]*; do grep -qs -e --in-app $p/cmdline && [ ${p#/proc/} != $$ ] "
+            "&& readlink $p/fd/1; done; true").stdout
     assert output.startswith("pipe:")
     wait_until(lambda: android.shell(f"ls {HOME}; pidof eprof", status=None).stdout == "debuggable\n")
 
@@ -211,10 +213,12 @@ SETPROP = """#!/bin/sh
 echo "$2" >/tmp/properties/$1
 [ "$1" = security.perf_harden ] || exit 0
 echo $(($2 ? 3 : 1)) >/tmp/properties/paranoid
-[ "$2" = 1 ] || { limit=$(cat /tmp/properties/debug.perf_event_mlock_kb); echo ${limit:-516} >/tmp/properties/mlock; }
+[ "$2" = 1 ] || { limit=$(cat /tmp/properties/debug.perf_event_mlock_kb)
+    echo ${limit:-516} >/tmp/properties/mlock; }
 """
-INIT = ("cd /tmp/properties; while [ -d /tmp/properties ]; do cat mlock >/proc/sys/kernel/perf_event_mlock_kb; "
-        "cat paranoid >/proc/sys/kernel/perf_event_paranoid; sleep 0.1; done 2>/dev/null")
+INIT = (
+    "cd /tmp/properties; while [ -d /tmp/properties ]; do cat mlock >/proc/sys/kernel/perf_event_mlock_kb; "
+    "cat paranoid >/proc/sys/kernel/perf_event_paranoid; sleep 0.1; done 2>/dev/null")
 
 
 @pytest.fixture
@@ -237,8 +241,10 @@ def test_androids_properties_are_set_told_and_put_back(hardened):
     said = hardened.shell("rm -f trace.eprof*; su shell -c './eprof -- sleep 0.1'").stderr
     assert "set security.perf_harden to 0 and debug.perf_event_mlock_kb" in said and "ptrace" not in said
     assert info(hardened.pull("trace.eprof"))["facts"]["stack_copy"] == "32768"
-    assert hardened.shell("cd /tmp/properties; cat security.perf_harden debug.* paranoid mlock").stdout.split() == [
-        "1", "3", "516"]
+    assert hardened.shell(
+        "cd /tmp/properties; cat security.perf_harden debug.* paranoid mlock").stdout.split() == [
+            "1", "3", "516"
+        ]
 
 
 def test_the_recorder_writes_the_page_on_the_device(board, chores_on_board):

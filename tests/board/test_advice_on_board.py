@@ -49,7 +49,8 @@ def test_advice_on_the_chains_limit_makes_stacks_whole(board):
     assert complete_percent(cut) < 20 and "full" not in cut and "frame-pointer," not in cut
     limit = re.search(r"set kernel.perf_event_max_stack to (\d+)", cut)[1]
     try:
-        assert complete_percent(board.shell(f"echo {limit} >{SYSCTL}/perf_event_max_stack; {command}").stderr) > 90
+        assert complete_percent(
+            board.shell(f"echo {limit} >{SYSCTL}/perf_event_max_stack; {command}").stderr) > 90
     finally:
         board.shell(f"echo 127 >{SYSCTL}/perf_event_max_stack")
 
@@ -57,8 +58,9 @@ def test_advice_on_the_chains_limit_makes_stacks_whole(board):
 @pytest.fixture
 def in_32_mb(board):
     """Runs a command line in a cgroup of 32 MB, and gives how often the kernel killed in it."""
-    board.shell("mount -t cgroup2 none /sys/fs/cgroup; echo +memory >/sys/fs/cgroup/cgroup.subtree_control && "
-                f"mkdir {GROUP} && echo 32M >{GROUP}/memory.max && rm -f advice.eprof*")
+    board.shell(
+        "mount -t cgroup2 none /sys/fs/cgroup; echo +memory >/sys/fs/cgroup/cgroup.subtree_control && "
+        f"mkdir {GROUP} && echo 32M >{GROUP}/memory.max && rm -f advice.eprof*")
     yield lambda command: board.shell(f"echo $$ >{GROUP}/cgroup.procs && {command}")
     board.shell(f"rmdir {GROUP}; umount /sys/fs/cgroup")
 

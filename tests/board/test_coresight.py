@@ -1,5 +1,5 @@
-"""Recording instruction trace under the kernel's own CoreSight drivers, and decoding it on the host, which has
-none of the board's files."""
+"""Recording instruction trace under the kernel's own CoreSight drivers, and decoding it on the host, which
+has none of the board's files."""
 import json
 import re
 import shutil
@@ -21,8 +21,8 @@ CPU1 = "/sys/devices/system/cpu/cpu1/online"
 class Rig:
     def __init__(self, board, eprof):
         self.board, self.eprof = board, eprof
-        self.program = compile_program("known_calls.cc", "-static-libstdc++", "-static-libgcc", target="arm64",
-                                       name="calls")
+        self.program = compile_program("known_calls.cc", "-static-libstdc++", "-static-libgcc",
+                                       target="arm64", name="calls")
         board.push(self.program)
 
     def record(self, arguments, **options):
@@ -86,7 +86,9 @@ def test_a_run_that_outgrows_the_buffer_is_kept_whole(rig):
 
 def test_a_forked_child_has_its_parents_callers(rig_7):
     rig_7.record("--etm -- taskset 1 ./calls fork 6")
-    assert all(re.match(r"calls;_start;.*;main;forks;frame;fib", stack) for stack in rig_7.stacks() if "fib" in stack)
+    assert all(
+        re.match(r"calls;_start;.*;main;forks;frame;fib", stack) for stack in rig_7.stacks()
+        if "fib" in stack)
 
 
 @pytest.mark.parametrize("scene", ["threads", "fork"])
@@ -100,13 +102,15 @@ def test_two_cores_are_exact_or_say_what_is_missing(rig, scene):
 def test_code_is_found_across_forks_and_execs_on_two_cores(rig):
     said = rig.record("--etm -- sh -c './calls fib 20; ./calls fib 20; true'")
     assert "nothing is known to be mapped" not in said + rig.table()[1]
-    assert re.search(r"traced (\d+) ", said)[1] == re.search(r"instructions (\d+)", rig.eprof("etm", "count").stdout)[1]
+    assert re.search(r"traced (\d+) ", said)[1] == re.search(r"instructions (\d+)",
+                                                             rig.eprof("etm", "count").stdout)[1]
 
 
 @pytest.mark.parametrize("mode", ["--etm", "--etm=counts"])
 def test_every_view_gives_the_share_of_a_run_with_gaps(rig, mode):
     said = rig.record(f"{mode} -m ,1M --etm-flush-interval 0 -- taskset 1 ./calls greedy 27")
-    views = [("report",), ("etm", "count"), ("export", "--format", "autofdo", "--debug-dir", Path(rig.program).parent)]
+    views = [("report", ), ("etm", "count"),
+             ("export", "--format", "autofdo", "--debug-dir", Path(rig.program).parent)]
     for text in (said, *(done.stdout + done.stderr for done in (rig.eprof(*view) for view in views))):
         assert 5 < float(re.search(r"[Oo]nly ([\d.]+)% of .* has trace", text)[1]) < 80
     assert info()["lost"] > 0
@@ -117,8 +121,10 @@ def test_a_sink_that_whole_cpus_share_is_emptied_with_a_gap_that_is_told(rig):
     assert "has trace" in said and "buffer was full" not in said and rig.calls("fib") > FIB_27 / 2
 
 
-@pytest.mark.parametrize("arguments", ["-e cs_etm/retstack/u", "-e cs_etm/branch_broadcast,timestamp=0,contextid=0/u",
-                                       "--etm --per-thread", "-e cs_etm/@tmc_etr0/u"])
+@pytest.mark.parametrize("arguments", [
+    "-e cs_etm/retstack/u", "-e cs_etm/branch_broadcast,timestamp=0,contextid=0/u", "--etm --per-thread",
+    "-e cs_etm/@tmc_etr0/u"
+])
 def test_each_setting_gives_the_same_calls(rig, arguments):
     rig.record(f"{arguments} -- ./calls fib 20")
     rig.assert_is_whole("fib", FIB_20)
@@ -169,9 +175,11 @@ def test_a_trigger_ends_the_snapshot_at_its_function_with_true_times(rig):
 
 
 def test_a_crash_is_saved_with_its_callers_and_keeps_its_status(rig):
-    assert "snapshot at a crash" in rig.record("--snapshot=16K -- taskset 1 ./calls crash 20", status=128 + 11)
+    assert "snapshot at a crash" in rig.record("--snapshot=16K -- taskset 1 ./calls crash 20",
+                                               status=128 + 11)
     in_fib = [stack for stack in rig.stacks() if "fib" in stack]
-    assert 0 < rig.calls("fib") < FIB_20 and any("_start;" in stack and ";main;crash;frame;fib" in stack for stack in in_fib)
+    assert 0 < rig.calls("fib") < FIB_20 and any("_start;" in stack and ";main;crash;frame;fib" in stack
+                                                 for stack in in_fib)
 
 
 def test_sigusr2_saves_a_snapshot(rig_7):
@@ -223,7 +231,8 @@ def test_one_adb_command_records_and_reports_instruction_trace(rig_7):
 
 
 def test_a_unit_that_another_session_holds_is_a_failure_with_its_cause(rig):
-    with rig.board.start("echo $$; exec ./eprof -o other.eprof --etm --filter 'vfs_read@[kernel]' -C 1") as other:
+    with rig.board.start(
+            "echo $$; exec ./eprof -o other.eprof --etm --filter 'vfs_read@[kernel]' -C 1") as other:
         pid = int(other.stdout.readline())
         wait_until(lambda: "Ctrl-C" in other.stderr.readline())
         done = rig.board.shell("./eprof --etm -- echo ran", status=1)

@@ -142,7 +142,8 @@ def test_cycles_add_up_to_the_kernels_count_or_say_what_is_missing(board):
     program = board.push(compile_program("habits.c", target="arm64"))
     board.shell(f"./eprof -e cycles -- {program} in-kernel")
     whole = info(board.pull("trace.eprof"))["coverage"]
-    assert whole["sampled_ns"] + sum(whole["missing_ns"].values()) == pytest.approx(whole["cpu_time_ns"], rel=0.02)
+    assert whole["sampled_ns"] + sum(whole["missing_ns"].values()) == pytest.approx(
+        whole["cpu_time_ns"], rel=0.02)
     assert whole["sampled_ns"] > whole["cpu_time_ns"] / 2
     said = board.shell(f"./eprof -e cpu-clock:u -- {program} in-kernel").stderr
     part = info(board.pull("trace.eprof"))["coverage"]

@@ -35,7 +35,8 @@ def own_complete_percent(eprof):
                                      "-c 1000000 -e task-clock", "--switch-events", "-e cpu-clock -m 64K"])
 def test_advice_on_deep_stacks_makes_them_whole(eprof, record, options):
     record(options, DEEP)
-    advice = line_with("deeper than the kernel's copy", eprof("report", "--focus", "work", "--event", "*clock").stdout)
+    advice = line_with("deeper than the kernel's copy",
+                       eprof("report", "--focus", "work", "--event", "*clock").stdout)
     assert own_complete_percent(eprof) < 50 and "frame-pointer" not in advice
     (way,) = ways_to_follow(advice, options)
     record(way, DEEP)
@@ -86,7 +87,8 @@ def test_advice_on_waiting_shows_the_wait(eprof, record, options):
     (way,) = ways_to_follow(line_with("mostly waited", summary), options)
     assert ways_to_follow(eprof("report", "--wall", status=1).stderr, options) == [way]
     assert "mostly waited" not in record(way, work=5, nap=400)
-    assert re.search(r"^(Wall time|wall-clock): ([3-9]\d\d ms|[\d.]+ s)", eprof("report", "--wall").stdout, re.M)
+    assert re.search(r"^(Wall time|wall-clock): ([3-9]\d\d ms|[\d.]+ s)",
+                     eprof("report", "--wall").stdout, re.M)
 
 
 def test_a_busy_program_under_ptrace_is_not_said_to_wait(eprof):

@@ -28,7 +28,8 @@ def cc(*arguments, compiler="gcc"):
 
 def exact_share(*options):
     stacks = user_stacks(TRACE, *options)
-    return 100 * sum(count for stack, count in stacks.items() if re.fullmatch(WHOLE, stack)) / sum(stacks.values())
+    return 100 * sum(count
+                     for stack, count in stacks.items() if re.fullmatch(WHOLE, stack)) / sum(stacks.values())
 
 
 @pytest.fixture
@@ -67,7 +68,8 @@ def test_names_and_lines_each_come_from_the_copy_that_has_them(stripped):
     run("objcopy", "--strip-all", "--keep-section=.debug*", "unstripped", "files/app")
     run("objcopy", "--strip-debug", "unstripped", "files/app.sym")
     assert exact_share("--debug-dir", "files") > 90
-    assert any("work (built_oddly.c:" in stack for stack in user_stacks(TRACE, "--debug-dir", "files", "--lines"))
+    assert any("work (built_oddly.c:" in stack
+               for stack in user_stacks(TRACE, "--debug-dir", "files", "--lines"))
 
 
 @pytest.mark.parametrize("is_on_device", [True, False])
@@ -81,7 +83,8 @@ def test_a_program_that_was_moved_after_its_debug_file_was_made(eprof, move, is_
     if not is_on_device:
         os.remove("app")
     assert exact_share("--debug-dir", "files") > 90
-    assert any("work (built_oddly.c:" in stack for stack in user_stacks(TRACE, "--debug-dir", "files", "--lines"))
+    assert any("work (built_oddly.c:" in stack
+               for stack in user_stacks(TRACE, "--debug-dir", "files", "--lines"))
 
 
 @pytest.mark.parametrize("compiler, version, packer", [
@@ -133,13 +136,16 @@ def test_short_commands_in_a_chroot_and_deleted_ones(eprof):
     os.mkdir("root")
     cc(SOURCE, "-static", "-o", "root/jailed")
     cc(SOURCE, "-static", "-O1", "-o", "kept")
-    eprof("--", "sh", "-c", "for i in 1 2 3 4 5; do chroot root /jailed short; cp kept gone; ./gone short; rm gone; done")
+    eprof("--", "sh", "-c",
+          "for i in 1 2 3 4 5; do chroot root /jailed short; cp kept gone; ./gone short; rm gone; done")
     for name in "jailed", "gone":
         stacks = user_stacks(TRACE, "--comms", name)
-        assert sum(count for stack, count in stacks.items() if stack.endswith("main;run;work")) > sum(stacks.values()) / 2
+        assert sum(count for stack, count in stacks.items()
+                   if stack.endswith("main;run;work")) > sum(stacks.values()) / 2
 
 
-@pytest.mark.parametrize("target, linker", [(HOST, "bfd"), (HOST, "gold"), (HOST, "lld"), (HOST, "mold"), ("arm64", "mold")])
+@pytest.mark.parametrize("target, linker", [(HOST, "bfd"), (HOST, "gold"), (HOST, "lld"), (HOST, "mold"),
+                                            ("arm64", "mold")])
 def test_the_stubs_of_each_linker_have_names(target, linker):
     cc(SOURCE, f"--target={TRIPLES[target]}", f"-fuse-ld={linker}", "-o", "app", compiler="clang")
     code = run(require(f"{TRIPLES[target]}-objdump"), "-d", "--disassemble=work", "app").stdout
@@ -151,8 +157,9 @@ def test_the_stubs_of_each_linker_have_names(target, linker):
 
 def test_static_functions_of_one_name_are_two_rows(eprof):
     for name in "ab":
-        Path(f"{name}.c").write_text("static __attribute__((noipa)) void work(void) { for (volatile int i = 0; i < 5e7; i++); }"
-                                     f"void {name}(void) {{ work(); }}")
+        Path(f"{name}.c").write_text(
+            "static __attribute__((noipa)) void work(void) { for (volatile int i = 0; i < 5e7; i++); }"
+            f"void {name}(void) {{ work(); }}")
     Path("main.c").write_text("void a(void), b(void); int main(void) { a(); b(); }")
     cc("a.c", "b.c", "main.c", "-o", "app")
     eprof("--", "./app")
@@ -161,18 +168,22 @@ def test_static_functions_of_one_name_are_two_rows(eprof):
 
 
 def test_folded_functions_show_each_others_names(eprof):
-    Path("twins.cc").write_text("#define TWIN(name) __attribute__((noinline)) void name() { for (volatile int i = 0; i < 5e7;) i = i + 1; }\n"
-                                "TWIN(never) TWIN(often) int main(int count, char **) { count > 5 ? never() : often(); }")
+    Path("twins.cc").write_text(
+        "#define TWIN(name) __attribute__((noinline)) void name() "
+        "{ for (volatile int i = 0; i < 5e7;) i = i + 1; }\n"
+        "TWIN(never) TWIN(often) int main(int count, char **) { count > 5 ? never() : often(); }")
     cc("twins.cc", "-ffunction-sections", "-fuse-ld=lld", "-Wl,--icf=all", "-o", "app", compiler="clang")
     eprof("--", "./app")
-    assert grade(user_stacks(TRACE, "--focus", "often"), "main;", r".*;main;never\(\) \[or often\(\)\]") == (100, 0)
+    assert grade(user_stacks(TRACE, "--focus", "often"), "main;",
+                 r".*;main;never\(\) \[or often\(\)\]") == (100, 0)
 
 
 @pytest.mark.parametrize("mangled, readable", [
     ("_D5codec5frame6encodeFiZv", "codec.frame.encode(int)"),
     ("camlStdlib__List__map_123", "Stdlib.List.map_123"),
     ("camlStdlib__$40_1", "Stdlib.@_1"),
-    ("Ljava/lang/StringLatin1;equals([B[[ILjava/util/Map;)Z", "java.lang.StringLatin1.equals(byte[], int[][], java.util.Map)"),
+    ("Ljava/lang/StringLatin1;equals([B[[ILjava/util/Map;)Z",
+     "java.lang.StringLatin1.equals(byte[], int[][], java.util.Map)"),
     ("Lunch;time", "Lunch;time"),
     ("__dl__ZN6soinfo10link_imageEv", "soinfo::link_image()"),
     ("_Z1fI" + ("20" + "a" * 20) * 800 + "Evv", "f<" + ", ".join(["a" * 20] * 800) + ">()"),
@@ -182,13 +193,16 @@ def test_demangling(mangled, readable):
         assert images.ask(f"demangle {mangled}") == readable
 
 
-@pytest.mark.parametrize("package", ["simpleperf/dwarf-apk-embedded-so/symfs/data/app/simpleperf.demo.cpp_api/base.apk",
-                                     "simpleperf/kotlin-example.apk"])
+@pytest.mark.parametrize("package", [
+    "simpleperf/dwarf-apk-embedded-so/symfs/data/app/simpleperf.demo.cpp_api/base.apk",
+    "simpleperf/kotlin-example.apk"
+])
 def test_dex_names_are_those_of_dexdump(package):
     with zipfile.ZipFile(corpus(package)) as apk:
         apk.extract("classes.dex")
         shutil.copy(apk.filename, "base.apk")
-    listing = run("sh", "-c", f"{require('dexdump')} -d classes.dex | grep -a ' |\\[' | tr -cd '\\12\\40-\\176'").stdout
+    listing = run("sh", "-c",
+                  f"{require('dexdump')} -d classes.dex | grep -a ' |\\[' | tr -cd '\\12\\40-\\176'").stdout
     methods = re.findall(r"\|\[(\w+)\] ([^:]+):", listing)
     assert len(methods) >= 10
     for path in "classes.dex", "base.apk!/classes.dex":
@@ -200,7 +214,8 @@ def test_dex_names_are_those_of_dexdump(package):
 
 def record_with_perf(*options):
     cc(SOURCE, "-o", "app")
-    run(require("perf"), "record", "-qN", "-o", "perf.data", "-e", "cpu-clock", "--call-graph", "dwarf", *options, "sh", "-c", "./app & ./app; wait")
+    run(require("perf"), "record", "-qN", "-o", "perf.data", "-e", "cpu-clock", "--call-graph", "dwarf",
+        *options, "sh", "-c", "./app & ./app; wait")
 
 
 @pytest.mark.parametrize("compress", [gzip.compress, lzma.compress, None], ids=["gzip", "xz", "zstd"])
@@ -220,7 +235,8 @@ def test_a_compressed_perf_data(eprof, compress):
 def test_the_folder_of_perf_record_with_threads(options):
     record_with_perf("--threads", *options)
     stacks = user_stacks("perf.data")
-    assert sum(stacks.values()) == len(run("perf", "script", "-i", "perf.data", "-G", "-F", "comm").stdout.splitlines())
+    assert sum(stacks.values()) == len(
+        run("perf", "script", "-i", "perf.data", "-G", "-F", "comm").stdout.splitlines())
     assert grade(stacks, "work$", WHOLE) == (100, 0)
 
 

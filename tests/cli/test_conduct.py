@@ -13,8 +13,12 @@ from support.build import compile_program
 from support.recordings import FOREVER, STEERED, info, milliseconds_in, proceed, ready_pid, state_of
 from support.run import Program, run, wait_until
 
-VERBS = {"record": ("-e", "cpu-clock"), "full": ("--call-graph", "full"), "stat": ("stat", "-e", "task-clock"),
-         "top": ("top",)}
+VERBS = {
+    "record": ("-e", "cpu-clock"),
+    "full": ("--call-graph", "full"),
+    "stat": ("stat", "-e", "task-clock"),
+    "top": ("top", )
+}
 OWN_STATUS = 7
 SAVES_SLOWLY = 'trap "sleep 2.5; touch saved; exit 3" TERM; touch ready; while :; do sleep 0.05; done'
 

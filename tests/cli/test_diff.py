@@ -155,7 +155,8 @@ def test_the_gate_does_not_pass_what_it_has_not_seen(eprof, gap, message):
     ("event off-cpu wait\nevent cycles", "", "--off-cpu: yes, then no"),
 ])
 def test_recordings_of_different_kinds_are_warned_of(eprof, old, new, message):
-    assert message in eprof("diff", run_of("old", BASE, preamble=old), run_of("new", BASE, preamble=new)).stderr
+    assert message in eprof("diff", run_of("old", BASE, preamble=old), run_of("new", BASE,
+                                                                              preamble=new)).stderr
 
 
 def test_nameless_code_is_matched_by_build_id(eprof):
@@ -201,7 +202,8 @@ def test_json_and_several_files_after_one_option(sanitized_eprof):
         run_of(f"old{index}", BASE, preamble=ended("exit 0"))
         run_of(f"new{index}", {**BASE, "main;encode": 6000})
     Path("both").write_bytes(Path("new0").read_bytes() + Path("new1").read_bytes())
-    done = sanitized_eprof("diff", "--new", "both", "--json", "--old", "old0", "old1", "--fail-above=5", status=1)
+    done = sanitized_eprof("diff", "--new", "both", "--json", "--old", "old0", "old1", "--fail-above=5",
+                           status=1)
     result = json.loads(done.stdout)
     assert [(run["path"], run["exit_status"]) for run in result["old"] + result["new"]] == [
         ("old0", 0), ("old1", 0), ("both", None), ("both#2", None)]

@@ -287,7 +287,8 @@ def test_a_guests_kernel_is_a_named_gap_and_never_the_hosts_code(eprof, executio
     recording.aux(0, PID, encoder.run(with_kernel(execution.path, False)).take(), RAW)
     write_kcore("kcore", NOP * 3 + ERET)
     done = eprof("etm", "ranges", "--kcore", "kcore", recording.write())
-    assert done.stdout.splitlines() == [line for line in encoder.ranges if f" {TEXT:x} " not in line] != encoder.ranges
+    assert done.stdout.splitlines() == [line for line in encoder.ranges if f" {TEXT:x} " not in line
+                                        ] != encoder.ranges
     assert "virtual machine's kernel" in done.stderr
 
 
@@ -307,7 +308,8 @@ def test_a_stretch_that_the_driver_repeats_counts_once_and_is_told_as_lost(eprof
     recording = started(execution, [encoder.unit])
     first = frames([(encoder.unit.trace_id, encoder.run(execution.path).take())])
     expected = len(encoder.ranges) * (1 if repeats else 2)
-    for data in first, first if repeats else frames([(encoder.unit.trace_id, encoder.run(execution.path).take())]):
+    for data in first, first if repeats else frames([(encoder.unit.trace_id,
+                                                      encoder.run(execution.path).take())]):
         recording.start_tracing(0, PID)
         recording.switch_in(0, PID)
         recording.time += 50_000_000
@@ -315,7 +317,8 @@ def test_a_stretch_that_the_driver_repeats_counts_once_and_is_told_as_lost(eprof
         recording.aux(0, PID, data)
     done = eprof("etm", "count", recording.write())
     assert done.stdout.startswith(f"ranges {expected}\n")
-    assert ("only 50.0% of the 0.100 s that the threads ran has trace" in eprof("report", "perf.data").stdout.lower()) == repeats
+    assert ("only 50.0% of the 0.100 s that the threads ran has trace"
+            in eprof("report", "perf.data").stdout.lower()) == repeats
     assert ("in place of new trace" in done.stderr) == repeats
 
 

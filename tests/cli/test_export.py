@@ -199,7 +199,8 @@ def test_a_name_in_csv_is_no_formula(eprof, name):
 
 SHAPES = {
     "every depth": "\n".join(f"sample 1 {';'.join(['f'] * depth)}" for depth in range(1, 4000, 2)),
-    "many threads": "\n".join(f"thread 1 {tid} t\nsample 1 {';'.join(['f'] * 4000)}" for tid in range(1, 1000)),
+    "many threads":
+    "\n".join(f"thread 1 {tid} t\nsample 1 {';'.join(['f'] * 4000)}" for tid in range(1, 1000)),
 }
 
 

@@ -1,12 +1,15 @@
 """Whole stacks and right names in Go, Python, Java, LuaJIT, JavaScript and fibers."""
 import re
+import zipfile
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
 from support.build import PROGRAMS, compile_program
-from support.languages import GO_SCENES, from_conda_forge, go_scenes, go_tool, grade, grade_python, user_stacks
+from support.images import dex_file
+from support.languages import (GO_SCENES, from_conda_forge, go_scenes, go_tool, grade, grade_python,
+                               user_stacks)
 from support.needs import require
 from support.recordings import info
 from support.run import run
@@ -25,13 +28,15 @@ def test_go_stacks(eprof, maker, scene, mode):
     assert wrong <= 0.5 and (exact >= 98 or (mode == "auto" and scene in ("grow", "callback")))
 
 
-@pytest.mark.parametrize("flags", [("-ldflags=-s -w",), ("-buildmode=pie", "-ldflags=-s -w -extldflags=-fuse-ld=lld")])
+@pytest.mark.parametrize("flags", [("-ldflags=-s -w", ),
+                                   ("-buildmode=pie", "-ldflags=-s -w -extldflags=-fuse-ld=lld")])
 @pytest.mark.parametrize("maker", GO_MAKERS)
 def test_a_stripped_go_program_has_names_lines_and_inlined_calls(eprof, maker, flags):
     eprof("--", go_scenes(maker, "x86_64", *flags), "leaf", 300)
     assert grade(user_stacks(TRACE), *GO_SCENES["leaf"])[0] >= 98
     source = (PROGRAMS / "go/scenes.go").read_text().splitlines()
-    spin, stir = (next(number for number, text in enumerate(source, 1) if f"line: {name}" in text) for name in ("spin", "stir"))
+    spin, stir = (next(number for number, text in enumerate(source, 1) if f"line: {name}" in text)
+                  for name in ("spin", "stir"))
     assert any(stack.endswith(f";main.spin (scenes.go:{spin});main.stir (scenes.go:{stir})_[i]")
                for stack in user_stacks(TRACE, "--lines", "--inline"))
 
@@ -39,7 +44,8 @@ def test_a_stripped_go_program_has_names_lines_and_inlined_calls(eprof, maker, f
 def callees_by_objdump(program):
     """What each function calls or jumps to, with None for a target in a register."""
     callees, function = defaultdict(set), None
-    for line in run(require("objdump"), "-d", "--no-show-raw-insn", program).stdout.replace(".abi0", "").splitlines():
+    for line in run(require("objdump"), "-d", "--no-show-raw-insn", program).stdout.replace(".abi0",
+                                                                                            "").splitlines():
         if line.endswith(">:"):
             function = line[18:-2]
         elif found := re.search(r"\t(call|jmp) +(\*|\w+ <(.*?)(\+0x\w+)?>$)", line):
@@ -49,15 +55,17 @@ def callees_by_objdump(program):
 
 def test_every_call_in_a_real_go_programs_whole_stacks_is_in_its_code(eprof):
     root = Path(run(go_tool("debian"), "env", "GOROOT").stdout.strip())
-    run(go_tool("debian"), "build", "-o", "gofmt", "cmd/gofmt", env={"GOCACHE": Path("cache").absolute()}, timeout=300)
+    run(go_tool("debian"), "build", "-o", "gofmt", "cmd/gofmt", env={"GOCACHE": Path("cache").absolute()},
+        timeout=300)
     eprof("--", "./gofmt", "-l", f"{root}/src/net/", f"{root}/src/go/types/", status=None)
     callees, stacks = callees_by_objdump("gofmt"), user_stacks(TRACE)
 
     def reaches(caller, callee, kinds):
-        return any(kind in kinds and (target == callee or (target is None and kind == "call")
-                                      or (target != caller and "call" in kinds and reaches(target, callee, ("jmp",))))
-                   or (kind, target) == ("jmp", None) and caller == "runtime.systemstack"
-                   for kind, target in callees.get(caller, ()))
+        return any(
+            kind in kinds and (target == callee or (target is None and kind == "call") or
+                               (target != caller and "call" in kinds and reaches(target, callee, ("jmp", ))))
+            or (kind, target) == ("jmp", None) and caller == "runtime.systemstack"
+            for kind, target in callees.get(caller, ()))
 
     entered_otherwise = re.compile(r"runtime\.(asyncPreempt|sigreturn.*|sigtramp)$")
     for stack in (stack.split(";") for stack in stacks if stack and not stack.startswith("[truncated]")):
@@ -74,7 +82,7 @@ def test_python_frames_are_those_of_its_own_traceback(eprof, version):
     done = eprof("--call-graph", "full", "--", python, PROGRAMS / "known_lines.py", 0.2)
     exact, wrong = grade_python(TRACE, done.stdout)
     assert exact >= 98 and wrong <= 0.5
-    in_order = r"_PyEval_EvalFrameDefault;.*through_c;.+;_PyEval_EvalFrameDefault;through_c.<locals>.<lambda>;"
+    in_order = r"_PyEval_EvalFrameDefault;.*through_c;.+;_PyEval_EvalFrameDefault;through_c.*lambda"
     assert any(re.search(in_order, stack) for stack in user_stacks(TRACE))
     assert "under the interpreter" not in eprof("report").stdout
 
@@ -82,6 +90,26 @@ def test_python_frames_are_those_of_its_own_traceback(eprof, version):
 def test_the_default_mode_tells_how_to_see_python_functions(eprof):
     eprof("--", "/usr/bin/python3", PROGRAMS / "known_lines.py", 0.1)
     assert "Python functions, record with --call-graph full" in " ".join(eprof("report").stdout.split())
+
+
+@pytest.mark.parametrize("path", ["classes.dex", "base.vdex", "core.jar", "extracted", "broken.dex"])
+def test_an_interpreted_method_gets_a_frame(eprof, path):
+    dex, offset = dex_file()
+    for name, method in ("core.jar", zipfile.ZIP_STORED), ("base.apk", zipfile.ZIP_DEFLATED):
+        with zipfile.ZipFile(name, "w", method) as archive:
+            archive.writestr("classes.dex", dex)
+    if path != "core.jar":
+        Path(path).write_bytes({
+            "base.vdex": b"vdex027" + bytes(57) + dex,
+            "broken.dex": bytes(500)
+        }.get(path, dex))
+    offset += max(Path(path).read_bytes().find(dex), 0)
+    name = [f"dalvik-classes.dex extracted in memory from {Path('base.apk').absolute()}"] * (path
+                                                                                             == "extracted")
+    eprof("--call-graph", "full", "--duration", 0.2, "--", compile_program("interprets_dex.c"), path, offset,
+          *name)
+    method = r"broken\.dex\+0xb4" if path == "broken.dex" else r"com\.example\.Main\.draw"
+    assert grade(user_stacks(TRACE), "interpret$", f"_start;.*;main;{method};interpret") == (100, 0)
 
 
 JAVA = """public class Known {
@@ -101,8 +129,10 @@ def test_java_with_frame_pointers_keeps_its_callers(eprof):
     eprof("--", require("java"), "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:+UnlockDiagnosticVMOptions",
           "-XX:+DumpPerfMapAtExit", "Known")
     java = r"(Interpreter|void Known\.{}\(.*?\))".format
-    exact, wrong = grade(user_stacks(TRACE), r"Known\.leaf\(\)$", r".*;JavaMain;.*;JavaCalls::call_helper[^;]*;StubRoutines[^;]*;"
-                         + ";".join(map(java, ("main", "outer", "middle", "leaf"))))
+    exact, wrong = grade(
+        user_stacks(TRACE), r"Known\.leaf\(\)$",
+        r".*;JavaMain;.*;JavaCalls::call_helper[^;]*;StubRoutines[^;]*;" +
+        ";".join(map(java, ("main", "outer", "middle", "leaf"))))
     assert exact >= 80 and wrong <= 0.5
 
 
@@ -112,6 +142,21 @@ def test_luajit_keeps_its_native_callers(eprof, option):
           "local s = 0 while os.clock() < 0.4 do for i = 1, 1e6 do s = (s + i) % 977 end end")
     exact, wrong = grade(user_stacks(TRACE), r"lua_|jit", r"_start;.*;main;.*")
     assert exact >= 95 and wrong == 0
+
+
+@pytest.mark.parametrize("recorder", ["eprof", "perf -k mono", "perf"])
+def test_a_jitdump_gives_each_sample_the_name_and_the_rules_of_its_time(eprof, recorder):
+    program = compile_program("reuses_code.c")
+    if recorder == "eprof":
+        eprof("--", program)
+    else:
+        run(require("perf"), "record",
+            *recorder.split()[1:], "-qN", "-o", TRACE, "-e", "cpu-clock", "-F", 999, "--call-graph", "dwarf",
+            program)
+    stacks = user_stacks(TRACE)
+    first, second = (sum(count for stack, count in stacks.items()
+                         if re.fullmatch(f"_start;.*;main;{name}", stack)) for name in ("first", "second"))
+    assert first > 300 and first / second == pytest.approx(3, rel=0.2)
 
 
 def test_a_jitdump_gives_lines(eprof):

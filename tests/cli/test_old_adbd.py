@@ -1,4 +1,4 @@
-"""`eprof adb` through the real adb client, to a stand-in for an adbd that has only the first shell protocol."""
+"""`eprof adb` through the real adb, to a stand-in for an adbd with only the first shell protocol."""
 import json
 import os
 import re
@@ -24,8 +24,8 @@ def device(eprof, sanitized_eprof):
     require("adb")
     folder = Path("the device's folder").absolute()
     with old_adbd() as server:
-        server.adb = Program(sanitized_eprof.path, arguments=("adb", "--device-dir", folder, "--binary", eprof),
-                             env=server.env)
+        server.adb = Program(sanitized_eprof.path,
+                             arguments=("adb", "--device-dir", folder, "--binary", eprof), env=server.env)
         server.files = lambda: [path for path in folder.iterdir() if not path.name.startswith("eprof-")]
         yield server
 

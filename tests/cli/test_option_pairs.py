@@ -10,10 +10,12 @@ from support.advice import ways_to_follow
 from support.build import compile_program
 from support.recordings import info, needs_root, stacks
 
-OPTIONS = ["-F 250", "-F 4000", "-c 500000", "-e cpu-clock", "-e task-clock", "-e cpu-clock:u",
-           "-e cpu-clock,page-faults", "-a", "-C 0", "--off-cpu", "--wall", "--call-graph fp",
-           "--call-graph dwarf", "--call-graph full", "--call-graph none", "--no-inherit", "--inherit-threads",
-           "-D 60", "--duration 60", "-m 256K", "--switch-events", "--user-regs", "--all-cgroups"]
+OPTIONS = [
+    "-F 250", "-F 4000", "-c 500000", "-e cpu-clock", "-e task-clock", "-e cpu-clock:u",
+    "-e cpu-clock,page-faults", "-a", "-C 0", "--off-cpu", "--wall", "--call-graph fp", "--call-graph dwarf",
+    "--call-graph full", "--call-graph none", "--no-inherit", "--inherit-threads", "-D 60", "--duration 60",
+    "-m 256K", "--switch-events", "--user-regs", "--all-cgroups"
+]
 PAIRS = [f"{a} {b}" for a, b in itertools.combinations(OPTIONS, 2) if a.split()[0] != b.split()[0]]
 CHOSEN = random.Random(os.environ.get("EPROF_PAIRS_SEED", "1")).sample(
     PAIRS, min(int(os.environ.get("EPROF_PAIRS", 40)), len(PAIRS)))
@@ -22,7 +24,8 @@ DEPTH, WORK_MS, NAP_MS, STATUS = 20, 200, 60, 7
 
 def record(eprof, options):
     program = compile_program("known_cost.c", "-fno-omit-frame-pointer")
-    return eprof(*options.split(), "--", "taskset", "-c", 0, program, DEPTH, WORK_MS, NAP_MS, STATUS, status=None)
+    return eprof(*options.split(), "--", "taskset", "-c", 0, program, DEPTH, WORK_MS, NAP_MS, STATUS,
+                 status=None)
 
 
 def own_ms(event):

@@ -23,6 +23,7 @@ def test_a_stalled_recorder_drops_samples_and_counts_them(eprof, chores):
     facts = info()
     assert re.search(rb"the recorder fell behind, and lost \d+ records", said) and b" -m " not in said
     assert facts["lost"] >= int(facts["facts"]["dropped"]) > 1000
-    assert facts["samples"] + facts["lost"] == pytest.approx(4000 * int(facts["facts"]["cpu_time"]) / 1e9, rel=0.15)
+    assert facts["samples"] + facts["lost"] == pytest.approx(4000 * int(facts["facts"]["cpu_time"]) / 1e9,
+                                                             rel=0.15)
     assert facts["records"]["exec"] >= 5, "the records of tasks were kept"
     assert not [frames for _, frames, _ in stacks() if "[unknown]" in frames]

@@ -153,7 +153,8 @@ def test_running_and_blocked_time_add_up_to_wall_time(eprof, event):
     assert re.search(r"1.00 s = 25[01] ms on CPU \(25.[01]%\) \+ 750 ms off CPU", eprof("report").stdout)
     periods = {row["Function"]: int(row["Period"]) for row in table(eprof, "--wall")}
     assert (periods["read"], periods["main"]) == (750_000_000, 0)
-    assert periods["work"] == pytest.approx(250_000_000, abs=1_000_000)  # the first cycles have no known start
+    assert periods["work"] == pytest.approx(250_000_000,
+                                            abs=1_000_000)  # the first cycles have no known start
 
 
 def test_group_reads_are_events_of_their_own(eprof):
@@ -249,7 +250,9 @@ def test_info(sanitized_eprof):
     assert [(file["path"], file["samples"], file["self_samples"]) for file in info["missing"]] == [
         ("/lib/x.so", 3, 0), ("/lib/y.so", 1, 1)]
     text = " ".join(words(sanitized_eprof("info").stdout))
-    for part in ["cut off", "host board", "complete 7 stacks (70.0%)", "soc: 71.5 to 71.5 C", "; give a copy"]:
+    for part in [
+            "cut off", "host board", "complete 7 stacks (70.0%)", "soc: 71.5 to 71.5 C", "; give a copy"
+    ]:
         assert part in text
     assert "30.00% - not found /lib/x.so" in words(sanitized_eprof("info", "--missing").stdout)
 

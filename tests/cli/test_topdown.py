@@ -8,9 +8,20 @@ import pytest
 
 from support.scripted import BIG, HARDWARE, LITTLE, RAW, SOFTWARE, STATUS, Device, xeon
 
-NUMBERS = {"cycles": 0x11, "frontend": 0x3e, "backend": 0x3d, "stalled": 0x3f, "issued": 0x3b, "retired": 0x3a,
-           "mispredicted": 0x10, "flushed": 0x8162, "asleep": 0x225, "frontend_cycles": 0x23,
-           "backend_cycles": 0x24, "load_miss": 0xe7}
+NUMBERS = {
+    "cycles": 0x11,
+    "frontend": 0x3e,
+    "backend": 0x3d,
+    "stalled": 0x3f,
+    "issued": 0x3b,
+    "retired": 0x3a,
+    "mispredicted": 0x10,
+    "flushed": 0x8162,
+    "asleep": 0x225,
+    "frontend_cycles": 0x23,
+    "backend_cycles": 0x24,
+    "load_miss": 0xe7
+}
 STALLS = {"cpu_cycles": "event=0x11", "stall_frontend": "event=0x23", "stall_backend": "event=0x24"}
 SLOTS = {**STALLS, "stall_slot": "event=0x3f"}
 A53, A55, A72, A78, X4, A520 = 0x410fd034, 0x412fd050, 0x410fd083, 0x411fd411, 0x410fd821, 0x410fd801
@@ -69,8 +80,9 @@ def test_counts_from_a_real_neoverse_n2_give_what_perf_printed():
 ], ids=["generic", "V1", "N2 r0p3", "V2", "V3", "A725", "another maker"])
 def test_each_core_has_its_own_correction(midr, slots, expected):
     """Half of the slots stall. One cycle in 100 has a misprediction, and one in 20 recovers from a flush."""
-    cluster = one_core(midr, slots, cycles=1000, frontend=200 * slots, backend=300 * slots, stalled=500 * slots,
-                       issued=500 * slots, retired=400 * slots, mispredicted=10, flushed=50)
+    cluster = one_core(midr, slots, cycles=1000, frontend=200 * slots, backend=300 * slots,
+                       stalled=500 * slots, issued=500 * slots, retired=400 * slots, mispredicted=10,
+                       flushed=50)
     assert (shares(cluster), cluster["slots"], cluster["caution"]) == (expected, slots, None)
 
 
@@ -94,7 +106,10 @@ def test_each_cluster_gives_what_it_has():
     count(device, 2, cycles=1000, load_miss=600)
     count(device, 3, cycles=1000)
     found = topdown(device)
-    assert (found["a55"]["unit"], found["a55"]["percent"]) == ("cycles", {"stall_frontend": 15, "stall_backend": 45})
+    assert (found["a55"]["unit"], found["a55"]["percent"]) == ("cycles", {
+        "stall_frontend": 15,
+        "stall_backend": 45
+    })
     assert (shares(found["a78"]), found["a78"]["running_percent"]) == ([20, 30, 10, 40], 50)
     assert found["a53"]["percent"]["stall_load_miss"] == 60
     assert (found["a72"]["percent"], found["a72"]["unit"]) == ({}, None)
@@ -104,7 +119,8 @@ def test_each_cluster_gives_what_it_has():
     assert re.search(r"a78, CPU 1: 6 slots a cycle.*scaled from 50.0%\)\n +20.0 % +frontend_bound\n", table)
     assert "a72, CPU 3: this core counts neither slots nor stalls" in table
     for options, columns in (((), 7), (("-r", 2), 8)):
-        rows = list(csv.reader(device.eprof("stat", "--topdown", "-x,", "-o-", *options, "true").stdout.splitlines()))
+        rows = list(
+            csv.reader(device.eprof("stat", "--topdown", "-x,", "-o-", *options, "true").stdout.splitlines()))
         assert {len(row) for row in rows} == {columns}
         assert ["a78", "40.000", "% of slots retiring"] in [[row[2], *row[-2:]] for row in rows]
 

@@ -7,8 +7,8 @@ import signal
 import pytest
 
 from support.build import compile_program
-from support.recordings import (STEERED, event_ms, info, milliseconds_in, needs_root, stacks, wall_ms_by_thread,
-                                wait_until_recording)
+from support.recordings import (STEERED, event_ms, info, milliseconds_in, needs_root, stacks,
+                                wall_ms_by_thread, wait_until_recording)
 
 
 @pytest.fixture(scope="module")
@@ -114,7 +114,8 @@ def test_only_a_child_that_outlives_the_command_is_told_of(eprof, verb):
     assert "outlived" not in eprof(verb, "--", "sh", "-c", "sleep 0.1 & wait").stderr
 
 
-@pytest.mark.parametrize("events", ["cpu-clock,cpu-clock", "{cpu-clock,page-faults},{cpu-clock,minor-faults}"])
+@pytest.mark.parametrize("events",
+                         ["cpu-clock,cpu-clock", "{cpu-clock,page-faults},{cpu-clock,minor-faults}"])
 def test_an_event_that_is_named_twice_counts_once(eprof, habits, events):
     done = eprof("-e", events, "--", habits, "work")
     assert event_ms("cpu-clock") == pytest.approx(int(done.stdout), rel=0.3)
@@ -128,7 +129,8 @@ def test_stat_counts_a_thread_once(eprof, habits):
     with habits.start("serve", **STEERED) as program:
         program.stdout.readline()
         threads = ",".join(os.listdir(f"/proc/{program.pid}/task"))
-        eprof("stat", "-x,", "-o", "counts", "-e", "task-clock", "-p", program.pid, "-t", threads, "--duration", 0.3)
+        eprof("stat", "-x,", "-o", "counts", "-e", "task-clock", "-p", program.pid, "-t", threads,
+              "--duration", 0.3)
     with open("counts") as counts:
         (row,) = csv.reader(counts)
     assert float(row[5]) < 1.1  # CPUs utilized

@@ -163,6 +163,18 @@ def test_sve_frames(arm64, granule):
         "none", "in_framed", "in_scalable", "in_other", "in__start"]
 
 
+def test_a_vector_length_of_the_other_streaming_mode_yields_to_the_frame_record(arm64):
+    stale = frames("in_framed", "in__start", sp=SP + 32)[:2]
+    stack = [SP + 48, "in_scalable", 1, 2, *stale, *frames("in_other", "in__start", sp=SP + 48)]
+    assert arm64.unwind(**sample(stack=stack, vg=2)) == [
+        "none", "in_framed", "in_scalable", "in_other", "in__start"]
+
+
+def test_code_is_followed_through_a_compare_and_branch(arm64):
+    found = arm64.unwind(**sample("in__start", leaf="compares", lr="in_other"))
+    assert found == ["none", "compares", "in_other", "in__start"]
+
+
 def test_code_without_tables(cases):
     callers = ["in_bare_framed", "in_bare_framed", "in__start"]
     assert cases.unwind(**sample(*callers, leaf="in_bare_framed")) == ["none", "in_bare_framed", *callers]

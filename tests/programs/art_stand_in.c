@@ -48,7 +48,12 @@ static void list_file(const char *path)
     entry->next = __jit_debug_descriptor.first;
     if (entry->next)
         entry->next->previous = entry;
-    __jit_debug_descriptor.first = entry;
+    /* The zygote leaves entries without a time or a file, wherever the list happens to start. */
+    struct entry *empty = calloc(1, sizeof *empty);
+    if (!empty)
+        exit(1);
+    empty->next = entry;
+    __jit_debug_descriptor.first = entry->previous = empty;
     __jit_debug_descriptor.sequence++;
 }
 

@@ -174,12 +174,19 @@ signed:
     .cfi_startproc
     .cfi_b_key_frame
     .cfi_escape 0x2c
+    .cfi_escape 0x2b, 2, 0x7c
     .cfi_escape 0x16, 18, 2, 0x82, 0x78
     DESCRIBE_SAVE
     CALL frameless
 in_signed:
     TRAP
     .cfi_endproc
+
+/* It has no table, and returns only by way of a compare and branch. */
+compares:
+    .inst 0xf4c00040 /* cbeq x0, x0, 1f */
+    TRAP
+1:  ret
 
 /* One vector register lies below its record: the CFA is sp + 8 * VG + 16. */
 scalable:

@@ -184,3 +184,16 @@ def mapping_of(pid, ending):
             return {"path": path[0], "pid": pid, "start": start, "end": end, "offset": int(offset, 16),
                     "device": os.makedev(*(int(part, 16) for part in device.split(":"))), "inode": int(inode)}
     raise LookupError(ending)
+
+
+def dex_file():
+    """A dex with the one method com.example.Main.draw, and the offset of its bytecode."""
+    strings, types, methods, classes, data = 112, 120, 124, 132, 164
+    code = struct.pack("<12xI", 4) + bytes(8)
+    class_data = bytes([0, 0, 1, 0, 0, 1, data & 0x7f | 0x80, data >> 7])
+    text = data + len(code) + len(class_data)
+    first, second = b"\x12Lcom/example/Main;\0", b"\x04draw\0"
+    header = struct.pack("<8s24x3I12x14I", b"dex\n039", text + len(first + second), 112, 0x12345678,
+                         2, strings, 1, types, 0, 0, 0, 0, 1, methods, 1, classes, 0, 0)
+    tables = struct.pack("<2I I 2HI 24xI4x", text, text + len(first), 0, 0, 0, 1, data + len(code))
+    return header + tables + code + class_data + first + second, data + 16

@@ -21,12 +21,15 @@ GO_SCENES = {
     "deep": (r"main\.spin$", MAIN + r"main\.deep;(main\.descend;){100}main\.middle;main\.spin"),
     "system": (r"runtime\.Stack\.func1", MAIN + r"main\.system;runtime\.Stack;runtime\.systemstack;"
                r"runtime\.Stack\.func1.*"),
-    "clock": (r"time\.now;|walltime;|nanotime1;", r"runtime\.mstart.*|runtime\.mcall.*|" + MAIN + r"main\.clock;time\.Now;.*"),
-    "grow": (r"runtime\.copystack", r"runtime\.goexit;.*;runtime\.morestack;runtime\.newstack;runtime\.copystack.*"),
+    "clock": (r"time\.now;|walltime;|nanotime1;",
+              r"runtime\.mstart.*|runtime\.mcall.*|" + MAIN + r"main\.clock;time\.Now;.*"),
+    "grow":
+    (r"runtime\.copystack", r"runtime\.goexit;.*;runtime\.morestack;runtime\.newstack;runtime\.copystack.*"),
     "c": (r"c_spin$", MAIN + r"main\.intoC;main\._Cfunc_c_middle;runtime\.cgocall;runtime\.asmcgocall;"
           r"(_cgo_\w+;)?c_middle;c_spin"),
-    "callback": (r"main\.spin$", MAIN + r"main\.throughC;main\._Cfunc_c_relay;runtime\.cgocall;runtime\.asmcgocall;"
-                 r"(_cgo_\w+;)?c_relay;calledBack;crosscall2;runtime\.cgocallback;.*main\.middle;main\.spin"),
+    "callback":
+    (r"main\.spin$", MAIN + r"main\.throughC;main\._Cfunc_c_relay;runtime\.cgocall;runtime\.asmcgocall;"
+     r"(_cgo_\w+;)?c_relay;calledBack;crosscall2;runtime\.cgocallback;.*main\.middle;main\.spin"),
 }
 
 
@@ -45,10 +48,19 @@ def go_tool(maker):
 
 @functools.cache
 def go_scenes(maker, target=HOST, *flags):
-    output = ROOT / "build/programs" / "-".join(["go", maker, target, re.sub(r"\W", "", "".join(flags))]) / "scenes"
-    settings = {"GOARCH": {"x86_64": "amd64"}.get(target, target), "CGO_ENABLED": "1", "GOCACHE": CACHE / "go",
-                "CC": require(f"{TRIPLES[target]}-gcc"), "GOTOOLCHAIN": "local"}
-    run(go_tool(maker), "build", *flags, "-o", output, *sorted((PROGRAMS / "go").glob("*.go")), env=settings, timeout=600)
+    output = ROOT / "build/programs" / "-".join(["go", maker, target,
+                                                 re.sub(r"\W", "", "".join(flags))]) / "scenes"
+    settings = {
+        "GOARCH": {
+            "x86_64": "amd64"
+        }.get(target, target),
+        "CGO_ENABLED": "1",
+        "GOCACHE": CACHE / "go",
+        "CC": require(f"{TRIPLES[target]}-gcc"),
+        "GOTOOLCHAIN": "local"
+    }
+    run(go_tool(maker), "build", *flags, "-o", output, *sorted((PROGRAMS / "go").glob("*.go")), env=settings,
+        timeout=600)
     return Program(output)
 
 
@@ -74,10 +86,14 @@ def grade(stacks, marker, truth):
 
 def grade_python(trace, tracebacks):
     """Grades the samples in known_lines.py's count() against the tracebacks that it printed."""
-    truths = [";".join(f"{name} {line}" for name, line in json.loads(text)) + ";spin 15;count" for text in tracebacks.splitlines()]
+    truths = [
+        ";".join(f"{name} {line}" for name, line in json.loads(text)) + ";spin 15;count"
+        for text in tracebacks.splitlines()
+    ]
     stacks = Counter()
     for stack, count in user_stacks(trace, "--lines").items():
         frames = [f"{name} {line}" for name, line in re.findall(r"([^;]+) \(\w+\.py:(\d+)\)", stack)]
-        stacks["[truncated]" * stack.startswith("[truncated]") + re.sub(r"count \d+$", "count", ";".join(frames))] += count
+        stacks["[truncated]" * stack.startswith("[truncated]") +
+               re.sub(r"count \d+$", "count", ";".join(frames))] += count
     assert len(truths) == 4 and set(truths) <= set(stacks)
     return grade(stacks, r"count$", "|".join(map(re.escape, truths)))

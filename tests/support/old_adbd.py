@@ -72,7 +72,8 @@ class _Request(socketserver.StreamRequestHandler):
 
     def stat(self, name):
         info = os.lstat(name) if os.path.lexists(name) else None
-        self.wfile.write(struct.pack("<4sIII", b"STAT", *((info.st_mode, info.st_size, 1) if info else [0] * 3)))
+        self.wfile.write(
+            struct.pack("<4sIII", b"STAT", *((info.st_mode, info.st_size, 1) if info else [0] * 3)))
 
     def send(self, name):
         with open(name.rpartition(",")[0], "wb") as file:
@@ -92,7 +93,7 @@ class _Request(socketserver.StreamRequestHandler):
 
 @contextmanager
 def old_adbd():
-    """Yields the server. Its `env` points adb at it, and its `on_pull` may change a file, or fail it with None."""
+    """Yields the server. Its `env` points adb at it. Its `on_pull` edits a file, or gives None."""
     with tempfile.TemporaryDirectory() as folder:
         with socketserver.ThreadingUnixStreamServer(f"{folder}/adb.sock", _Request) as server:
             server.daemon_threads = True

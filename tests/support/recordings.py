@@ -82,5 +82,6 @@ def event_ms(name, path="trace.eprof"):
 
 
 def wall_ms_by_thread(*options):
-    table = csv.DictReader(eprof_for()("report", "--wall", "--csv", "--sort", "tid", *options).stdout.splitlines())
+    table = csv.DictReader(eprof_for()("report", "--wall", "--csv", "--sort", "tid",
+                                       *options).stdout.splitlines())
     return {row["TID"]: int(row["Period"]) / 1e6 for row in table}

@@ -16,7 +16,7 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
         function.name = catalog_string(catalog, bytes_of_string(symbol.name));
         function.start = symbol.start;
         function.size = symbol.size;
-    } else if (frame->kind == FRAME_INTERPRETED) {
+    } else if (image->is_bytecode) {
         function = (struct function){frame->image, 0, offset, 1};
     } else if (frame->kind == FRAME_KERNEL ||
                !unwind_function_bounds(image, offset, &function.start, &function.size)) {
@@ -31,7 +31,8 @@ void catalog_keep_jit_line(struct catalog *catalog, frame_id id)
     struct image *image =
         frame->kind == FRAME_JIT && frame->function ? image_set_get(catalog->images, frame->image) : NULL;
     struct source_frame sources[MAX_INLINE_DEPTH];
-    if (image && image_source_frames(image, frame_lookup_offset(frame), sources))
+    if (image && image_source_frames(image, frame_lookup_offset(frame), sources) &&
+        catalog_function_at(catalog, frame) == frame->function)
         catalog_set_line(
             catalog,
             (struct frame_line){id, catalog_string(catalog, bytes_of_string(sources->file)), sources->line});
@@ -41,9 +42,8 @@ void catalog_name_frames(struct catalog *catalog)
 {
     for (; catalog->named_frames < catalog->frames.count; catalog->named_frames++) {
         struct frame *frame = &catalog->frames.items[catalog->named_frames];
-        if (catalog->functions.items[frame->function].name)
-            continue;
-        const function_id found = catalog_function_at(catalog, frame);
+        const bool is_named = catalog->functions.items[frame->function].name;
+        const function_id found = is_named ? frame->function : catalog_function_at(catalog, frame);
         if (!frame->function || catalog->functions.items[found].name)
             frame->function = found;
         catalog_keep_jit_line(catalog, catalog->named_frames);

@@ -99,6 +99,9 @@ static void add_lines(struct jit_list *list, struct cursor *body)
         if (body->failed || !VEC_PUSH(&list->lines, line))
             break;
     }
+    /* Node 20 writes rubbish for some names, NULs included, which puts all that follows out of step. */
+    if (body->failed || cursor_left(body) >= sizeof(uint64_t))
+        list->lines.count = list->pending.first_line;
     list->pending.line_count = list->lines.count - list->pending.first_line;
 }
 

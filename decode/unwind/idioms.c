@@ -5,6 +5,7 @@
 enum {
     SHORT_RUN = 16, /* instructions */
     STUB_RUN = 6,
+    PADDING_BYTES = 4,
     ENTRY_RUN = 48,
     CLONE_TEST_BYTES = 12, /* from clone's system call to the branch on its result */
     CLONE_CHILD_BYTES = 64 /* and to the call of the thread's function */
@@ -152,8 +153,10 @@ bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end)
         if (without_mode(abi, address) >= end)
             return has_called;
         abi->decode(&analysis->code, address, &instruction);
-        if (has_link_effect(abi, &instruction, EFFECT_LOAD) || instruction.flow == FLOW_STOP)
+        if (has_link_effect(abi, &instruction, EFFECT_LOAD))
             return false;
+        if (instruction.flow == FLOW_STOP)
+            return has_called && end - without_mode(abi, address) < PADDING_BYTES;
         if (instruction.flow == FLOW_RETURN)
             return has_called && instruction.via == abi->link;
         if (has_called && has_link_effect(abi, &instruction, EFFECT_STORE))

@@ -196,7 +196,7 @@ def test_branch_view(sanitized_eprof):
 
 @pytest.mark.parametrize("script, hint", [
     ("sample 20 main", "With only 20 samples"),
-    ("sample 500 main;_PyEval_EvalFrameDefault;f", "`-X perf`"),
+    ("sample 500 main;_PyEval_EvalFrameDefault;f", "--call-graph full"),
     ("sample 500 main;/lib/x.so!0x10", "eprof info --missing"),
     ("sample 500 main;jit!?", "perf map"),
     ("sample 450 main\nsample 50 cut:6;/lib/x.so!f;g", "50 stacks (10.0%) cut in x.so: the code has no"),

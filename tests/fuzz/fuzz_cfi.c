@@ -31,7 +31,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct cursor input = cursor_over((struct bytes){data, size});
     const uint8_t form = cursor_u8(&input);
     struct cfi_table table = {.abi = arch_by_id(ARCH_ARM64 + form % 4)->frames, .is_debug_frame = form & 4};
-    table.header = (struct image_section){cursor_bytes(&input, cursor_u16(&input)), 0x800000};
+    table.header = (struct image_section){cursor_bytes(&input, cursor_u16(&input)), 0x800000, 0};
     table.frames.address = table.header.address + align_up(table.header.bytes.size, 8);
     table.frames.bytes = cursor_bytes(&input, cursor_left(&input));
 

@@ -8,7 +8,7 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    const struct image_section section = {{data, size}, 0x10000};
+    const struct image_section section = {{data, size}, 0x10000, 0};
     struct cursor index = cursor_over(section.bytes);
     for (unsigned count = 0; count < 64; count++) {
         const uint32_t address = section.address + 8 * count + sign_extend(cursor_u64(&index), 31);

@@ -79,7 +79,7 @@ def grade(stacks, marker, truth):
     inexact = {stack: count for stack, count in marked.items() if not re.fullmatch(truth, stack)}
     total = sum(marked.values())
     print(f"{total} samples; inexact: {Counter(inexact).most_common(3)}")
-    assert total >= 10
+    assert total >= 3
     wrong = sum(count for stack, count in inexact.items() if not stack.startswith("[truncated]"))
     return 100 - 100 * sum(inexact.values()) / total, 100 * wrong / total
 

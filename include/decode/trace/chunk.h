@@ -8,7 +8,7 @@
 enum {
     TRACE_VERSION = 2,
     TRACE_HEADER_SIZE = 12,
-    CHUNK_MAX_COLUMNS = 16,
+    CHUNK_MAX_COLUMNS = 17,
     CHUNK_MAX_BODY = 256 << 20
 };
 

@@ -105,7 +105,8 @@ KEEP void throws(long n)
 
 KEEP void late_library(long n)
 {
-    auto checksum = reinterpret_cast<long (*)(long, const char *, unsigned)>(dlsym(dlopen("libz.so.1", RTLD_NOW), "adler32"));
+    auto checksum = reinterpret_cast<long (*)(long, const char *, unsigned)>(
+        dlsym(dlopen("libz.so.1", RTLD_NOW), "adler32"));
     while (n--)
         sink = checksum(1, "eprof", 5);
 }
@@ -160,9 +161,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(long);
-    } scenes[] = {{"fib", frame},     {"threads", threads}, {"fork", forks},      {"signals", signals},
-                  {"naps", naps},     {"throws", throws},   {"late", late_library}, {"rounds", rounds},
-                  {"trigger", trigger}, {"crash", crash},   {"await", await}, {"greedy", greedy}};
+    } scenes[] = {{"fib", frame},       {"threads", threads}, {"fork", forks},        {"signals", signals},
+                  {"naps", naps},       {"throws", throws},   {"late", late_library}, {"rounds", rounds},
+                  {"trigger", trigger}, {"crash", crash},     {"await", await},       {"greedy", greedy}};
     for (const auto &scene : scenes) {
         if (argc == 3 && strcmp(argv[1], scene.name) == 0) {
             scene.play(strtol(argv[2], nullptr, 10));

@@ -67,6 +67,14 @@ static bool is_in_start_code(struct walk *walk)
     return rule->is_start_code == VERDICT_YES;
 }
 
+static enum cut_reason cut_at_chain_end(const struct walk *walk, const struct rule *rule,
+                                        enum cut_reason lacking)
+{
+    if (walk->input->chain_is_full)
+        return CUT_CHAIN_LIMIT;
+    return rule->changes_stack ? CUT_OTHER_STACK : lacking;
+}
+
 static enum cut_reason follow_chain(struct walk *walk, struct rule rule, size_t index,
                                     enum cut_reason lacking)
 {
@@ -76,9 +84,7 @@ static enum cut_reason follow_chain(struct walk *walk, struct rule rule, size_t 
         if (rule.kind == FRAME_ROW && !walk_has_record(walk, &rule))
             return is_in_start_code(walk) ? CUT_NONE : lacking;
         if (index >= chain_length(walk))
-            return walk->input->chain_is_full ? CUT_CHAIN_LIMIT
-                   : rule.changes_stack       ? CUT_OTHER_STACK
-                                              : lacking;
+            return cut_at_chain_end(walk, &rule, lacking);
         const struct site caller = walk_locate(walk, chain_entry(walk, index), false);
         if (rule.kind != FRAME_ROW && !walk_trusts_record(walk, &caller))
             return cut_for_kind(rule.kind);

@@ -30,14 +30,14 @@ enum step step_by_runtime(struct walk *walk)
 bool walk_confirm_caller(struct walk *walk, const struct site *changer, const struct site *caller)
 {
     const struct mapping *mapping = changer->mapping;
-    const struct unwound_frame *callee = walk->count > 1 ? &walk->unwinder->frames[walk->count - 2] : NULL;
+    const struct unwound_frame callee =
+        walk->count > 1 ? walk->unwinder->frames[walk->count - 2] : (struct unwound_frame){0};
     if (!caller->mapping || walk->count == UNWIND_MAX_FRAMES)
         return false;
     const uint64_t called = caller->mapping->image == mapping->image ? site_called_offset(caller) : 0;
     struct stack_change change = {
         walk->abi, mapping->image, mapping_offset_of(mapping, changer->address - !changer->is_interrupted),
-        callee && callee->mapping == mapping ? mapping_offset_of(mapping, callee->address - callee->is_return)
-                                             : 0,
+        callee.mapping == mapping ? mapping_offset_of(mapping, callee.address - callee.is_return) : 0,
         .called = called};
     EACH_RUNTIME (runtime, mapping->image->set) {
         if (!(*runtime)->confirm_caller || !(*runtime)->confirm_caller(&change))

@@ -49,20 +49,25 @@ void etm_continuity_note(struct etm_continuity *continuity, const struct catalog
     if (!state)
         return;
     continuity->last_time = MAX_OF(continuity->last_time, event->time);
-    const bool is_idle = !catalog->threads.items[event->thread].tid;
+    const uint32_t tid = catalog->threads.items[event->thread].tid;
+    const bool is_idle = !tid;
     if (event->kind == EVENT_AUX_START) {
-        /* A start without a stop before it shows that the last start came to nothing. */
-        state->open.was_started = false;
+        /* A start without a stop before it shows that the last start came to nothing. An exiting thread has
+         * no events any more, so it hands over its trace, and then gives way to another without a record. */
+        const bool was_exiting = state->open.follows_copy && continuity->has_switches && tid != state->tid;
+        state->open.was_started &= was_exiting;
+        state->tid = tid;
         end_stint(continuity, state, event->time);
         state->is_tracing = true;
         state->left_at = event->time;
-        state->open = (struct etm_stint){event->cpu, is_idle ? 0 : event->time, 0, true};
+        state->open = (struct etm_stint){event->cpu, is_idle ? 0 : event->time, .was_started = true};
     } else if (event->kind == EVENT_EXIT || event->context_switch.kind != SWITCH_IN) {
         end_stint(continuity, state, event->time);
         state->left_at = event->time;
     } else if (!state->open.begin && !is_idle) {
         state->is_tracing &= event->time - state->left_at < LONGEST_HANDOVER_NS;
-        state->open = (struct etm_stint){event->cpu, event->time, 0, state->is_tracing};
+        state->tid = tid;
+        state->open = (struct etm_stint){event->cpu, event->time, .was_started = state->is_tracing};
     }
 }
 
@@ -164,7 +169,8 @@ static void stop_tracing(struct etm_continuity *continuity, const struct evidenc
             end_stint(continuity, state, evidence->buffer->end);
             /* Unless the trace was cut, the thread is only just starting, or exiting, in the kernel. */
             state->is_tracing = state->open.was_started && !evidence->buffer->is_truncated;
-            state->open = (struct etm_stint){cpu, evidence->buffer->end, 0, state->is_tracing};
+            state->open = (struct etm_stint){cpu, evidence->buffer->end, .was_started = state->is_tracing,
+                                             .follows_copy = true};
         }
     }
 }

@@ -16,11 +16,13 @@ struct etm_stint {
     uint32_t cpu;
     uint64_t begin;
     uint64_t end;
-    bool was_started; /* the kernel had started the trace unit for it */
+    bool was_started;  /* the kernel had started the trace unit for it */
+    bool follows_copy; /* the thread ran on after the sink was copied */
 };
 
 struct etm_cpu_state {
     struct etm_stint open; /* its begin is 0 while no thread runs */
+    uint32_t tid;
     uint64_t left_at;
     bool is_tracing;
 };

@@ -116,9 +116,9 @@ def test_every_view_gives_the_share_of_a_run_with_gaps(rig, mode):
     assert info()["lost"] > 0
 
 
-def test_a_sink_that_whole_cpus_share_is_emptied_with_a_gap_that_is_told(rig):
-    said = rig.record("--etm -C 0 -- taskset 1 ./calls fib 27")
-    assert "has trace" in said and "buffer was full" not in said and rig.calls("fib") > FIB_27 / 2
+def test_a_sink_that_whole_cpus_share_is_emptied_with_a_gap_that_is_told(rig_7):
+    said = rig_7.record("--etm -C 0 -- taskset 1 ./calls fib 27")
+    assert "has trace" in said and "buffer was full" not in said and rig_7.calls("fib") > FIB_27 / 2
 
 
 @pytest.mark.parametrize("arguments", [

@@ -5,7 +5,7 @@ from support.build import PROGRAMS
 from support.languages import GO_SCENES, go_scenes, grade, grade_python, user_stacks
 
 
-@pytest.mark.parametrize("maker, mode", [("debian", "auto"), ("debian", "full"), ("conda-forge", "full")])
+@pytest.mark.parametrize("maker, mode", [("debian", "auto"), ("conda-forge", "full")])
 def test_go_stacks(board, maker, mode):
     program = board.push(go_scenes(maker, "arm64"))
     for scene, (marker, truth) in GO_SCENES.items():

@@ -322,6 +322,20 @@ def test_a_stretch_that_the_driver_repeats_counts_once_and_is_told_as_lost(eprof
     assert ("in place of new trace" in done.stderr) == repeats
 
 
+@pytest.mark.parametrize("next_tid, is_lost", [(PID + 1, False), (PID, True)])
+def test_a_thread_that_exits_in_the_kernel_loses_no_trace(eprof, execution, next_tid, is_lost):
+    """A thread that is traced again had not exited, and so ran without trace meanwhile."""
+    encoder = Encoder(Unit(timestamps=True), time=1 << 30)
+    recording = started(execution, [encoder.unit])
+    for tid in PID, next_tid:
+        recording.time += 50_000_000
+        recording.start_tracing(0, tid)
+        recording.switch_in(0, tid)
+        recording.time += 50_000_000
+        recording.aux(0, tid, frames([(encoder.unit.trace_id, encoder.run(execution.path).take())]))
+    assert ("has trace" in eprof("etm", "count", recording.write()).stderr) == is_lost
+
+
 def test_a_timestamp_belongs_at_its_marker(eprof, execution):
     """What follows the marker ran after that time, and so after the second CPU's trace."""
     units = [Unit(0x10, ete=True, timestamps=True), Unit(0x12, ete=True, timestamps=True)]

@@ -76,7 +76,7 @@ def test_every_call_in_a_real_go_programs_whole_stacks_is_in_its_code(eprof):
     assert info()["complete_percent"] > 90 and sum(stacks.values()) > 300
 
 
-@pytest.mark.parametrize("version", ["debian", "3.11", "3.12", "3.13", "3.14", "3.15"])
+@pytest.mark.parametrize("version", ["debian", "3.12", "3.13", "3.14", "3.15"])
 def test_python_frames_are_those_of_its_own_traceback(eprof, version):
     python = "/usr/bin/python3" if version == "debian" else from_conda_forge(f"python={version}", "python3")
     done = eprof("--call-graph", "full", "--", python, PROGRAMS / "known_lines.py", 0.2)

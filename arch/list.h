@@ -16,3 +16,5 @@ enum {
     EACH_ARCH(ARCH_NUMBER) ARCH_COUNT
 };
 extern const struct arch EACH_ARCH(ARCH_TABLE) unknown_arch;
+
+extern const char arm64_syscalls[], arm_syscalls[], x86_64_syscalls[], x86_syscalls[];

@@ -90,6 +90,13 @@ bool parse_duration(struct bytes text, uint64_t *nanoseconds)
     return parse_quantity(text, units, nanoseconds);
 }
 
+bool parse_time_with_unit(struct bytes text, uint64_t *nanoseconds)
+{
+    text = text_trim(text);
+    struct cursor last = cursor_at(text, text.size - 1);
+    return isalpha(cursor_u8(&last)) && parse_duration(text, nanoseconds);
+}
+
 bool parse_size(struct bytes text, uint64_t *bytes)
 {
     static const struct unit units[] = {

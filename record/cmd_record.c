@@ -9,6 +9,7 @@
 #include "record/android_app.h"
 #include "record/android_settings.h"
 #include "record/cmd_record_summary.h"
+#include "record/flight/flight.h"
 #include "record/verbs.h"
 
 #include <errno.h>
@@ -38,6 +39,7 @@ struct recorder {
     struct session session;
     struct output trace;
     struct trace_writer *writer;
+    struct flight flight;     /* under --keep, it stands in for those two */
     bool shares_terminal;     /* the program may write to the terminal that our messages go to */
     struct buffer held_notes; /* for that reason; each is ended by a NUL */
     bool has_trace;           /* a whole one is in place */
@@ -50,7 +52,7 @@ static void say_over_status(void *context, const char *text)
     record_status_clear();
     if (recorder->output->quiet)
         return;
-    if (recorder->shares_terminal && recorder->session.command.pid)
+    if (recorder->shares_terminal && recorder->session.command.pid && recorder->held_notes.size < MIB)
         buffer_put(&recorder->held_notes, text, strlen(text) + 1);
     else
         say("%s", text);
@@ -126,7 +128,12 @@ static void fill_closed_streams(void)
 
 static void go_silent(struct recorder *recorder)
 {
-    say("recording in the background; `kill %d` finishes %s", getpid(), recorder->trace.path);
+    if (recorder->flight.session)
+        say("recording in the background; `kill -USR2 %d` saves the last %s, and `kill %d` ends it", getpid(),
+            recorder->settings.flight.keep, getpid());
+    else
+        say("recording in the background; `kill %d` finishes %s", getpid(), recorder->trace.path);
+    dprintf(STDOUT_FILENO, "%d\n", getpid());
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         close(fd);
     fill_closed_streams();
@@ -151,26 +158,26 @@ static enum status check_page(const struct recorder *recorder, struct error *err
     return output_check_page(recorder->output->page, recorder->trace.path, error);
 }
 
-static enum status start(struct recorder *recorder, struct invocation *invocation,
-                         const struct notifier *user)
+static enum status start_flight(struct recorder *recorder, struct error *error)
+{
+    struct live_consumer consumer;
+    TRY(flight_open(&recorder->flight, &recorder->session, recorder->output->path, &consumer, error));
+    TRY(session_attach(&recorder->session, &consumer, error));
+    return session_start(&recorder->session, error);
+}
+
+static enum status start_trace(struct recorder *recorder, struct error *error)
 {
     struct session *session = &recorder->session;
-    struct error *error = &invocation->error;
-    TRY(session_prepare(session, &recorder->settings, invocation->operands, streams_for(recorder->output),
-                        user, error));
-    note_command_line(&session->catalog, invocation->arguments);
     TRY(output_open(&recorder->trace, recorder->output->path, OUTPUT_RECORDING, error));
     TRY(check_page(recorder, error));
     if (!recorder->trace.is_regular)
         signals_guard_output(fileno(recorder->trace.file));
     TRY(trace_writer_create(&recorder->writer, fileno(recorder->trace.file), recorder->trace.path,
                             &session->catalog, error));
-    const struct live_consumer consumer = {trace_writer_sink(recorder->writer),
-                                           flush,
-                                           tick,
-                                           NULL,
-                                           recorder->output->app.is_in_app ? STDIN_FILENO : -1,
-                                           recorder};
+    const struct live_consumer consumer = {trace_writer_sink(recorder->writer), flush, tick,
+                                           .input_fd = recorder->output->app.is_in_app ? STDIN_FILENO : -1,
+                                           .context = recorder};
     TRY(session_attach(session, &consumer, error));
     /* A tracer that waited for a stalled reader would keep the program stopped. */
     if (!recorder->trace.is_regular && session->plan.mode == UNWIND_FULL)
@@ -179,9 +186,23 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
      * recorder. */
     TRY(output_claim(&recorder->trace, error));
     TRY(session_start(session, error));
-    TRY(output_commit(&recorder->trace, error));
+    return output_commit(&recorder->trace, error);
+}
+
+static enum status start(struct recorder *recorder, struct invocation *invocation,
+                         const struct notifier *user)
+{
+    struct session *session = &recorder->session;
+    struct error *error = &invocation->error;
+    TRY(session_prepare(session, &recorder->settings, invocation->operands, streams_for(recorder->output),
+                        user, error));
+    note_command_line(&session->catalog, invocation->arguments);
+    TRY(session->plan.flight.keep ? start_flight(recorder, error) : start_trace(recorder, error));
     if (recorder->output->detach)
         go_silent(recorder);
+    else if (session->plan.flight.keep)
+        notify(user, "holding the last %s; `kill -USR2 %d` saves it", recorder->settings.flight.keep,
+               getpid());
     else if (!session->command.pid && !recorder->settings.target.duration.given)
         notify(user, "recording; press Ctrl-C to finish");
     recorder->shares_terminal = program_shares_terminal(session);
@@ -194,7 +215,7 @@ static enum status record(struct recorder *recorder, struct invocation *invocati
     TRY(start(recorder, invocation, user));
     TRY(session_run(&recorder->session, &invocation->error));
     /* The command may take a while to end, and eprof be killed meanwhile. */
-    if (recorder->session.command.pid && !recorder->session.command.has_ended)
+    if (recorder->writer && recorder->session.command.pid && !recorder->session.command.has_ended)
         return flush(recorder, &invocation->error);
     return STATUS_OK;
 }
@@ -203,6 +224,8 @@ static enum status finish_trace(struct recorder *recorder, enum status status, s
 {
     struct session *session = &recorder->session;
     session_end_command(session, status != STATUS_OK);
+    if (!recorder->writer)
+        return status == STATUS_OK ? flight_finish(&recorder->flight, error) : status;
     if (status == STATUS_OK) {
         /* Reading the last symbols is part of the cost. */
         catalog_name_frames(&session->catalog);
@@ -240,13 +263,14 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
     say_held_notes(recorder);
     if (status == STATUS_OK || session->command.never_ran)
         invocation->exit_status = command_status;
-    if (status == STATUS_OK && !recorder->output->quiet) {
+    if (status == STATUS_OK && !recorder->output->quiet && recorder->writer) {
         record_summary_print(session, catalog_number(&session->catalog, FACT_RECORDER_CPU_TIME));
         if (!recorder->output->app.is_in_app)
             say_written(recorder, trace_writer_size(recorder->writer));
     }
     recorder->has_trace = status == STATUS_OK;
     trace_writer_destroy(recorder->writer);
+    flight_free(&recorder->flight);
     output_abandon(&recorder->trace);
     session_free(session);
     return status;
@@ -348,6 +372,12 @@ static enum status record_chosen(struct recorder *recorder, struct invocation *i
         (invocation->operand_count || target->processes.count || target->threads.count || target->all_cpus))
         return FAIL(&invocation->error, STATUS_USAGE,
                     "--app says what to record, so give no command, -p, -t or -a; --duration sets how long");
+    if (recorder->settings.flight.keep && output->page)
+        return FAIL(&invocation->error, STATUS_USAGE,
+                    "--keep may save many files; make a page of one with `eprof export --format html`");
+    if (recorder->settings.flight.keep && output->app.package && app_needs_copy(&output->app))
+        return FAIL(&invocation->error, STATUS_USAGE,
+                    "--keep cannot save files from inside an app; run `adb root` first");
     struct android_settings android = {0};
     if (!output->app.is_in_app)
         android_settings_relax(&android, true, output->quiet ? NULL : &say_notifier);
@@ -406,7 +436,7 @@ static const struct option_spec output_options[] = {
     {"html", 0, OPTION_TEXT, offsetof(struct output_settings, page), "FILE",
      .help = "Also write the page, with its flame graph, which needs only a browser."},
     {"detach", 0, OPTION_FLAG, offsetof(struct output_settings, detach),
-     .help = "Record in the background, even after the cable is pulled."},
+     .help = "Record in the background, even after the cable is pulled. Prints the recorder's pid."},
     {"quiet", 'q', OPTION_FLAG, offsetof(struct output_settings, quiet), .help = "Print only failures."},
     {0},
 };
@@ -418,13 +448,16 @@ const struct verb record_verb = {
     .details = "Examples:\n"
                "  eprof -F 999 -- ./app --its-flag\n"
                "  eprof -p surfaceflinger --duration 10\n"
-               "  eprof --off-cpu --call-graph fp -- ./server\n"
+               "  eprof --span handle_request -- ./server\n"
+               "  eprof --keep 30s --save-on crash,'wait>200ms' --detach -p server\n"
                "  eprof --trigger report_error -- ./app\n",
     .groups =
         (const struct option_group[]){
             {"What to record", target_options, offsetof(struct settings, record.target)},
             {"On Android", app_options, offsetof(struct settings, output.app)},
             {"How to sample", sampling_options, offsetof(struct settings, record.sampling)},
+            {"Why it was slow", span_options, offsetof(struct settings, record.span)},
+            {"Flight recorder", flight_options, offsetof(struct settings, record.flight)},
             {"What else to keep", detail_options, offsetof(struct settings, record.detail)},
             {"Instruction trace", etm_record_options, offsetof(struct settings, record.etm)},
             {"Output", output_options, offsetof(struct settings, output)},

@@ -2,6 +2,7 @@
 #include "record/cmd_record_summary.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "decode/model/advice.h"
 #include "decode/model/findings.h"
 
 #include <inttypes.h>
@@ -80,7 +81,7 @@ static void print_findings(struct session *session)
         is_explained |= finding->kind == FINDING_WAITING || finding->kind == FINDING_PAUSE;
     const uint32_t main_event = sample_tally_main_event(tally, catalog);
     if (!is_explained && tally->samples < FEW_SAMPLES && session->plan.etm == ETM_OFF &&
-        !session->plan.settings->sampling.off_cpu && session->wall_time > NS_PER_SECOND / 100)
+        !session->plan.follows_waits && session->wall_time > NS_PER_SECOND / 100)
         findings_add_count(&findings, catalog, tally->samples ? main_event : 0,
                            tally->samples ? tally->events.items[main_event].all : (struct amount){0},
                            FEW_SAMPLES);
@@ -128,5 +129,9 @@ void record_summary_print(struct session *session, uint64_t own_cpu_time)
         seconds(session->cpu_time), seconds(own_cpu_time), percent(own_cpu_time, session->wall_time));
     if (session->plan.etm == ETM_OFF || session->tally.samples || session->tally.lost)
         print_samples(session);
+    if (session->tally.spans)
+        say("%" PRIu64 " spans; `eprof report --spans` explains the slowest", session->tally.spans);
+    else if (session->plan.has_spans)
+        say("%s", advice_on_no_spans);
     print_findings(session);
 }

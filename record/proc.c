@@ -1,5 +1,6 @@
 #include "record/proc.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
 #include "record/events/sysfs.h"
@@ -50,7 +51,8 @@ static bool parse_stat(struct bytes line, struct proc_stat *stat)
     cursor_copy(&name, stat->name, MIN_OF(cursor_left(&name), sizeof stat->name - 1));
     cursor_skip(&cursor, 2);
     cursor_copy(&cursor, &stat->state, 1);
-    skip_words(&cursor, 6);
+    stat->parent_pid = number_of(text_word(&cursor));
+    skip_words(&cursor, 5);
     stat->page_faults = number_of(text_word(&cursor));
     skip_words(&cursor, 1);
     stat->page_faults += number_of(text_word(&cursor));
@@ -72,6 +74,19 @@ bool proc_read_stat(uint32_t pid, uint32_t tid, struct proc_stat *stat)
     const bool found = status == STATUS_OK && parse_stat(buffer_bytes(&line), stat);
     buffer_free(&line);
     return found;
+}
+
+uint32_t proc_read_command(const struct process *process, struct buffer *arguments)
+{
+    struct proc_stat stat;
+    sysfs_read(arguments, "/proc/%u/cmdline", process->pid);
+    if (!proc_read_stat(process->pid, process->pid, &stat))
+        stat = (struct proc_stat){0};
+    /* Records come late, so the process may have run another exec by now. One that has lasted has not. */
+    const bool is_young = process->started_at && clock_now() - process->started_at < NS_PER_SECOND;
+    if (!stat.name[0] || (is_young && strcmp(stat.name, process->name) != 0))
+        arguments->size = 0;
+    return stat.parent_pid;
 }
 
 uint64_t proc_status_number(uint32_t tid, const char *key)

@@ -17,6 +17,7 @@ struct diff_settings {
     const char *drift;
     bool normalize;
     bool wall;
+    bool spans;
     const char *svg;
     bool csv;
     bool json;
@@ -37,6 +38,8 @@ static const struct option_spec diff_options[] = {
          "or if only the new build failed. Runs that cannot be compared give 2."},
     {"wall", 0, OPTION_FLAG, FIELD(wall),
      .help = "Compare running and blocked time together. Needs recordings made with --off-cpu."},
+    {"spans", 0, OPTION_FLAG, FIELD(spans),
+     .help = "Compare how long spans and system calls take, in place of functions."},
     {"drift", 0, OPTION_TEXT, FIELD(drift), .value_name = "PERCENT",
      .help = "By how much two runs of one build can differ on this machine. The default is 6."},
     {"normalize", 0, OPTION_FLAG, FIELD(normalize),
@@ -139,6 +142,9 @@ static enum status read_options(struct diff *diff, const struct invocation *invo
     double drift = DEFAULT_DRIFT_PERCENT;
     if (options->csv + options->json + (options->svg && strcmp(options->svg, "-") == 0) > 1)
         return FAIL(error, STATUS_USAGE, "--csv, --json and `--svg -` each take standard output; give one");
+    if (options->spans && (options->csv || options->svg || options->wall || options->normalize))
+        return FAIL(error, STATUS_USAGE,
+                    "--spans prints text or --json; for the functions inside a span, use --in-span NAME");
     if (options->fail_above)
         TRY(parse_percent("--fail-above", options->fail_above, &diff->limit, error));
     if (options->drift)
@@ -165,6 +171,7 @@ static enum status count_losses(void *context, const struct event *event, struct
 static enum status load(struct diff *diff, struct invocation *invocation)
 {
     const struct profile_needs needs = {.wall_time = diff->options->wall,
+                                        .activity = diff->options->spans,
                                         .by_input = true,
                                         .observer = {count_losses, diff},
                                         .before_labels = match_libraries};
@@ -175,10 +182,9 @@ static enum status load(struct diff *diff, struct invocation *invocation)
                                                                    : FAIL_NO_MEMORY(&invocation->error);
 }
 
-static enum status compare(struct diff *diff, struct error *error)
+static enum status compare_functions(struct diff *diff, struct error *error)
 {
     struct comparison *comparison = &diff->comparison;
-    comparison_judge_endings(comparison);
     enum status status = profile_require_samples(&diff->profile, error);
     if (status == STATUS_OK)
         status = compare_runs(comparison, diff->options->wall, error);
@@ -193,7 +199,16 @@ static enum status compare(struct diff *diff, struct error *error)
         diff->gate = comparison_apply_gate(comparison, diff->limit);
     else if (comparison->endings.outcome != OUTCOME_PASS)
         comparison_warn(comparison, "%s", comparison->endings.reason.message);
-    TRY(comparison->warnings.failed ? FAIL_NO_MEMORY(error) : show(diff, error));
+    return comparison->warnings.failed ? FAIL_NO_MEMORY(error) : show(diff, error);
+}
+
+static enum status compare(struct diff *diff, struct error *error)
+{
+    const struct span_diff_options options = {diff->options->json, diff->options->fail_above != NULL,
+                                              diff->limit};
+    comparison_judge_endings(&diff->comparison);
+    TRY(diff->options->spans ? compare_spans(&diff->comparison, &options, &diff->gate, error)
+                             : compare_functions(diff, error));
     if ((fflush(stdout) != 0 || ferror(stdout)) && errno != EPIPE)
         return FAIL(error, STATUS_SYSTEM, "cannot write the output: %s", strerror(errno));
     return diff->gate.outcome == OUTCOME_PASS ? STATUS_OK

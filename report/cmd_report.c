@@ -1,5 +1,7 @@
+#include "base/parse.h"
 #include "decode/model/advice.h"
 #include "report/verbs.h"
+#include "report/views/stalls.h"
 #include "report/views/views.h"
 
 enum {
@@ -16,6 +18,8 @@ struct report_settings {
     const char *callers;
     const char *callees;
     bool wall, memory, branches;
+    bool spans, waits, processes, json;
+    const char *longer_than;
     const char *percent_limit;
     struct number_option rows;
     bool all;
@@ -42,6 +46,14 @@ static const struct option_spec view_options[] = {
     {"expand", 0, OPTION_FLAG, FIELD(expand), .help = "Show every turn of a recursion in trees."},
     {"wall", 0, OPTION_FLAG, FIELD(wall),
      .help = "Add running and blocked time together. Needs a recording made with --off-cpu or --wall."},
+    {"spans", 0, OPTION_FLAG, FIELD(spans),
+     .help = "How long spans and system calls took, and why the slowest did."},
+    {"waits", 0, OPTION_FLAG, FIELD(waits), .help = "The longest waits, and who each waited for."},
+    {"longer-than", 0, OPTION_TEXT, FIELD(longer_than), .value_name = "TIME",
+     .help = "With --waits, only those longer than this, such as 50ms."},
+    {"processes", 0, OPTION_FLAG, FIELD(processes),
+     .help = "The tree of commands, with how often and how long each ran."},
+    {"json", 0, OPTION_FLAG, FIELD(json), .help = "Print --spans, --waits or --processes as JSON."},
     {"mem", 0, OPTION_FLAG, FIELD(memory), .help = "Memory accesses by level, snoop, TLB, code and data."},
     {"branches", 'b', OPTION_FLAG, FIELD(branches), .help = "Hot and mispredicted branches."},
     {"percent-limit", 0, OPTION_TEXT, FIELD(percent_limit), .value_name = "PERCENT",
@@ -62,6 +74,8 @@ struct report {
     bool is_default;
     bool shows_table;
     bool shows_paths;
+    bool shows_profile; /* some view of samples */
+    struct stall_view stalls;
     struct details details;
     struct profile profile;
 };
@@ -83,6 +97,29 @@ static enum status choose_limits(struct report *report, bool is_summary, struct 
     return STATUS_OK;
 }
 
+static enum status plan_stalls(struct report *report, bool wants_profile, struct error *error)
+{
+    const struct report_settings *settings = report->settings;
+    const int views = settings->spans + settings->waits + settings->processes;
+    report->shows_profile = wants_profile || !views;
+    report->stalls = (struct stall_view){&report->profile, &report->terminal, settings->json,
+                                         .rows = settings->all ? SIZE_MAX : settings->rows.value};
+    if (settings->json && (views != 1 || wants_profile))
+        return FAIL(error, STATUS_USAGE,
+                    "--json prints one of --spans, --waits and --processes; for functions, use --csv");
+    if (settings->csv && views)
+        return FAIL(error, STATUS_USAGE, "--csv prints only the table of --sort; use --json");
+    if (settings->longer_than && !settings->waits)
+        return FAIL(error, STATUS_USAGE,
+                    "--longer-than is for --waits; for spans, use --in-span 'NAME>TIME'");
+    if (!settings->longer_than)
+        return STATUS_OK;
+    const struct bytes time = bytes_of_string(settings->longer_than);
+    return parse_time_with_unit(time, &report->stalls.longer_than)
+               ? STATUS_OK
+               : parse_time_option("--longer-than", time, &report->stalls.longer_than, error);
+}
+
 static enum status plan(struct report *report, struct error *error)
 {
     const struct report_settings *settings = report->settings;
@@ -93,7 +130,8 @@ static enum status plan(struct report *report, struct error *error)
     if (settings->csv && (wants_tree || wants_details))
         return FAIL(error, STATUS_USAGE,
                     "--csv prints only the table of --sort; for stacks, use `eprof export --format folded`");
-    const bool is_default = !wants_tree && !wants_table && !wants_details;
+    TRY(plan_stalls(report, wants_tree || wants_table || wants_details || settings->wall, error));
+    const bool is_default = report->shows_profile && !wants_tree && !wants_table && !wants_details;
     report->is_default = is_default;
     report->shows_table = wants_table || is_default;
     report->shows_paths = settings->tree || is_default;
@@ -126,13 +164,16 @@ static enum status load(struct report *report, struct invocation *invocation)
     report->details = (struct details){.profile = &report->profile,
                                        .keeps_accesses = report->settings->memory,
                                        .keeps_branches = report->settings->branches};
-    const struct profile_needs needs = {.wall_time = true,
-                                        .by_cpu =
-                                            flat_has_key(flat, SORT_CPU) || flat_has_key(flat, SORT_CLUSTER),
-                                        .by_input = flat_has_key(flat, SORT_INPUT),
-                                        .observer = {observe, &report->details}};
+    const struct profile_needs needs = {
+        .wall_time = true,
+        .activity = report->settings->spans || report->settings->waits || report->is_default,
+        .processes = report->settings->processes,
+        .by_cpu = flat_has_key(flat, SORT_CPU) || flat_has_key(flat, SORT_CLUSTER),
+        .by_input = flat_has_key(flat, SORT_INPUT),
+        .observer = {observe, &report->details}};
     TRY(profile_load(&report->profile, &settings, &needs, invocation));
-    TRY(profile_require_samples(&report->profile, &invocation->error));
+    if (report->shows_profile)
+        TRY(profile_require_samples(&report->profile, &invocation->error));
     const struct catalog *catalog = &report->profile.inputs.catalog;
     if (report->settings->memory && !report->details.has_accesses)
         return FAIL(&invocation->error, STATUS_NOT_FOUND,
@@ -195,6 +236,23 @@ static enum status print_threads(const struct report *report, const struct measu
     return STATUS_OK;
 }
 
+/* The shares stay those of all CPU time, as in every export. */
+static struct measure set_idle_apart(const struct report *report, struct measure measure)
+{
+    struct measure busy = measure;
+    busy.omits_idle = true;
+    struct amount work = {0};
+    VEC_EACH (weight, &report->profile.weights)
+        amount_add(&work, measure_weight(&busy, weight));
+    if (work.period == measure.total.period || !work.period || report->settings->csv ||
+        report->settings->sort)
+        return measure;
+    terminal_line(&report->terminal, TINT_NONE, 2,
+                  "Idle: %.1f%%, which is left out below; --pid 0 shows the idle task",
+                  percent_of(measure.total.period - work.period, measure.total.period));
+    return busy;
+}
+
 static enum status print_measure(const struct report *report, const struct measure *measure,
                                  struct error *error)
 {
@@ -210,6 +268,8 @@ static enum status print_measure(const struct report *report, const struct measu
                       measure->is_time ? duration_text(measure->total.period).text
                                        : count_text(measure->total.period).text,
                       count_text(measure->total.samples).text, plural(measure->total.samples), stacks);
+    const struct measure busy = set_idle_apart(report, *measure);
+    measure = &busy;
     if (report->is_default)
         TRY(print_threads(report, measure, error));
     if (report->shows_table)
@@ -238,6 +298,41 @@ static enum status print_other_events(const struct report *report, struct error 
     return STATUS_OK;
 }
 
+static bool has_selected_spans(const struct activity *activity)
+{
+    VEC_EACH (span, &activity->spans)
+        if (span->is_selected)
+            return true;
+    return false;
+}
+
+/* Whoever records spans wants to hear of those first. */
+static enum status print_stalls(struct report *report, struct error *error)
+{
+    const struct report_settings *settings = report->settings;
+    const bool shows_spans =
+        settings->spans || (report->is_default && has_selected_spans(&report->profile.activity));
+    if (shows_spans)
+        TRY(spans_print(&report->stalls, error));
+    if (settings->waits)
+        TRY(waits_print(&report->stalls, error));
+    if (settings->processes)
+        TRY(processes_print(&report->stalls, error));
+    if (report->shows_profile && (shows_spans || settings->waits || settings->processes))
+        putchar('\n');
+    return STATUS_OK;
+}
+
+static enum status print_without_profile(struct report *report, struct error *error)
+{
+    if (report->settings->json)
+        hints_warn(&report->profile);
+    TRY(print_stalls(report, error));
+    if (!report->settings->json)
+        hints_print_doubts(&report->terminal, &report->profile);
+    return STATUS_OK;
+}
+
 static enum status print_report(struct report *report, struct error *error)
 {
     const struct report_settings *settings = report->settings;
@@ -252,6 +347,7 @@ static enum status print_report(struct report *report, struct error *error)
         return print_measure(report, &measure, error);
     }
     print_heading(report, &measure);
+    TRY(print_stalls(report, error));
     TRY(print_measure(report, &measure, error));
     if ((report->shows_table || report->shows_paths || settings->bottom_up) && !settings->wall &&
         !settings->group && !settings->callers && !settings->callees)
@@ -269,7 +365,7 @@ static enum status run_report(struct invocation *invocation)
     TRY(plan(&report, &invocation->error));
     enum status status = load(&report, invocation);
     if (status == STATUS_OK)
-        status = print_report(&report, &invocation->error);
+        status = (report.shows_profile ? print_report : print_without_profile)(&report, &invocation->error);
     keyed_sums_free(&report.details.accesses);
     keyed_sums_free(&report.details.cache_lines);
     keyed_sums_free(&report.details.edges);
@@ -284,6 +380,7 @@ const struct verb report_verb = {
     .details = "Self is the share that was sampled in a function itself; total includes what it calls.\n"
                "Several inputs are merged.\n\n"
                "  eprof report --callers memcpy\n"
+               "  eprof report --in-span 'serve>50ms' --wall\n"
                "  eprof report --sort comm,dso --time +2,+3\n"
                "  eprof report --lines --inline --debug-dir build/\n",
     PROFILE_VERB_OPTIONS(struct report_settings, "Views", view_options),

@@ -171,6 +171,7 @@ const struct arch arm_arch = {
     .table_registers = BIT(ARM_PC + 1) - 1,
     .leaf_registers = BIT(ARM_SP) | BIT(ARM_LR) | BIT(ARM_PC),
     .events = &arm_events,
+    .syscalls = arm_syscalls,
     .code_breakpoint_length = 4,
     .ignores_precise_level = true,
     .has_coresight = true,

@@ -253,6 +253,8 @@ static void decode_branch(const struct code *code, uint64_t address, uint32_t wo
                           struct instruction *instruction)
 {
     const struct branch_info branch = a64_classify(address, word);
+    if (branch.flow == WAYPOINT_RETURN)
+        instruction->return_form = word == 0xd65f03c0 ? RETURN_PLAIN : RETURN_SPECIAL;
     /* After `cmp sp, xN` a condition closes a loop that probes the stack an unknown number of times. */
     if (branch.is_conditional && (code_read(code, address - 4, 4) & 0xffe003ff) == 0xeb2003ff)
         instruction_clobber(instruction, A64_SP);

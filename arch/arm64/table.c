@@ -92,6 +92,7 @@ const struct arch arm64_arch = {
     .leaf_registers = BIT(A64_FP) | BIT(A64_LR) | BIT(A64_SP) | BIT(A64_PC),
     .telling_masks = {BIT(A64_PC + 1) - 1, BIT(A64_LR)},
     .events = &arm_events,
+    .syscalls = arm64_syscalls,
     .code_breakpoint_length = 4,
     .ignores_precise_level = true,
     .has_coresight = true,

@@ -126,6 +126,7 @@ static void decode_single_opcode(const struct code *code, uint64_t address, cons
     case 0xc2:
     case 0xc3:
         leave_by(instruction, FLOW_RETURN);
+        instruction->return_form = RETURN_PLAIN;
         move_stack(instruction, fields->immediate);
         break;
     case 0xc9:

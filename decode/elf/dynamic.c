@@ -72,3 +72,15 @@ void elf_file_read_dynamic(struct elf_file *file, uint64_t bias)
         file->sections[SECTION_DYNSTR] = section_at(file, tags[DT_STRTAB] - bias, tags[DT_STRSZ]);
     }
 }
+
+const char *elf_file_needed(const struct elf_file *file, size_t index)
+{
+    for (struct cursor cursor = cursor_over(file->dynamic); cursor_left(&cursor);) {
+        const uint64_t tag = cursor_uint(&cursor, file->is_64_bit ? 8 : 4);
+        struct cursor name =
+            cursor_at(file->sections[SECTION_DYNSTR].bytes, cursor_uint(&cursor, file->is_64_bit ? 8 : 4));
+        if (tag == DT_NEEDED && index-- == 0)
+            return cursor_string(&name);
+    }
+    return NULL;
+}

@@ -21,6 +21,7 @@ static const struct {
     {".gnu_debugdata", SECTION_DEBUGDATA}, {".debug_line", SECTION_DEBUG_LINE},
     {".zdebug_line", SECTION_DEBUG_LINE},  {".go.buildinfo", SECTION_GO_BUILD_INFO},
     {".gopclntab", SECTION_GO_FUNCTIONS},  {".data.rel.ro.gopclntab", SECTION_GO_FUNCTIONS},
+    {".note.stapsdt", SECTION_USDT_NOTES}, {".stapsdt.base", SECTION_USDT_BASE},
 };
 
 static struct bytes slice(struct bytes whole, uint64_t offset, uint64_t size)
@@ -42,24 +43,6 @@ Elf *libelf_open(struct bytes bytes)
     } start = {bytes.data};
     elf_version(EV_CURRENT);
     return elf_memory(start.image, bytes.size);
-}
-
-struct bytes elf_notes_build_id(struct bytes notes)
-{
-    static const char owner[] = ELF_NOTE_GNU;
-    for (struct cursor cursor = cursor_over(notes); cursor_left(&cursor);) {
-        const uint32_t name_size = cursor_u32(&cursor);
-        const uint32_t value_size = cursor_u32(&cursor);
-        const uint32_t type = cursor_u32(&cursor);
-        const struct bytes name = cursor_bytes(&cursor, name_size);
-        cursor_skip(&cursor, -name_size % 4);
-        const struct bytes value = cursor_bytes(&cursor, value_size);
-        if (type == NT_GNU_BUILD_ID &&
-            bytes_equal(name, (struct bytes){(const uint8_t *)owner, sizeof owner}))
-            return value;
-        cursor_skip(&cursor, -value_size % 4);
-    }
-    return (struct bytes){0};
 }
 
 struct supplement_link debug_sup_read(struct bytes section)

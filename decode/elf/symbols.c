@@ -94,8 +94,7 @@ bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symb
            added_names_find(&image->state->added, SIZE_MAX, offset, symbol);
 }
 
-/* A demangled name may be given with or without its parameters. Without, it means no clone such as .cold. */
-static bool is_called(const char *mangled, const char *wanted, struct buffer *scratch)
+bool symbol_is_called(const char *mangled, const char *wanted, struct buffer *scratch)
 {
     const size_t length = strlen(wanted);
     if (strncmp(mangled, wanted, length) == 0 &&
@@ -114,7 +113,7 @@ static bool find_named(struct image *image, const char *name, struct symbol *sym
 {
     const struct added_names *added = &image->state->added;
     for (size_t i = added->names.count; i-- > 0;)
-        if (is_called(added->names.items[i].name, name, scratch)) {
+        if (symbol_is_called(added->names.items[i].name, name, scratch)) {
             const struct added_name *found = &added->names.items[i];
             *symbol = (struct symbol){found->name, found->start, found->size};
             return true;
@@ -125,7 +124,7 @@ static bool find_named(struct image *image, const char *name, struct symbol *sym
     if (!table)
         return false;
     VEC_EACH (candidate, &table->symbols)
-        if (is_called(symbol_table_name(table, candidate), name, scratch))
+        if (symbol_is_called(symbol_table_name(table, candidate), name, scratch))
             return describe(image, candidate, symbol);
     return false;
 }
@@ -136,6 +135,35 @@ bool image_find_symbol_named(struct image *image, const char *name, struct symbo
     const bool found = find_named(image, name, symbol, &scratch);
     buffer_free(&scratch);
     return found;
+}
+
+/* The length of the name without suffixes that mark a whole copy. A ".part" or ".cold" is only a piece. */
+static size_t length_of_original(const char *name)
+{
+    static const char *const suffixes[] = {".constprop.", ".isra.", ".lto_priv.", ".llvm.", ".__uniq."};
+    const char *dot = strchr(name, '.');
+    for (size_t i = 0; dot && i < COUNT_OF(suffixes); i++)
+        if (text_starts_with(dot, suffixes[i]) && !strstr(dot, ".part.") && !strstr(dot, ".cold"))
+            return dot - name;
+    return strlen(name);
+}
+
+void image_each_function_named(struct image *image, const char *name, symbol_visitor *visit, void *context)
+{
+    struct symbol_table *table = table_of(image);
+    struct buffer original = {0};
+    struct buffer scratch = {0};
+    for (size_t i = 0; table && i < table->symbols.count; i++) {
+        const char *whole = symbol_table_name(table, &table->symbols.items[i]);
+        original.size = 0;
+        buffer_put(&original, whole, length_of_original(whole));
+        struct symbol symbol;
+        if ((strcmp(whole, name) == 0 || symbol_is_called(buffer_string(&original), name, &scratch)) &&
+            describe(image, &table->symbols.items[i], &symbol))
+            visit(context, &symbol);
+    }
+    buffer_free(&original);
+    buffer_free(&scratch);
 }
 
 bool image_add_symbol(struct image *image, const struct symbol *symbol)

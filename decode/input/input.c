@@ -58,7 +58,13 @@ static enum status read_content(struct bytes content, struct source *source, con
     image_set_use_origin(source->catalog->images,
                          (struct recording_origin){written_at, trace_recognise(content)});
     source->summary.size = content.size;
-    if (source->offset || trace_recognise(content))
+    const bool is_trace = source->offset || trace_recognise(content);
+    if (is_trace && source->preview.sink.accept) {
+        struct source first_pass = {source->path, source->preview.catalog, .meter = source->meter,
+                                    .offset = source->offset};
+        TRY(trace_read(content, &first_pass, &source->preview.sink, error));
+    }
+    if (is_trace)
         return trace_read(content, source, sink, error);
     if (perf_file_recognise(content))
         return perf_file_read(content, source, sink, error);

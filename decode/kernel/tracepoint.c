@@ -96,6 +96,32 @@ static struct cursor locate(const struct field *field, struct bytes raw)
     return cursor_split(&record, size);
 }
 
+struct tracepoint_field tracepoint_find_field(const char *format, const char *name)
+{
+    for (struct cursor lines = cursor_over(bytes_of_string(format)); cursor_left(&lines);) {
+        struct field field;
+        if (parse_field(cursor_until(&lines, '\n'), &field) && text_is(field.name, name) &&
+            field.offset <= UINT16_MAX && field.size <= UINT16_MAX)
+            return (struct tracepoint_field){field.offset, field.size, field.storage == STORED_AT_OFFSET};
+    }
+    return (struct tracepoint_field){0};
+}
+
+uint64_t tracepoint_number(struct tracepoint_field field, struct bytes raw)
+{
+    struct cursor cursor = cursor_at(raw, field.offset);
+    return cursor_uint(&cursor, MIN_OF(field.size, sizeof(uint64_t)));
+}
+
+struct bytes tracepoint_text(struct tracepoint_field field, struct bytes raw)
+{
+    const struct field whole = {.storage = field.is_located ? STORED_AT_OFFSET : STORED_IN_PLACE,
+                                .offset = field.offset,
+                                .size = field.size};
+    struct cursor value = locate(&whole, raw);
+    return field.size ? cursor_until(&value, 0) : (struct bytes){0};
+}
+
 static bool is_word_size(uint64_t size)
 {
     return size == 1 || size == 2 || size == 4 || size == 8;

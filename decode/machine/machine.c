@@ -1,10 +1,6 @@
 /* The machine's life, its streams, and the routing of records. */
 #include "decode/machine/machine_state.h"
 
-enum {
-    MAX_TIMED_CPUS = 4096
-};
-
 struct machine *machine_create(const struct machine_config *config)
 {
     struct machine *machine = calloc(1, sizeof *machine);
@@ -25,6 +21,11 @@ void machine_destroy(struct machine *machine)
     VEC_FREE(&machine->deferred);
     VEC_FREE(&machine->streams);
     VEC_FREE(&machine->last_times);
+    VEC_FREE(&machine->cpus);
+    map_free(&machine->tid_by_kernel_tid);
+    string_table_free(&machine->syscall_names);
+    map_free(&machine->syscall_index);
+    buffer_free(&machine->scratch);
     VEC_FREE(&machine->branches);
     buffer_free(&machine->scrubbed);
     VEC_FREE(&machine->counters);
@@ -66,6 +67,9 @@ enum status machine_add_stream(struct machine *machine, const struct stream_conf
     const struct perf_attr *attr = &config->attr;
     struct stream stream = {.config = *config, .tick = attr_clock_tick(attr)};
     stream.config.name = stream.config.format = NULL;
+    machine->roles |= BIT(config->role);
+    if (config->role >= STREAM_WAKINGS)
+        tracepoints_find_fields(&stream, config->format);
     machine->sees_switches |= (attr->flags & ATTR_CONTEXT_SWITCH) != 0;
     if (stream.tick && !machine->first_clock)
         machine->first_clock = machine->streams.count + 1;
@@ -103,10 +107,10 @@ static size_t stream_of(const struct machine *machine, const struct perf_record 
     return stream ? (size_t)(stream - first) : 0;
 }
 
-const struct perf_attr *machine_attr_of(const struct machine *machine, const struct perf_record *record)
+const struct stream_config *machine_stream_of(const struct machine *machine, const struct perf_record *record)
 {
-    static const struct perf_attr none;
-    return machine->streams.count ? &machine->streams.items[stream_of(machine, record)].config.attr : &none;
+    static const struct stream_config none;
+    return machine->streams.count ? &machine->streams.items[stream_of(machine, record)].config : &none;
 }
 
 enum status machine_emit(struct machine *machine, const struct event *event, struct error *error)
@@ -121,7 +125,8 @@ static bool is_duplicate(struct machine *machine, const struct perf_record *reco
                          const struct record_origin *origin)
 {
     if (!machine->config.threads_attached_twice || record->type == RECORD_LOST ||
-        record->type == RECORD_LOST_SAMPLES || origin->tid == UINT32_MAX)
+        record->type == RECORD_LOST_SAMPLES || origin->tid == UINT32_MAX ||
+        stream_sees_other_tasks(machine_stream_of(machine, record)->role))
         return false;
     struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
     if (!task)
@@ -137,7 +142,7 @@ static bool is_duplicate(struct machine *machine, const struct perf_record *reco
 /* The next loss in this ring began no earlier. */
 static void note_time(struct machine *machine, const struct record_origin *origin)
 {
-    if (origin->cpu < MAX_TIMED_CPUS && VEC_EXTEND_TO(&machine->last_times, origin->cpu + 1))
+    if (origin->cpu < MAX_CPUS && VEC_EXTEND_TO(&machine->last_times, origin->cpu + 1))
         machine->last_times.items[origin->cpu] = origin->time;
 }
 
@@ -192,7 +197,16 @@ enum status machine_finish(struct machine *machine, uint64_t time, struct error 
     TRY(deferred_give_up(machine, NULL, error));
     doubt_report(machine);
     VEC_EACH (task, &machine->tasks.tasks)
-        TRY(off_cpu_end(machine, *task, time, error));
+        TRY(off_cpu_end(machine, *task, NO_CPU, time, error));
+    return spans_end_everyones(machine, time, SPAN_CUT, error);
+}
+
+enum status machine_show_open(struct machine *machine, uint64_t time, struct error *error)
+{
+    VEC_EACH (task, &machine->tasks.tasks) {
+        TRY(off_cpu_show(machine, *task, time, error));
+        TRY(spans_show(machine, *task, time, error));
+    }
     return STATUS_OK;
 }
 

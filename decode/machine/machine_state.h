@@ -2,16 +2,24 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "decode/kernel/tracepoint.h"
 #include "decode/machine/machine.h"
 #include "decode/machine/stack_builder.h"
 #include "decode/unwind/runtime_frames.h"
 
 #include <time.h>
 
+enum {
+    MAX_CPUS = 4096,
+    MAX_STREAM_FIELDS = 3,
+    REMEMBERED_RUNS = 32
+};
+
 struct stream {
     struct stream_config config; /* without its strings */
     uint32_t event_type;
-    uint64_t tick; /* of a clock; otherwise 0 */
+    uint64_t tick;                                     /* of a clock; otherwise 0 */
+    struct tracepoint_field fields[MAX_STREAM_FIELDS]; /* those that its role reads */
 };
 
 static inline bool has_event_type(const struct stream *stream)
@@ -34,6 +42,20 @@ struct deferred_sample {
     size_t stream;
     uint16_t misc;
     struct buffer body;
+};
+
+struct cpu_run {
+    uint64_t start;
+    uint64_t end;
+    struct task_name task;
+};
+
+/* Who has had a CPU of late, other than the idle task. */
+struct cpu_history {
+    struct cpu_run runs[REMEMBERED_RUNS]; /* a circle */
+    size_t run_count;
+    struct cpu_run current; /* its start is 0 while the CPU idles */
+    bool has_switched;
 };
 
 struct machine {
@@ -59,6 +81,13 @@ struct machine {
     uint32_t off_cpu_type;
     VEC(struct deferred_sample) deferred;
     size_t deferred_bytes;
+
+    uint32_t roles; /* a bit for that of each stream */
+    VEC(struct cpu_history) cpus;
+    struct map tid_by_kernel_tid; /* empty unless we are in a pid namespace */
+    struct string_table syscall_names;
+    struct map syscall_index; /* by CPU and number, to a name plus 1 */
+    struct buffer scratch;
 
     struct unwinder *unwinder;
     struct stack_builder builder;
@@ -109,6 +138,73 @@ struct split_chain chain_split(struct bytes chain, uint16_t misc);
 enum status sample_deliver(struct machine *machine, size_t stream, const struct perf_sample *sample,
                            const struct split_chain *chain, struct error *error);
 
+/* One sample, and the task that it was taken in. */
+struct task_sample {
+    const struct stream *stream;
+    const struct perf_sample *sample;
+    const struct split_chain *chain;
+    struct task *task; /* NULL if it is not followed */
+};
+enum status sample_stack(struct machine *machine, const struct task_sample *taken, stack_id *stack,
+                         struct error *error);
+
+/* tracepoints.c: the samples of STREAM_WAKINGS and the roles after it. */
+void tracepoints_find_fields(struct stream *stream, const char *format);
+enum status tracepoints_deliver(struct machine *machine, struct task_sample taken, struct error *error);
+/* NULL unless the thread is followed. */
+struct task *machine_followed_task(const struct machine *machine, uint32_t tid);
+struct task *machine_task_by_kernel_tid(const struct machine *machine, uint32_t kernel_tid);
+
+static inline uint64_t field_of(const struct task_sample *taken, size_t index)
+{
+    return tracepoint_number(taken->stream->fields[index], taken->sample->raw);
+}
+
+/* wakers.c */
+/* `next` has the CPU from now on. Either task is NULL if it is the idle one, or is not known. */
+void wakers_note_switch(struct machine *machine, const struct record_origin *origin,
+                        const struct task_name *previous, const struct task_name *next);
+struct task_name task_name_of(uint32_t pid, uint32_t tid, struct bytes name);
+enum status wakers_note_waking(struct machine *machine, const struct task_sample *taken, struct task *woken,
+                               enum wake_cause cause, struct error *error);
+/* Gives the EVENT_WAKEUP of the task's open wait, which ends on `cpu` at `end`, if anything is known. */
+enum status wakers_explain_wait(struct machine *machine, struct task *task, uint32_t cpu, uint64_t end,
+                                struct error *error);
+void wakers_forget(const struct machine *machine, struct task *task);
+
+/* spans.c */
+enum status spans_begin(struct machine *machine, struct task *task, struct open_span span,
+                        struct error *error);
+/* `ending` gives the outcome and the error. */
+enum status spans_end(struct machine *machine, struct task *task, size_t index, uint64_t time,
+                      struct span ending, struct error *error);
+/* Ends the newest span of that kind, and of that name unless it is NULL. */
+enum status spans_end_newest(struct machine *machine, struct task *task, enum span_kind kind,
+                             const char *name, uint64_t time, struct error *error);
+/* At an exec, this ends all of the task's spans but that system call. */
+enum status spans_leave_program(struct machine *machine, struct task *task, uint64_t time,
+                                struct error *error);
+enum status spans_end_all(struct machine *machine, struct task *task, uint64_t time,
+                          enum span_outcome outcome, struct error *error);
+enum status spans_end_everyones(struct machine *machine, uint64_t time, enum span_outcome outcome,
+                                struct error *error);
+enum status spans_show(struct machine *machine, struct task *task, uint64_t time, struct error *error);
+enum status spans_enter_syscall(struct machine *machine, const struct task_sample *taken,
+                                struct error *error);
+enum status spans_exit_syscall(struct machine *machine, const struct task_sample *taken, struct error *error);
+
+/* probes.c */
+enum status probes_note_hit(struct machine *machine, const struct task_sample *taken, struct error *error);
+/* Makes the input look as it would without any probe. */
+void probes_look_past(struct machine *machine, const struct task *task, struct unwind_input *input);
+/* Notes the spans whose frames are missing from a stack, as after an exception. */
+void probes_check_spans(struct task *task, uint64_t time, const struct unwind_result *result);
+
+/* commands.c */
+/* Gives the process's EVENT_COMMAND, and its ancestors', unless this segment has them. */
+enum status commands_announce(struct machine *machine, struct task *task, uint64_t time, struct error *error);
+enum status commands_note_exec(struct machine *machine, const struct task_sample *taken, struct error *error);
+
 /* deferred.c */
 enum status deferred_hold(struct machine *machine, const struct deferred_sample *waiting, struct bytes body,
                           struct error *error);
@@ -124,9 +220,12 @@ void off_cpu_note_stack(const struct machine *machine, struct task *task, const 
 /* The thread has been on a CPU up to `until`, of which a clock has sampled this much more. */
 void off_cpu_note_run(struct machine *machine, struct task *task, uint64_t until, uint64_t sampled_time);
 void off_cpu_leave(struct machine *machine, struct task *task, const struct record_origin *origin,
-                   enum cut_reason without_stack);
+                   enum cut_reason without_stack, bool is_runnable);
 /* The thread is seen running: gives its blocked time, if there was any. */
-enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error);
+enum status off_cpu_end(struct machine *machine, struct task *task, uint32_t cpu, uint64_t time,
+                        struct error *error);
+/* Gives the open wait up to `time`, and leaves it open. */
+enum status off_cpu_show(struct machine *machine, struct task *task, uint64_t time, struct error *error);
 
 /* interpreted.c. No record tells of a mapping that holds bytecode, so this one looks it up, and unwinds
  * again. */

@@ -31,11 +31,10 @@ void off_cpu_note_stack(const struct machine *machine, struct task *task, const 
     task->wait.address = sample->address;
 }
 
-static stack_id take_stack(const struct machine *machine, struct task *task)
+static void drop_stack(const struct machine *machine, struct task *task)
 {
-    const stack_id stack = catalog_unpin(machine->config.catalog, task->wait.pin);
+    catalog_unpin(machine->config.catalog, task->wait.pin);
     task->wait.pin = 0;
-    return stack;
 }
 
 void off_cpu_note_run(struct machine *machine, struct task *task, uint64_t until, uint64_t sampled_time)
@@ -66,46 +65,60 @@ static uint64_t without_switch(struct machine *machine, const struct task *task,
 }
 
 void off_cpu_leave(struct machine *machine, struct task *task, const struct record_origin *origin,
-                   enum cut_reason without_stack)
+                   enum cut_reason without_stack, bool is_runnable)
 {
     /* Having left twice, it came back unseen in between, and nobody can say when. */
     if (task->has_left_cpu)
-        take_stack(machine, task);
+        drop_stack(machine, task);
     else
         off_cpu_note_run(machine, task, origin->time, 0);
     if (!task->wait.pin || machine->waits_start_at_switch)
         begin(machine, task, origin);
     task->wait.without_stack = machine->is_paused ? CUT_EARLIER_WAIT : without_stack;
+    task->wait.is_runnable = is_runnable;
     task->has_left_cpu = true;
 }
 
-/* Gives the open wait up to `time`, under `stack`, which may be 0. */
-static enum status emit_wait(struct machine *machine, struct task *task, stack_id stack, uint64_t time,
+static enum status emit_wait(struct machine *machine, struct task *task, uint32_t cpu, uint64_t end,
                              struct error *error)
 {
     const struct open_wait wait = task->wait;
-    task->wait.since = 0;
-    if (!wait.since || time <= wait.since)
+    if (!wait.since || end <= wait.since)
         return STATUS_OK;
+    TRY(commands_announce(machine, task, wait.since, error));
+    TRY(wakers_explain_wait(machine, task, cpu, end, error));
+    const stack_id stack = catalog_pinned(machine->config.catalog, wait.pin);
     const struct event event = {
         .kind = EVENT_SAMPLE,
         .thread = task_thread(task, machine->config.catalog),
         .cpu = wait.cpu,
         .time = wait.since,
         .sample = {machine->off_cpu_type, stack ? stack : wait.without_stack, stack ? wait.address : 0,
-                   time - wait.since, .detail = NULL},
+                   end - wait.since, .detail = NULL},
     };
     return machine_emit(machine, &event, error);
 }
 
-enum status off_cpu_end(struct machine *machine, struct task *task, uint64_t time, struct error *error)
+enum status off_cpu_show(struct machine *machine, struct task *task, uint64_t time, struct error *error)
 {
-    if (task->has_left_cpu || !machine->sees_switches)
+    return emit_wait(machine, task, NO_CPU, time, error);
+}
+
+enum status off_cpu_end(struct machine *machine, struct task *task, uint32_t cpu, uint64_t time,
+                        struct error *error)
+{
+    const bool has_returned = task->has_left_cpu;
+    if (has_returned || !machine->sees_switches)
         task->on_cpu_since = MAX_OF(task->on_cpu_since, time);
     task->has_left_cpu = false;
-    if (!task->wait.since && !task->wait.pin)
-        return STATUS_OK;
-    return emit_wait(machine, task, take_stack(machine, task), without_switch(machine, task, time), error);
+    if (task->wait.since || task->wait.pin) {
+        TRY(emit_wait(machine, task, cpu, without_switch(machine, task, time), error));
+        drop_stack(machine, task);
+        task->wait.since = 0;
+    }
+    if (has_returned)
+        wakers_forget(machine, task);
+    return STATUS_OK;
 }
 
 void task_note_asleep(struct task *task)
@@ -118,10 +131,10 @@ enum status machine_pause(struct machine *machine, uint64_t time, struct error *
 {
     machine->is_paused = true;
     VEC_EACH (task, &machine->tasks.tasks) {
-        /* A thread that sleeps through the pause still has this stack afterwards. */
-        const stack_id stack = take_stack(machine, *task);
-        (*task)->wait.pin = stack ? catalog_pin(machine->config.catalog, stack) : 0;
-        TRY(emit_wait(machine, *task, stack, time, error));
+        /* A thread that sleeps through the pause still has its stack afterwards. */
+        TRY(off_cpu_show(machine, *task, time, error));
+        (*task)->wait.since = 0;
+        TRY(spans_end_all(machine, *task, time, SPAN_CUT, error));
     }
     return STATUS_OK;
 }

@@ -168,7 +168,7 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
     const struct memory_reader code = {read_code, delivery};
-    const struct unwind_input input = {
+    struct unwind_input input = {
         .kernel = machine->config.kernel,
         .space = &process->space,
         .registers = delivery->sample->user_registers,
@@ -179,10 +179,14 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
         .code = image_set_search(machine->config.catalog->images)->live ? &code : NULL,
         .pac_mask = machine->config.pac_mask,
     };
+    if (delivery->task->last_hit.site)
+        probes_look_past(machine, delivery->task, &input);
     struct unwind_result result = unwind(machine->unwinder, &input);
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;
+    if (delivery->task->last_hit.site)
+        probes_check_spans(delivery->task, delivery->sample->origin.time, &result);
     TRY(interpreted_map_bytecode(machine, process, delivery->sample->origin.time, &input, &result, error));
     struct unwound_frame contested_leaf;
     if (process->doubt.contested.mappings.count)
@@ -244,6 +248,24 @@ static stack_id push_finished_chain(struct delivery *delivery)
     return stack;
 }
 
+static void push_kernel_frames(const struct delivery *delivery, stack_id *stack)
+{
+    struct machine *machine = delivery->machine;
+    const struct stream_config *stream = &delivery->stream->config;
+    const struct bytes chain = delivery->chain->kernel;
+    /* The scheduler's events are sampled at their caller's address, which the kernel's unwinder then finds
+     * once more. */
+    const bool repeats_leaf = (stream->role == STREAM_OFF_CPU || stream->role == STREAM_WAKINGS) &&
+                              chain.size > WORD && word_at(chain, 0) == word_at(chain, 1);
+    if (stream->role == STREAM_SYSCALL_ENTRIES)
+        return;
+    for (size_t i = chain.size / WORD; i-- > repeats_leaf;)
+        *stack = push_frame(machine,
+                            kernel_frame(machine, word_at(chain, i), i > 0 && !stream->has_finished_chains));
+    if (is_kernel_mode(delivery->sample->misc) && !chain.size)
+        *stack = push_frame(machine, kernel_frame(machine, delivery->sample->address, false));
+}
+
 static enum status build_stack(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
@@ -270,14 +292,16 @@ static enum status build_stack(struct delivery *delivery, stack_id *stack, struc
     if (!in_kernel &&
         (machine->builder.depth == 0 || (takes_chain && word_at(chain->user, 0) != sample->address)))
         *stack = push_frame(machine, user_frame(machine, delivery->task, sample->address, false));
-    /* A switch is sampled at its caller's address, which the kernel's unwinder then finds once more. */
-    const bool repeats_leaf = delivery->stream->config.role == STREAM_OFF_CPU && chain->kernel.size > WORD &&
-                              word_at(chain->kernel, 0) == word_at(chain->kernel, 1);
-    for (size_t i = chain->kernel.size / WORD; i-- > repeats_leaf;)
-        *stack = push_frame(machine, kernel_frame(machine, word_at(chain->kernel, i), i > 0 && !is_finished));
-    if (in_kernel && !chain->kernel.size)
-        *stack = push_frame(machine, kernel_frame(machine, sample->address, false));
+    push_kernel_frames(delivery, stack);
     return STATUS_OK;
+}
+
+enum status sample_stack(struct machine *machine, const struct task_sample *taken, stack_id *stack,
+                         struct error *error)
+{
+    struct delivery delivery = {machine, taken->stream, taken->sample, taken->chain, .task = taken->task};
+    machine_use_time(machine, taken->sample->origin.time);
+    return build_stack(&delivery, stack, error);
 }
 
 static bool add_branches(struct delivery *delivery)
@@ -361,6 +385,9 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
                            const struct split_chain *chain, struct error *error)
 {
     const struct record_origin *origin = &sample->origin;
+    if (machine->streams.items[stream].config.role >= STREAM_WAKINGS)
+        return tracepoints_deliver(
+            machine, (struct task_sample){&machine->streams.items[stream], sample, chain, NULL}, error);
     struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
     if (!task)
         return FAIL_NO_MEMORY(error);
@@ -371,7 +398,8 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
     /* An interrupt may still sample a thread between its switch's sample and the switch itself. */
     const bool is_leaving = machine->sees_switches && !task->has_left_cpu && role == STREAM_SAMPLES;
     if (origin->time > task->wait.since && !is_leaving)
-        TRY(off_cpu_end(machine, task, origin->time, error));
+        TRY(off_cpu_end(machine, task, origin->cpu, origin->time, error));
+    TRY(commands_announce(machine, task, origin->time, error));
 
     if (stream + 1 == machine->first_clock)
         off_cpu_note_run(machine, task, origin->time, sample->period);
@@ -404,6 +432,7 @@ enum status machine_sample(struct machine *machine, const struct stopped_thread 
     struct task *task = tasks_get(&machine->tasks, origin->pid, origin->tid);
     if (!task)
         return FAIL_NO_MEMORY(error);
+    TRY(commands_announce(machine, task, origin->time, error));
     const struct unwind_input input = {.kernel = machine->config.kernel,
                                        .space = &task->process->space,
                                        .registers = thread->registers,

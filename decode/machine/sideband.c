@@ -108,9 +108,15 @@ static enum status read_switch(struct sideband *in)
     if (in->record->misc & MISC_SWITCH_OUT) {
         const bool is_preempted = in->record->misc & MISC_SWITCH_PREEMPT;
         event.context_switch.kind = is_preempted ? SWITCH_OUT_PREEMPTED : SWITCH_OUT_BLOCKED;
-        off_cpu_leave(in->machine, task, &in->origin, CUT_UNSAMPLED_WAIT);
+        off_cpu_leave(in->machine, task, &in->origin, CUT_UNSAMPLED_WAIT, is_preempted);
     } else {
-        TRY(off_cpu_end(in->machine, task, in->origin.time, in->error));
+        TRY(off_cpu_end(in->machine, task, in->origin.cpu, in->origin.time, in->error));
+    }
+    if (in->machine->follows_off_cpu && !(in->machine->roles & BIT(STREAM_CPU_SWITCHES))) {
+        const struct task_name name = task_name_of(in->origin.pid, task->tid, bytes_of_string(task->name));
+        const struct task_name *busy = task->tid ? &name : NULL;
+        const bool is_in = event.context_switch.kind == SWITCH_IN;
+        wakers_note_switch(in->machine, &in->origin, is_in ? NULL : busy, is_in ? busy : NULL);
     }
     return machine_emit_in(in->machine, task, &in->origin, event, in->error);
 }
@@ -123,7 +129,11 @@ static enum status read_loss(struct sideband *in)
     const uint32_t cpu = in->origin.cpu;
     const uint64_t since = cpu < in->machine->last_times.count ? in->machine->last_times.items[cpu] : 0;
     const uint64_t span = since && since < in->origin.time ? in->origin.time - since : 0;
-    return emit(in, (struct event){EVENT_LOST, .lost = {cursor_u64(&in->payload), span}});
+    const bool spares_spans =
+        in->record->type == RECORD_LOST_SAMPLES && !(in->record->misc & MISC_LOST_TRACEPOINTS);
+    if (!spares_spans)
+        TRY(spans_end_everyones(in->machine, in->origin.time, SPAN_LOST, in->error));
+    return emit(in, (struct event){EVENT_LOST, .lost = {cursor_u64(&in->payload), span, spares_spans}});
 }
 
 static enum status read_throttle(struct sideband *in)

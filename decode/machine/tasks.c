@@ -34,6 +34,10 @@ static void destroy(struct task *task)
         free(task->process);
     }
     VEC_FREE(&task->claims);
+    VEC_EACH (span, &task->spans)
+        free(span->own_name);
+    VEC_FREE(&task->spans);
+    VEC_FREE(&task->diversions);
     counter_totals_free(&task->totals);
     free(task);
 }

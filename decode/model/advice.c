@@ -27,6 +27,7 @@ static const char *const trait_words[TRAIT_COUNT] = {
     [TRAIT_NEEDS_PERF] = "needs-perf", [TRAIT_LACKS_PERF] = "lacks-perf",
     [TRAIT_FREQUENCY] = "frequency",   [TRAIT_OWN_RATES] = "own-rates",
     [TRAIT_PARTIAL] = "partial",       [TRAIT_STARTS_PAUSED] = "starts-paused",
+    [TRAIT_SPANS] = "spans",
 };
 
 static const char *fact_or_empty(const struct catalog *catalog, const char *key)
@@ -344,3 +345,7 @@ struct advice advice_on_adding(const struct catalog *catalog, const char *option
               has_event_of_kind(catalog, TYPE_WALL) ? " in place of --wall" : "");
     return advice;
 }
+
+const char advice_on_no_spans[] =
+    "no span began while recording; a function may be inlined or lie in another copy of its library, which "
+    "FUNCTION@FILE names, and ATrace marks need their tags turned on";

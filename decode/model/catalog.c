@@ -49,6 +49,9 @@ void catalog_free(struct catalog *catalog)
     VEC_FREE(&catalog->pins);
     VEC_FREE(&catalog->event_types);
     VEC_FREE(&catalog->facts);
+    VEC_EACH (value, &catalog->fact_values)
+        free(*value);
+    VEC_FREE(&catalog->fact_values);
     arena_free(&catalog->lasting_memory);
     image_set_destroy(catalog->images);
     catalog->images = NULL;
@@ -63,6 +66,11 @@ pin_id catalog_pin(struct catalog *catalog, stack_id stack)
     catalog->free_pin = catalog->pins.items[pin - 1].next_free;
     catalog->pins.items[pin - 1] = (struct pin){.stack = stack};
     return pin;
+}
+
+stack_id catalog_pinned(const struct catalog *catalog, pin_id pin)
+{
+    return pin ? catalog->pins.items[pin - 1].stack : 0;
 }
 
 stack_id catalog_unpin(struct catalog *catalog, pin_id pin)
@@ -107,6 +115,7 @@ void catalog_next_segment(struct catalog *catalog)
     *catalog = (struct catalog){.images = old.images,
                                 .event_types = old.event_types,
                                 .facts = old.facts,
+                                .fact_values = old.fact_values,
                                 .segment = old.segment + 1,
                                 .pins = old.pins,
                                 .free_pin = old.free_pin,
@@ -267,11 +276,19 @@ static struct fact *find_fact(const struct catalog *catalog, const char *key)
 
 void catalog_set_fact(struct catalog *catalog, const char *key, const char *value)
 {
-    struct fact *known = find_fact(catalog, key);
-    if (known && strcmp(known->value, value) != 0)
-        known->value = keep(catalog, value);
-    else if (!known && !VEC_PUSH(&catalog->facts, (struct fact){keep(catalog, key), keep(catalog, value)}))
+    const struct fact *known = find_fact(catalog, key);
+    const size_t index = known ? (size_t)(known - catalog->facts.items) : catalog->facts.count;
+    if (known && strcmp(known->value, value) == 0)
+        return;
+    char *copy = strdup(value ? value : "");
+    if (!copy || !VEC_EXTEND_TO(&catalog->fact_values, index + 1) ||
+        (!known && !VEC_PUSH(&catalog->facts, (struct fact){keep(catalog, key), copy}))) {
+        free(copy);
         catalog->failed = true;
+        return;
+    }
+    free(catalog->fact_values.items[index]);
+    catalog->facts.items[index].value = catalog->fact_values.items[index] = copy;
 }
 
 void catalog_set_number(struct catalog *catalog, const char *key, uint64_t value)

@@ -198,7 +198,8 @@ void findings_add_samples(struct findings *findings, const struct catalog *catal
         add(findings, FINDING_LOSS, NULL, "%s lost %" PRIu64 " record%s (%.1f%%); %s",
             catalog_number(catalog, FACT_DROPPED) ? "the recorder fell behind, and" : "the kernel",
             tally->lost, plural_s(tally->lost),
-            100 * (double)tally->lost / ((double)tally->lost + (double)tally->samples),
+            100 * (double)tally->lost /
+                ((double)tally->lost + (double)tally->samples + 2 * (double)tally->spans),
             advice_on_losses(catalog, busiest).text);
     if (tally->throttles)
         add(findings, FINDING_THROTTLING, NULL, "the kernel throttled sampling %" PRIu64 " time%s; %s",

@@ -102,11 +102,12 @@ static enum status accept_event(void *state, const struct event *event, struct e
     struct catalog *catalog = filter->link.source->catalog;
     while (!filter->has_seen_runtime && filter->images_seen < image_set_count(catalog->images))
         filter->has_seen_runtime = is_runtime(catalog, ++filter->images_seen);
-    if (!filter->has_seen_runtime || event->kind != EVENT_SAMPLE || event->sample.stack < CUT_LIMIT ||
-        catalog->failed)
+    if (!filter->has_seen_runtime || catalog->failed)
         return sink_accept(&filter->link.next, event, error);
     struct event shorter = *event;
-    shorter.sample.stack = shorten(filter, catalog, event->sample.stack);
+    stack_id *stack = event_stack_field(&shorter);
+    if (stack && *stack >= CUT_LIMIT)
+        *stack = shorten(filter, catalog, *stack);
     return sink_accept(&filter->link.next, &shorter, error);
 }
 

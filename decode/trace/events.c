@@ -159,6 +159,13 @@ static void decode_other(struct event_decoder *decoder, uint64_t kind, struct ev
     uint32_t *image = event_image_field(event);
     if (image)
         *image = map_get(&decoder->ids->images, *image);
+    stack_id *stack = event_stack_field(event);
+    if (stack)
+        *stack = id_maps_stack(decoder->ids, *stack).id;
+    if (kind == EVENT_WAKEUP) {
+        event->wakeup.waker = map_get(&decoder->ids->threads, event->wakeup.waker);
+        event->wakeup.displacer = map_get(&decoder->ids->threads, event->wakeup.displacer);
+    }
     if (is_version_1 && kind == EVENT_MARKER)
         event->marker.kind = version_1_marker_kind(stored.text);
 }

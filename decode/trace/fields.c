@@ -11,7 +11,7 @@ struct place {
 static const struct layout {
     struct place numbers[MAX_STORED_NUMBERS], text, data, image;
 } layouts[EVENT_KIND_COUNT + 1] = {
-    [EVENT_LOST] = {.numbers = {AT(lost.count), AT(lost.span)}},
+    [EVENT_LOST] = {.numbers = {AT(lost.count), AT(lost.span), AT(lost.are_only_samples)}},
     [EVENT_THROTTLE] = {.numbers = {AT(throttle.is_on)}},
     [EVENT_FORK] = {.numbers = {AT(fork.parent_pid), AT(fork.parent_tid)}},
     [EVENT_MAP] = {{AT(map.start), AT(map.end), AT(map.offset), AT(map.image)}, .image = AT(map.image)},
@@ -32,6 +32,11 @@ static const struct layout {
     [EVENT_CODE] = {{AT(code.image), AT(code.offset)}, .data = AT(code.bytes), .image = AT(code.image)},
     [EVENT_BRANCH_COUNTS] = {{AT(branch_counts.image)}, .data = AT(branch_counts.data),
                              .image = AT(branch_counts.image)},
+    [EVENT_SPAN] = {{AT(span.duration), AT(span.kind), AT(span.outcome), AT(span.stack), AT(span.error)},
+                    .text = AT(span.name)},
+    [EVENT_WAKEUP] = {.numbers = {AT(wakeup.runnable), AT(wakeup.cause), AT(wakeup.waker), AT(wakeup.stack),
+                                  AT(wakeup.displacer)}},
+    [EVENT_COMMAND] = {{AT(command.parent_pid)}, .data = AT(command.arguments)},
 };
 // clang-format on
 

@@ -5,7 +5,7 @@
 #include "decode/model/event.h"
 
 enum {
-    MAX_STORED_NUMBERS = 4
+    MAX_STORED_NUMBERS = 5
 };
 
 struct stored_event {

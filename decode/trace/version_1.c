@@ -21,7 +21,7 @@ struct event_type version_1_event_type(const char *name, const char *format, str
 
 enum marker_kind version_1_marker_kind(const char *text)
 {
-    enum marker_kind kind = MARKER_KIND_COUNT - 1;
+    enum marker_kind kind = MARKER_SNAPSHOT;
     while (kind != MARKER_TEXT && strcmp(marker_event(kind, NO_CPU, 0).marker.text, text) != 0)
         kind--;
     return kind;

@@ -1,5 +1,6 @@
 #include "decode/trace/writer.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "decode/trace/coding.h"
 
@@ -39,6 +40,8 @@ static enum status write_out(struct trace_writer *writer, struct error *error)
 {
     if (writer->out.failed || writer->catalog->failed)
         return FAIL_NO_MEMORY(error);
+    if (writer->fd < 0)
+        return STATUS_OK;
     struct buffer *out = &writer->out;
     size_t written = 0;
     while (written < out->size &&
@@ -74,7 +77,10 @@ enum status trace_writer_create(struct trace_writer **writer, int fd, const char
     made->catalog = made->events.catalog = catalog;
     made->events.tables = &made->tables;
     made->events.columns = made->event_columns;
-    trace_put_header(&made->out);
+    if (fd >= 0)
+        trace_put_header(&made->out);
+    else
+        made->packer.tag = hash_mix(clock_now()) | 1;
     const enum status status = write_out(made, error);
     if (status == STATUS_OK)
         *writer = made;
@@ -124,26 +130,51 @@ static void swap_event_columns(struct trace_writer *writer)
     }
 }
 
-static enum status pack_events(struct trace_writer *writer, struct error *error)
+static enum status pack_events(struct trace_writer *writer, struct buffer *out, struct error *error)
 {
+    if (!writer->waiting_events)
+        return STATUS_OK;
     buffer_uleb(&writer->event_columns[EVENTS_HEAD], writer->catalog->segment);
     swap_event_columns(writer);
-    const enum status status =
-        chunk_pack(&writer->packer, CHUNK_EVENTS, EVENTS_COLUMN_COUNT, &writer->out, error);
+    const enum status status = chunk_pack(&writer->packer, CHUNK_EVENTS, EVENTS_COLUMN_COUNT, out, error);
     swap_event_columns(writer);
     event_history_reset(&writer->events.history);
     writer->waiting_events = 0;
     return status;
 }
 
-static enum status pack_waiting(struct trace_writer *writer, struct error *error)
+static enum status pack_tables(struct trace_writer *writer, struct error *error)
 {
     table_encoder_sync(&writer->tables, writer->catalog);
-    TRY(pack_about_if_changed(writer, error));
     const size_t count = tables_encode(&writer->tables, writer->catalog, writer->packer.columns);
-    if (count)
-        TRY(chunk_pack(&writer->packer, CHUNK_TABLES, count, &writer->out, error));
-    return writer->waiting_events ? pack_events(writer, error) : STATUS_OK;
+    return count ? chunk_pack(&writer->packer, CHUNK_TABLES, count, &writer->out, error) : STATUS_OK;
+}
+
+static enum status pack_waiting(struct trace_writer *writer, struct error *error)
+{
+    if (writer->fd >= 0)
+        TRY(pack_about_if_changed(writer, error));
+    TRY(pack_tables(writer, error));
+    return pack_events(writer, &writer->out, error);
+}
+
+enum status trace_writer_take(struct trace_writer *writer, struct buffer *tables, struct buffer *events,
+                              struct error *error)
+{
+    TRY(pack_tables(writer, error));
+    buffer_put(tables, writer->out.data, writer->out.size);
+    writer->out.size = 0;
+    TRY(pack_events(writer, events, error));
+    return tables->failed || events->failed ? FAIL_NO_MEMORY(error) : write_out(writer, error);
+}
+
+enum status trace_writer_frame(struct trace_writer *writer, const struct catalog *about, struct buffer *head,
+                               struct buffer *tail, struct error *error)
+{
+    trace_put_header(head);
+    TRY(chunk_pack(&writer->packer, CHUNK_ABOUT, about_encode(about, writer->packer.columns), head, error));
+    TRY(chunk_pack(&writer->packer, CHUNK_END, 0, tail, error));
+    return head->failed || tail->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
 enum status trace_writer_flush(struct trace_writer *writer, struct error *error)

@@ -2,8 +2,7 @@
  * among them; only arch_host() depends on the CPU that eprof was built for. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "base/cursor.h"
 
 /* Only arch/ names the others. */
 enum arch_id {
@@ -66,6 +65,7 @@ struct arch {
     uint64_t telling_masks[2];   /* perf asks for these on no other CPU */
 
     const struct architectural_events *events; /* may be NULL */
+    const char *syscalls; /* the names of consecutive numbers from 0, between spaces; "-" is a gap */
     uint8_t code_breakpoint_length;
     bool ignores_precise_level;
     bool has_coresight;
@@ -78,6 +78,8 @@ const struct arch *arch_by_name(const char *name);
 const struct arch *arch_by_elf_machine(uint16_t machine);
 const struct arch *arch_by_register_mask(uint64_t mask);
 const struct arch *arch_host(void);
+/* As in the call's manual page; none for a number that is not known. */
+struct bytes arch_syscall_name(const struct arch *arch, uint64_t number);
 /* The bits that pointer authentication may set in a user code address on the running CPU, or 0. */
 uint64_t arch_host_pac_mask(void);
 /* The counter that stamps hardware trace, and its rate in Hz; both 0 where it cannot be read. */

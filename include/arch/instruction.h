@@ -52,6 +52,13 @@ enum flow {
     FLOW_STOP, /* a trap, a jump that we cannot follow, or bytes that are no instruction */
 };
 
+/* This tells the instructions of FLOW_RETURN apart. */
+enum return_form {
+    RETURN_NONE, /* a tail call */
+    RETURN_PLAIN,
+    RETURN_SPECIAL /* it authenticates its address, or has it in an unusual register */
+};
+
 enum {
     MAX_EFFECTS = 18 /* sixteen registers transferred, and the base */
 };
@@ -61,6 +68,7 @@ struct instruction {
     uint8_t skip; /* when not 0, the instruction is conditional, and control may move on this far instead */
     uint8_t via;
     uint8_t effect_count;
+    enum return_form return_form;
     enum flow flow;
     uint64_t target;
     struct effect effects[MAX_EFFECTS]; /* in order, before the flow */
@@ -72,6 +80,7 @@ static inline void instruction_begin(struct instruction *instruction, uint8_t si
     instruction->skip = 0;
     instruction->via = 0;
     instruction->effect_count = 0;
+    instruction->return_form = RETURN_NONE;
     instruction->flow = FLOW_NEXT;
     instruction->target = 0;
 }

@@ -10,6 +10,8 @@ bool parse_number(struct bytes text, uint64_t *value);
 bool parse_hex(struct bytes text, uint64_t *value);
 /* Seconds, as in 5 or 0.25, or with one of the units ns, us, ms, s, m and h. */
 bool parse_duration(struct bytes text, uint64_t *nanoseconds);
+/* The same, but the unit must be there. */
+bool parse_time_with_unit(struct bytes text, uint64_t *nanoseconds);
 /* Bytes, or with one of the binary units K, M and G, which B or iB may follow. */
 bool parse_size(struct bytes text, uint64_t *bytes);
 

@@ -51,11 +51,12 @@ struct drain {
     struct buffer spares[BLOCKS_KEPT];
     size_t spare_count;
     uint64_t dropped;
-    uint64_t untold_drops; /* since the last record that counted them */
+    uint64_t untold_drops;        /* since the last record that counted them */
+    bool has_dropped_tracepoints; /* among those */
     struct record_origin last_drop;
     uint64_t last_drop_id;
     VEC(struct perf_attr) attrs;
-    struct map attr_by_id; /* to an index, plus 1; only for events that copy the stack */
+    struct map attr_by_id; /* to an index, plus 1; only for tracepoints, and events that copy the stack */
 };
 
 struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance)
@@ -127,7 +128,7 @@ const struct ring *drain_ring_of(const struct drain *drain, int fd)
 
 bool drain_add_event(struct drain *drain, uint64_t id, const struct perf_attr *attr)
 {
-    if (!(attr->sample_type & SAMPLE_STACK_USER))
+    if (!(attr->sample_type & (SAMPLE_STACK_USER | SAMPLE_RAW)))
         return true;
     pthread_mutex_lock(&drain->lock);
     size_t index = 0;
@@ -145,19 +146,22 @@ static void put_header(struct buffer *out, const struct perf_record *record, siz
     buffer_uint(out, record->type | (uint64_t)record->misc << 32 | size << 48, RECORD_HEADER_SIZE);
 }
 
-/* The same sample, as if the kernel had been asked for only as much stack as it could copy. */
+/* The same sample, as if the kernel had been asked for only as much stack as it could copy, or for `most`. */
 static void put_trimmed(struct buffer *out, const struct perf_record *record,
-                        const struct perf_sample *sample)
+                        const struct perf_sample *sample, size_t most)
 {
     struct cursor body = cursor_over(record->body);
     const struct bytes before = cursor_bytes(&body, sample->stack_slot.data - record->body.data - WORD);
     cursor_skip(&body, WORD + sample->stack_slot.size);
+    cursor_skip(&body, WORD);
     const struct bytes after = cursor_bytes(&body, cursor_left(&body));
-    const size_t kept = MIN_OF(align_up(MAX_OF(sample->stack.size, 1), WORD), sample->stack_slot.size);
-    put_header(out, record, before.size + WORD + kept + after.size);
+    const size_t valid = MIN_OF(sample->stack.size, most);
+    const size_t kept = MIN_OF(align_up(MAX_OF(valid, 1), WORD), sample->stack_slot.size);
+    put_header(out, record, before.size + WORD + kept + WORD + after.size);
     buffer_put(out, before.data, before.size);
     buffer_uint(out, kept, WORD);
     buffer_put(out, sample->stack_slot.data, kept);
+    buffer_uint(out, valid, WORD);
     buffer_put(out, after.data, after.size);
 }
 
@@ -188,9 +192,13 @@ static void tell_of_drops(struct drain *drain, struct buffer *out)
     _Static_assert(RECORD_HEADER_SIZE + sizeof body == LOSS_RECORD_SIZE, "the room that room_for leaves");
     if (!drain->untold_drops)
         return;
-    put_header(out, &(struct perf_record){.type = RECORD_LOST_SAMPLES}, sizeof body);
+    put_header(out,
+               &(struct perf_record){
+                   RECORD_LOST_SAMPLES, drain->has_dropped_tracepoints ? MISC_LOST_TRACEPOINTS : 0, {0}},
+               sizeof body);
     buffer_put(out, body, sizeof body);
     drain->untold_drops = 0;
+    drain->has_dropped_tracepoints = false;
 }
 
 /* Gives false if the record must wait for room. */
@@ -199,10 +207,20 @@ static bool enqueue(struct drain *drain, const struct perf_record *record)
     const bool is_sample = record->type == RECORD_SAMPLE;
     const uint64_t id = is_sample ? perf_record_id(&drain->layout, record) : 0;
     const uint32_t place = is_sample ? map_get(&drain->attr_by_id, id) : 0;
-    /* Samples with a stack copy give way first, since one takes the room of hundreds without. */
-    const size_t eighths = !is_sample ? 8 : place ? 6 : 7;
-    struct buffer *out =
-        room_for(drain, RECORD_HEADER_SIZE + record->body.size, drain->block_limit * eighths / 8);
+    const struct perf_attr *attr = place ? &drain->attrs.items[place - 1] : NULL;
+    struct perf_sample sample;
+    const bool has_stack = attr && attr->sample_type & SAMPLE_STACK_USER &&
+                           perf_parse_sample(attr, record, &sample) && sample.stack_slot.size;
+    const bool is_tracepoint = attr && attr->sample_type & SAMPLE_RAW;
+    const size_t size = RECORD_HEADER_SIZE + record->body.size -
+                        (has_stack ? (sample.stack_slot.size - sample.stack.size) / WORD * WORD : 0) + WORD;
+    /* Samples with a stack copy give way first, since one takes the room of hundreds without. A tracepoint
+     * may begin a span, so it gives up only the copy, and does so early. */
+    const size_t eighths = !is_sample ? 8 : !has_stack ? 7 : is_tracepoint ? 3 : 6;
+    struct buffer *out = room_for(drain, size, drain->block_limit * eighths / 8);
+    const bool drops_stack = !out && has_stack && is_tracepoint && !drain->is_stopping;
+    if (drops_stack)
+        out = room_for(drain, size, drain->block_limit * 7 / 8);
     /* Once the events are disabled, nothing is lost by waiting. */
     if (!out && (!is_sample || drain->is_stopping))
         return false;
@@ -210,15 +228,14 @@ static bool enqueue(struct drain *drain, const struct perf_record *record)
         struct bytes payload;
         perf_parse_origin(&drain->layout, record, &drain->last_drop, &payload);
         drain->last_drop_id = id;
+        drain->has_dropped_tracepoints |= is_tracepoint;
         drain->untold_drops++;
         drain->dropped++;
         return true;
     }
     tell_of_drops(drain, out);
-    struct perf_sample sample;
-    if (place && perf_parse_sample(&drain->attrs.items[place - 1], record, &sample) &&
-        sample.stack_slot.size) {
-        put_trimmed(out, record, &sample);
+    if (has_stack) {
+        put_trimmed(out, record, &sample, drops_stack ? 0 : SIZE_MAX);
     } else {
         put_header(out, record, record->body.size);
         buffer_put(out, record->body.data, record->body.size);
@@ -274,11 +291,12 @@ static bool merge_until_now(struct drain *drain)
     return merge_rings(drain, drain->layout.flags & ATTR_USE_CLOCKID ? clock_now() : UINT64_MAX);
 }
 
-void drain_catch_up(struct drain *drain)
+bool drain_catch_up(struct drain *drain)
 {
     pthread_mutex_lock(&drain->lock);
-    merge_until_now(drain);
+    const bool has_all = merge_until_now(drain);
     pthread_mutex_unlock(&drain->lock);
+    return has_all;
 }
 
 /* Gives false once the drain is stopping. */

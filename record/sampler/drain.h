@@ -29,8 +29,8 @@ int drain_fd(const struct drain *drain);
 /* The next part of the records so far, valid until the next call. Call it until it gives none: that comes
  * after those that were queued at the first call, or after drain_stop when the rings are empty. */
 struct bytes drain_take(struct drain *drain);
-/* Queues all that is in the rings now, as far as the queue holds it. */
-void drain_catch_up(struct drain *drain);
+/* Queues all that is in the rings now, as far as the queue holds it. Gives whether it held all. */
+bool drain_catch_up(struct drain *drain);
 /* How many samples it has dropped. */
 uint64_t drain_dropped(struct drain *drain);
 /* Ends the thread. Disable the events first. */

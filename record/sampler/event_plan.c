@@ -15,6 +15,7 @@ enum {
     LARGEST_CHOSEN_RING = 64 << 20,
     SAMPLE_WITHOUT_STACK = 1 << 10, /* a generous size */
     RATE_WITHOUT_FREQUENCY = 4000,  /* a guess, for events that have a period */
+    PROBE_BURST = 8,                /* a probe may fire this many times as often */
 };
 
 /* What every event has, so that all records place their time and id alike. */
@@ -187,8 +188,12 @@ enum status event_plan_make(struct event_plan *events, const struct record_plan 
 {
     *events = (struct event_plan){0};
     TRY(add_user_events(events, plan, notifier, error));
-    if (plan->settings->sampling.off_cpu)
+    if (plan->follows_waits)
         TRY(add_off_cpu_event(events, plan, notifier, error));
+    TRY(own_tracepoints_add(&events->own, &events->list, plan, notifier, error));
+    for (size_t i = 0; i < events->own.count; i++)
+        if (role_needs_call_graph(events->own.roles[i]))
+            add_call_graph(&events->list.specs.items[events->own.first + i].attr, plan, false);
     TRY(add_sideband_event(events, plan, error));
     VEC_EACH (spec, &events->list.specs)
         add_common(spec, plan);
@@ -198,16 +203,29 @@ enum status event_plan_make(struct event_plan *events, const struct record_plan 
     return status == STATUS_OK ? aux_plan_finish(events, error) : status;
 }
 
+void event_plan_free(struct event_plan *events)
+{
+    own_tracepoints_free(&events->own);
+    event_list_free(&events->list);
+}
+
+enum stream_role event_plan_role(const struct event_plan *events, size_t index)
+{
+    const struct event_spec *spec = &events->list.specs.items[index];
+    if (spec == event_plan_sideband(events) || event_aux_pmu(spec) == AUX_PMU_CORESIGHT)
+        return STREAM_SIDEBAND;
+    if (index >= events->own.first)
+        return events->own.roles[index - events->own.first];
+    return index < events->user_count ? STREAM_SAMPLES : STREAM_OFF_CPU;
+}
+
 struct stream_config event_plan_stream(const struct event_plan *events, size_t index)
 {
     const struct event_spec *spec = &events->list.specs.items[index];
-    enum stream_role role = index < events->user_count ? STREAM_SAMPLES : STREAM_OFF_CPU;
-    if (spec == event_plan_sideband(events) || event_aux_pmu(spec) == AUX_PMU_CORESIGHT)
-        role = STREAM_SIDEBAND;
     return (struct stream_config){.name = spec->name,
                                   .format = spec->format,
                                   .attr = spec->attr,
-                                  .role = role,
+                                  .role = event_plan_role(events, index),
                                   .kept_user_registers = events->kept_user_registers};
 }
 
@@ -233,7 +251,11 @@ uint64_t event_plan_ring_size(const struct event_plan *events)
         uint64_t rate = attr->flags & ATTR_FREQ ? attr->sample_period : RATE_WITHOUT_FREQUENCY;
         if (attr_clock_tick(attr))
             rate = NS_PER_SECOND / attr_clock_tick(attr);
-        if (spec != event_plan_sideband(events) && attr->sample_period && event_aux_pmu(spec) == AUX_PMU_NONE)
+        const enum stream_role role = event_plan_role(events, spec - events->list.specs.items);
+        if (stream_sees_other_tasks(role) || role == STREAM_EXECS || role == STREAM_SIGNALS)
+            continue;
+        rate *= role == STREAM_PROBES ? PROBE_BURST : 1;
+        if (role != STREAM_SIDEBAND && attr->sample_period && event_aux_pmu(spec) == AUX_PMU_NONE)
             bytes_a_second += rate * (attr->sample_stack_user + attr->aux_sample_size + SAMPLE_WITHOUT_STACK);
     }
     /* The rings are mapped first, and would leave a user no locked memory for the trace buffers. */
@@ -250,6 +272,8 @@ enum status event_plan_fit_ring(struct event_plan *events, const struct record_p
 {
     VEC_EACH (spec, &events->list.specs) {
         uint32_t *copy = &spec->attr.sample_stack_user;
+        if (event_plan_role(events, spec - events->list.specs.items) == STREAM_EXECS)
+            *copy = MIN_OF(*copy, ring_size / 32);
         if (*copy == STACK_COPY && !plan->stack_size && ring_size < SMALL_RING &&
             (plan->ring_size || ring_size < event_plan_ring_size(events)))
             *copy = MIN_OF(SMALL_STACK_COPY, ring_size / 4);

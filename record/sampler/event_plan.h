@@ -3,23 +3,27 @@
 
 #include "decode/machine/machine.h"
 #include "record/hardware/trace_trial.h"
+#include "record/sampler/own_tracepoints.h"
 #include "record/session/settings.h"
 
-/* The user's events come first, then perhaps the one for off-CPU time, and last the one that carries the
- * records of tasks and mappings. That one is never paused. */
+/* The user's events come first, then perhaps the one for off-CPU time, then eprof's own tracepoints, and last
+ * the one that carries the records of tasks and mappings. That one is never paused. */
 struct event_plan {
     struct event_list list;
     size_t user_count;
+    struct own_tracepoints own;
     uint64_t kept_user_registers;
     const struct event_spec *traced; /* the first that writes hardware trace, or NULL */
     uint64_t aux_size;               /* of each of its buffers */
     struct trace_trial trial;
 };
 
-/* Free the list even when it fails. `pid` is a task to try the events on, or -1. `*is_unavailable` is set
+/* Free the plan even when it fails. `pid` is a task to try the events on, or -1. `*is_unavailable` is set
  * when the kernel has no perf events for this user at all. */
 enum status event_plan_make(struct event_plan *events, const struct record_plan *plan, int pid,
                             const struct notifier *notifier, bool *is_unavailable, struct error *error);
+void event_plan_free(struct event_plan *events);
+enum stream_role event_plan_role(const struct event_plan *events, size_t index);
 struct stream_config event_plan_stream(const struct event_plan *events, size_t index);
 
 static inline struct event_spec *event_plan_sideband(const struct event_plan *events)

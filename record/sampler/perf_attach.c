@@ -99,7 +99,7 @@ static void mark_threads(const struct perf_sampler *perf)
         const struct target thread = {(*task)->process->pid, (*task)->tid};
         struct proc_stat stat;
         (*task)->is_ignored = !targets_include(&perf->context.plan->targets, thread);
-        if (perf->context.plan->settings->sampling.off_cpu && proc_read_stat(thread.pid, thread.tid, &stat) &&
+        if (perf->context.plan->follows_waits && proc_read_stat(thread.pid, thread.tid, &stat) &&
             !strchr("RZX", stat.state))
             task_note_asleep(*task);
     }
@@ -119,9 +119,12 @@ static enum status attach_command(struct perf_sampler *perf, struct error *error
 enum status perf_attach(struct perf_sampler *perf, struct error *error)
 {
     const struct record_plan *plan = perf->context.plan;
-    VEC_EACH (spec, &perf->plan.list.specs)
-        perf->sees_other_tasks |= spec->is_cpu_wide && plan->scope != SCOPE_SYSTEM;
-    perf->watches_cpus = perf->sees_other_tasks || plan->scope == SCOPE_SYSTEM;
+    perf->watches_cpus = plan->scope == SCOPE_SYSTEM;
+    for (size_t index = 0; index < perf->plan.list.specs.count; index++) {
+        const bool is_cpu_wide = perf->plan.list.specs.items[index].is_cpu_wide;
+        perf->sees_other_tasks |= is_cpu_wide && index < perf->plan.user_count && plan->scope != SCOPE_SYSTEM;
+        perf->watches_cpus |= is_cpu_wide;
+    }
     if (plan->scope == SCOPE_COMMAND)
         TRY(attach_command(perf, error));
     if (plan->scope == SCOPE_TARGETS)
@@ -159,7 +162,7 @@ enum status perf_use_whole_cpus(struct perf_sampler *perf, struct error *error)
     struct event_list *list = &perf->plan.list;
     bool has_any = false;
     /* Events that were opened twice are told apart by their ids, which new ones would upset. */
-    if (perf->watches_cpus || machine_config(perf->context.machine)->threads_attached_twice)
+    if (perf->sees_other_tasks || machine_config(perf->context.machine)->threads_attached_twice)
         return STATUS_OK;
     for (size_t index = 0; index < perf->plan.user_count; index++) {
         struct event_spec *spec = &list->specs.items[index];
@@ -176,6 +179,10 @@ enum status perf_use_whole_cpus(struct perf_sampler *perf, struct error *error)
     }
     if (!has_any)
         return STATUS_OK;
+    /* A CPU's events are opened together. */
+    for (size_t index = perf->plan.user_count; index < list->specs.count; index++)
+        if (list->specs.items[index].is_cpu_wide)
+            open_events_close_spec(&perf->events, index);
     perf->sampler.on_cpu.is_on_whole_cpus = event_plan_on_cpu(&perf->plan)->is_cpu_wide;
     perf->watches_cpus = perf->sees_other_tasks = true;
     cpu_set_online(&perf->online);

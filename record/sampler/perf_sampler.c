@@ -4,8 +4,13 @@
 #include "base/clock.h"
 #include "decode/model/advice.h"
 #include "record/memory.h"
+#include "record/spans/marks.h"
 
 #include <errno.h>
+
+enum {
+    FLIGHT_ALLOWANCE = 64 << 20 /* the rings and the queue each take an eighth */
+};
 
 static struct perf_sampler *perf_of(struct sampler *sampler)
 {
@@ -25,13 +30,28 @@ static bool is_unwanted(const struct perf_sampler *perf, const struct perf_recor
         return false;
     if (is_switch)
         return origin.cpu < CPU_SETSIZE && !CPU_ISSET(origin.cpu, &plan->cpus);
-    /* Some time after a task's exit, another program may have its tid. */
     const struct task *task = tasks_find(machine_tasks(machine), origin.tid);
-    return !task || task->is_ignored || task->is_exit_old;
+    return !task_is_followed(task) && !stream_sees_other_tasks(machine_stream_of(machine, record)->role);
+}
+
+static enum status fetch_sides(struct perf_sampler *perf, struct error *error)
+{
+    for (size_t i = 0; i < perf->side_count; i++)
+        if (perf->sides[i]->fetch)
+            TRY(perf->sides[i]->fetch(perf->sides[i], error));
+    return STATUS_OK;
+}
+
+static enum status feed_sides(struct perf_sampler *perf, uint64_t time, struct error *error)
+{
+    for (size_t i = 0; i < perf->side_count; i++)
+        TRY(perf->sides[i]->feed(perf->sides[i], time, error));
+    return STATUS_OK;
 }
 
 static enum status feed(struct perf_sampler *perf, struct bytes records, struct error *error)
 {
+    TRY(fetch_sides(perf, error));
     struct perf_record record;
     for (struct cursor cursor = cursor_over(records);
          cursor_left(&cursor) && perf_next_record(&cursor, &record);) {
@@ -39,20 +59,24 @@ static enum status feed(struct perf_sampler *perf, struct bytes records, struct 
             struct cursor count = cursor_at(record.body, sizeof(uint64_t));
             perf->reported_lost += cursor_u64(&count);
         }
+        struct record_origin origin;
+        struct bytes payload;
+        if (perf->side_count &&
+            perf_parse_origin(machine_attr_of(perf->context.machine, &record), &record, &origin, &payload))
+            TRY(feed_sides(perf, origin.time, error));
         if (!is_unwanted(perf, &record))
             TRY(machine_feed(perf->context.machine, &record, error));
     }
     return STATUS_OK;
 }
 
-static enum status feed_queued(struct perf_sampler *perf, bool is_last, struct error *error)
+static enum status feed_queued(struct perf_sampler *perf, struct error *error)
 {
     for (struct bytes records; (records = drain_take(perf->drain)).size;)
         TRY(feed(perf, records, error));
-    /* The catalog keeps every value that a fact has had, so only the first count and the last are set. */
     struct catalog *catalog = machine_config(perf->context.machine)->catalog;
     const uint64_t dropped = drain_dropped(perf->drain);
-    if (dropped && (is_last || !catalog_fact(catalog, FACT_DROPPED)))
+    if (dropped)
         catalog_set_number(catalog, FACT_DROPPED, dropped);
     return STATUS_OK;
 }
@@ -60,15 +84,23 @@ static enum status feed_queued(struct perf_sampler *perf, bool is_last, struct e
 static enum status catch_up(void *context, struct error *error)
 {
     struct perf_sampler *perf = context;
-    drain_catch_up(perf->drain);
-    return feed_queued(perf, false, error);
+    const uint64_t now = clock_now();
+    const bool has_all = drain_catch_up(perf->drain);
+    TRY(feed_queued(perf, error));
+    TRY(fetch_sides(perf, error));
+    return has_all ? feed_sides(perf, now, error) : STATUS_OK;
 }
 
 static enum status collect(struct sampler *sampler, struct error *error)
 {
     struct perf_sampler *perf = perf_of(sampler);
-    TRY(feed_queued(perf, false, error));
+    TRY(perf->side_count ? catch_up(perf, error) : feed_queued(perf, error));
+    sampler->deadline = 0;
     TRY(hardware_trace_tend(perf->trace, &sampler->deadline, error));
+    for (size_t i = 0; i < perf->side_count; i++) {
+        const uint64_t due = clock_now() + perf->sides[i]->patience;
+        sampler->deadline = sampler->deadline ? MIN_OF(sampler->deadline, due) : due;
+    }
     return perf->watches_cpus && clock_now() >= perf->next_cpu_check ? perf_watch_cpus(perf, error)
                                                                      : STATUS_OK;
 }
@@ -82,7 +114,7 @@ static void set_paused(struct sampler *sampler, bool paused)
     if (!paused)
         hardware_trace_set_paused(perf->trace, false);
     perf->has_started = true;
-    sampler->deadline = perf->trace ? clock_now() : 0;
+    sampler->deadline = perf->trace || perf->side_count ? clock_now() : 0;
 }
 
 static enum status count(struct sampler *sampler, struct sampler_count *count, struct error *error)
@@ -115,7 +147,7 @@ static enum status report_last_losses(struct perf_sampler *perf, uint64_t total,
     const uint64_t known = perf->reported_lost + counts->merged_ticks;
     const struct event rest = {
         .kind = EVENT_LOST, .cpu = NO_CPU, .time = clock_now(), .lost.count = total - known};
-    return total > known ? machine_emit(perf->context.machine, &rest, error) : STATUS_OK;
+    return total > known ? machine_lose_spans(perf->context.machine, &rest, error) : STATUS_OK;
 }
 
 static enum status stop(struct sampler *sampler, struct error *error)
@@ -124,7 +156,9 @@ static enum status stop(struct sampler *sampler, struct error *error)
     TRY(hardware_trace_stop(perf->trace, error));
     open_events_disable_all(&perf->events);
     drain_stop(perf->drain);
-    TRY(feed_queued(perf, true, error));
+    TRY(feed_queued(perf, error));
+    TRY(fetch_sides(perf, error));
+    TRY(feed_sides(perf, UINT64_MAX, error));
     TRY(hardware_trace_finish(perf->trace, error));
     return report_last_losses(perf, open_events_totals(&perf->events).lost, error);
 }
@@ -136,7 +170,10 @@ static void destroy(struct sampler *sampler)
     open_events_close(&perf->events);
     drain_destroy(perf->drain);
     cpu_rings_close(&perf->rings);
-    event_list_free(&perf->plan.list);
+    event_plan_free(&perf->plan);
+    for (size_t i = 0; i < perf->side_count; i++)
+        if (perf->sides[i])
+            perf->sides[i]->destroy(perf->sides[i]);
     free(perf);
 }
 
@@ -144,7 +181,7 @@ static enum status open_rings(struct perf_sampler *perf, struct error *error)
 {
     const struct record_plan *plan = perf->context.plan;
     const struct event_spec *sideband = event_plan_sideband(&perf->plan);
-    const uint64_t allowance = memory_allowance();
+    const uint64_t allowance = MIN_OF(memory_allowance(), plan->flight.keep ? FLIGHT_ALLOWANCE : UINT64_MAX);
     perf->drain = drain_create(&sideband->attr, allowance);
     if (!perf->drain)
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n` or `ulimit -v`",
@@ -207,6 +244,10 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
         const struct stream_config stream = event_plan_stream(&perf->plan, index);
         TRY(machine_add_stream(context->machine, &stream, error));
     }
+    machine_config(context->machine)->probe_sites = perf->plan.own.probes.sites.items;
+    machine_config(context->machine)->probe_site_count = perf->plan.own.probes.sites.count;
+    if (context->plan->settings->span.marks)
+        TRY(marks_open(&perf->sides[perf->side_count++], context->machine, error));
     describe_on_cpu_event(perf);
     TRY(perf_attach(perf, error));
     TRY(hardware_trace_attach(perf->trace, error));

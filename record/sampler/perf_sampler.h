@@ -3,6 +3,7 @@
 
 #include "record/hardware/hardware_trace.h"
 #include "record/sampler/sampler.h"
+#include "record/sampler/side_source.h"
 
 struct perf_sampler {
     struct sampler sampler;
@@ -12,6 +13,8 @@ struct perf_sampler {
     struct cpu_rings rings;
     struct open_events events;
     struct hardware_trace *trace; /* or NULL */
+    struct side_source *sides[2];
+    size_t side_count;
     bool has_started;
     bool watches_cpus;
     bool sees_other_tasks; /* some event watches whole CPUs for the sake of a few tasks */

@@ -293,7 +293,9 @@ const char *ptrace_sampler_lacks(const struct record_plan *plan)
         return "-e or -c";
     if (plan->etm != ETM_OFF)
         return "instruction trace";
-    if (sampling->off_cpu)
+    if (plan->has_spans || plan->flight.calls.count)
+        return "spans or probes";
+    if (plan->follows_waits)
         return "--off-cpu (--wall shows waiting too)";
     const bool has_details = detail->data_addresses || detail->weights || detail->physical_addresses ||
                              detail->any_branch || detail->branch_filter || detail->user_registers ||

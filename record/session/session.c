@@ -77,7 +77,8 @@ enum status session_prepare(struct session *session, const struct record_setting
                     "%s samples by ptrace, and so cannot take %s; record with --call-graph auto%s",
                     settings->sampling.wall ? "--wall" : "--call-graph full", lacking,
                     settings->sampling.wall ? " --off-cpu in place of --wall" : "");
-    if (!signals_install((struct own_signals){.pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS}))
+    if (!signals_install((struct own_signals){
+            .pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS || session->plan.flight.keep}))
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
     if (session->plan.command)
@@ -129,11 +130,12 @@ enum status session_attach(struct session *session, const struct live_consumer *
     const struct machine_config config = {
         .catalog = &session->catalog,
         .sink = {accept_event, session},
-        .hooks = {.refresh_process = refresh_process, .context = session},
+        .hooks = {.refresh_process = refresh_process, .read_command = proc_read_command, .context = session},
         .kernel = kernel_arch(),
         .pac_mask = arch_host_pac_mask(),
         .chain_limit = sysfs_number(DEFAULT_CHAIN_LIMIT, SYSCTL_FOLDER "/perf_event_max_stack"),
         .keep_failed_unwinds = true,
+        .follows_all_tasks = session->plan.scope == SCOPE_SYSTEM,
         .ignores_new_threads = session->plan.scope != SCOPE_SYSTEM && !session->plan.inherits,
         .ignores_new_processes = session->plan.scope != SCOPE_SYSTEM &&
                                  (!session->plan.inherits || session->plan.settings->target.threads_only),
@@ -183,7 +185,7 @@ void session_free(struct session *session)
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
     sample_tally_free(&session->tally);
-    VEC_FREE(&session->plan.targets);
+    record_plan_free(&session->plan);
     buffer_free(&session->notes);
     VEC_FREE(&session->gauges);
 }

@@ -35,6 +35,7 @@ struct session {
     struct gauges gauges;
     struct connection connection;
     bool is_paused;
+    bool is_asked_to_save; /* by SIGUSR2; the consumer clears it */
 };
 
 /* Makes the plan, holds the command, and makes the catalog. */
@@ -49,6 +50,8 @@ enum status session_start(struct session *session, struct error *error);
 /* Records until the command or the targets end, the time is up, the user insists, or the connection is lost.
  * The consumer has every event by then, but has not been asked to flush the last ones. */
 enum status session_run(struct session *session, struct error *error);
+/* Gives the consumer every event so far, and brings the facts on CPU time up to date. */
+enum status session_catch_up(struct session *session, struct error *error);
 /* Lets go of the program, signals the command if the recording ended first, and puts the ending among the
  * facts. */
 void session_end_command(struct session *session, bool after_failure);

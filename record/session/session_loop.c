@@ -18,6 +18,7 @@ struct schedule {
     uint64_t tick;
     uint64_t flush;
     uint64_t accounting;
+    uint64_t segment; /* when the consumer wants the next one */
     uint64_t resume;
     uint64_t stop;
     uint64_t duration_left; /* while paused, when `stop` is NEVER */
@@ -49,6 +50,17 @@ static enum status emit_notes(struct session *session, struct error *error)
             &(struct event){EVENT_NOTE, 0, NO_CPU, clock_now(), .note = cursor_string(&cursor)}, error);
     buffer_free(&notes);
     return status;
+}
+
+enum status session_catch_up(struct session *session, struct error *error)
+{
+    TRY(accounting_update(&session->accounting, error));
+    return emit_notes(session, error);
+}
+
+static uint64_t next_segment_time(const struct session *session, uint64_t now)
+{
+    return session->consumer.segment_time ? now + session->consumer.segment_time : NEVER;
 }
 
 static uint64_t later_by(uint64_t time, uint64_t span)
@@ -95,11 +107,12 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     const bool is_large = catalog->stacks.count > MAX_STACKS + catalog->pinned_stacks ||
                           catalog->frames.count > MAX_FRAMES + catalog->pinned_stacks ||
                           catalog->threads.count > MAX_THREADS + live;
-    if (now < schedule->flush && !is_large)
+    const bool ends_segment = is_large || now >= schedule->segment;
+    if (now < schedule->flush && !ends_segment)
         return STATUS_OK;
     schedule->flush = now + FLUSH_MS * NS_PER_MS;
     /* Ever more rarely, since it reads every event and the trace keeps every value of a fact. */
-    if (now >= schedule->accounting) {
+    if (now >= schedule->accounting || ends_segment) {
         schedule->accounting = now + (now - session->start_time) / 2;
         TRY(accounting_update(&session->accounting, error));
     }
@@ -109,7 +122,10 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     if (status != STATUS_OK)
         return status == STATUS_END ? end_by(session, ENDS_BY_DURATION) : status;
     const bool has_many_unloaded = machine_unload_images(session->machine, now) > MAX_UNLOADED_IMAGES;
-    return is_large || has_many_unloaded ? machine_next_segment(session->machine, error) : STATUS_OK;
+    if (!ends_segment && !has_many_unloaded)
+        return STATUS_OK;
+    schedule->segment = next_segment_time(session, now);
+    return machine_next_segment(session->machine, error);
 }
 
 static enum status tick(struct session *session, struct schedule *schedule, uint64_t now, struct error *error)
@@ -127,8 +143,12 @@ static enum status heed_signals(struct session *session, struct schedule *schedu
     const struct signal_news news = signals_take();
     if (ending_heed(&session->ending, &news, &session->command, &session->plan.targets))
         return STATUS_END;
-    if (news.asks_for_snapshot && session->sampler->save_snapshot)
+    if (news.asks_for_snapshot && session->plan.flight.keep) {
+        session->is_asked_to_save = true;
+        schedule->tick = 0;
+    } else if (news.asks_for_snapshot && session->sampler->save_snapshot) {
         TRY(session->sampler->save_snapshot(session->sampler, error));
+    }
     return news.toggles_pause ? set_paused(session, schedule, !session->is_paused, error) : STATUS_OK;
 }
 
@@ -148,6 +168,7 @@ static enum status wait_and_work(struct session *session, struct schedule *sched
         [CONNECTION] = connection_pollfd(&session->connection),
     };
     uint64_t next = MIN_OF(MIN_OF(schedule->tick, schedule->flush), MIN_OF(schedule->resume, schedule->stop));
+    next = MIN_OF(next, schedule->segment);
     next = session->sampler->deadline ? MIN_OF(next, session->sampler->deadline) : next;
     signals_poll(polled, POLLED_COUNT, next);
     if (polled[SIGNALS].revents)
@@ -191,6 +212,7 @@ enum status session_run(struct session *session, struct error *error)
     struct schedule schedule = {
         .tick = start + TICK_MS * NS_PER_MS,
         .flush = start + FLUSH_MS * NS_PER_MS,
+        .segment = next_segment_time(session, start),
         .resume = target->delay_ms.value ? start + target->delay_ms.value * NS_PER_MS : NEVER,
         .stop = session->is_paused ? NEVER : later_by(start, duration),
         .duration_left = duration,

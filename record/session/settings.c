@@ -52,9 +52,20 @@ const struct option_spec sampling_options[] = {
     {"wall", 0, OPTION_FLAG, SAMPLING(wall),
      .help = "Sample every thread by the clock, running or not. Implies --call-graph full."},
     {"off-cpu", 0, OPTION_FLAG, SAMPLING(off_cpu),
-     .help = "Also record the time that threads spend waiting, by stack."},
+     .help = "Also record the time that threads spend waiting, by stack, and who they wait for."},
     {"mmap-pages", 'm', OPTION_TEXT, SAMPLING(ring_size), "SIZE[,AUX]",
      .help = "Each CPU's ring, and its AUX buffer, in pages or with K or M."},
+    {0},
+};
+
+const struct option_spec span_options[] = {
+    {"span", 0, OPTION_TEXT_LIST, offsetof(struct span_settings, spans), "FUNCTION[@FILE]",
+     .help = "Time every call of a function; or, as usdt:PROVIDER:BEGIN,END[@FILE], from one USDT probe to "
+             "another. May be repeated. Takes root. Like the next two, it implies --off-cpu."},
+    {"marks", 0, OPTION_FLAG, offsetof(struct span_settings, marks),
+     .help = "Time the sections that the program marks with ATrace, or by writing to trace_marker."},
+    {"syscalls", 0, OPTION_FLAG, offsetof(struct span_settings, syscalls),
+     .help = "Time every system call, with its stack and its error."},
     {0},
 };
 
@@ -184,7 +195,7 @@ static enum status plan_targets(struct record_plan *plan, struct error *error)
     if (target->no_inherit && target->threads_only)
         return FAIL(error, STATUS_USAGE,
                     "--no-inherit and --inherit-threads contradict each other; give only one");
-    if (target->cpus && plan->settings->sampling.off_cpu)
+    if (target->cpus && plan->follows_waits)
         return FAIL(error, STATUS_USAGE,
                     "under -C, a thread that runs on another CPU would seem to wait; drop -C, and choose "
                     "CPUs with `eprof report --cpu`");
@@ -215,7 +226,7 @@ bool record_plan_mentions(const struct record_plan *plan, const char *part)
 
 bool record_plan_keeps_switches(const struct record_plan *plan)
 {
-    return plan->settings->sampling.off_cpu || plan->settings->detail.switch_events;
+    return plan->follows_waits || plan->settings->detail.switch_events;
 }
 
 const char *record_plan_program(const struct record_plan *plan, char space[static 32])
@@ -290,7 +301,21 @@ enum status record_plan_make(struct record_plan *plan, const struct record_setti
                              char *const *command, struct error *error)
 {
     *plan = (struct record_plan){.settings = settings, .command = command && *command ? command : NULL};
+    const struct span_settings *span = &settings->span;
+    plan->has_spans = span->spans.count || span->marks || span->syscalls;
+    TRY(flight_plan_make(&plan->flight, &settings->flight, plan->has_spans, error));
+    plan->follows_waits = settings->sampling.off_cpu || plan->has_spans || plan->flight.longest_wait;
     TRY(plan_sampling(plan, error));
     TRY(plan_targets(plan, error));
-    return plan_etm(plan, error);
+    TRY(plan_etm(plan, error));
+    if (plan->flight.keep && plan->etm != ETM_OFF && plan->etm != ETM_SNAPSHOTS)
+        return FAIL(error, STATUS_USAGE,
+                    "--keep cannot hold a whole instruction trace; give --snapshot for its last part");
+    return STATUS_OK;
+}
+
+void record_plan_free(struct record_plan *plan)
+{
+    VEC_FREE(&plan->targets);
+    flight_plan_free(&plan->flight);
 }

@@ -4,6 +4,7 @@
 #include "base/command.h"
 #include "decode/unwind/unwind.h"
 #include "record/events/spec.h"
+#include "record/flight/flight_plan.h"
 #include "record/targets.h"
 
 struct target_settings {
@@ -53,17 +54,26 @@ struct etm_record_settings {
     struct number_option flush_ms;
 };
 
+struct span_settings {
+    struct text_list spans;
+    bool marks;
+    bool syscalls;
+};
+
 struct record_settings {
     struct target_settings target;
     struct sampling_settings sampling;
     struct detail_settings detail;
     struct etm_record_settings etm;
+    struct span_settings span;
+    struct flight_settings flight;
 };
 
 extern const struct option_spec target_options[];
 extern const struct option_spec sampling_options[];
 extern const struct option_spec detail_options[];
 extern const struct option_spec etm_record_options[];
+extern const struct option_spec span_options[];
 
 /* What becomes of instruction trace. */
 enum etm_mode {
@@ -94,13 +104,17 @@ struct record_plan {
     uint64_t aux_size;
     bool starts_paused;
     bool inherits;
+    bool has_spans;
+    bool follows_waits; /* by --off-cpu, or by an option that implies it */
+    struct flight_plan flight;
     enum etm_mode etm;
     uint32_t aux_sample_size; /* from --aux-sample */
 };
 
-/* Checks the options against each other and finds the targets. Free `targets` even when it fails. */
+/* Checks the options against each other and finds the targets. Free the plan even when it fails. */
 enum status record_plan_make(struct record_plan *plan, const struct record_settings *settings,
                              char *const *command, struct error *error);
+void record_plan_free(struct record_plan *plan);
 /* Whether the text of some -e holds `part`. */
 bool record_plan_mentions(const struct record_plan *plan, const char *part);
 /* Whether the user asked for context switches, which hardware trace needs in any case. */

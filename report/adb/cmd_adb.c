@@ -130,10 +130,16 @@ static enum status profile_device(struct job *job, struct invocation *invocation
 {
     const struct settings *settings = job->settings;
     struct error *error = &invocation->error;
-    VEC_EACH (word, &invocation->forwarded)
+    VEC_EACH (word, &invocation->forwarded) {
         if (strcmp(*word, "--detach") == 0)
             return FAIL(error, STATUS_USAGE,
                         "`eprof adb` waits for the trace; to detach, run `adb shell eprof --detach ...`");
+        if (text_starts_with(*word, "--keep="))
+            return FAIL(error, STATUS_USAGE,
+                        "a flight recorder stays on the device; run `adb shell eprof --keep TIME --detach "
+                        "...`, and `adb pull` "
+                        "the files that it saves");
+    }
     if (settings->device.quiet && !VEC_PUSH(&invocation->forwarded, "--quiet"))
         return FAIL_NO_MEMORY(error);
     TRY(device_connect(&job->device, &settings->device, error));
@@ -184,8 +190,8 @@ const struct verb adb_verb = {
     .operands = "[stat|top|probe|list] [ITS-OPTIONS] [-- COMMAND...]",
     .summary = "Record on a device through adb, then show the report and write the HTML page here.",
     .details =
-        "Every option of `eprof record` but --detach is passed on. Ctrl-C stops the recording. With stat,\n"
-        "top, probe or list, that verb runs on the device instead.\n\n"
+        "Every option of `eprof record` but --detach and --keep is passed on. Ctrl-C stops the recording.\n"
+        "With stat, top, probe or list, that verb runs on the device instead.\n\n"
         "Examples:\n"
         "  eprof adb -F 999 -- /data/local/tmp/app\n"
         "  eprof adb --app com.example.game --duration 10\n"

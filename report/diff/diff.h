@@ -89,3 +89,16 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
 enum status comparison_print_json(FILE *out, const struct comparison *comparison,
                                   const struct judgement *gate, struct error *error);
 enum status comparison_write_svg(FILE *out, const struct comparison *comparison, struct error *error);
+
+/* The words for scripts. */
+extern const char *const outcome_names[];
+
+struct span_diff_options {
+    bool is_json;
+    bool has_limit;
+    double limit;
+};
+/* In place of compare_runs, for a profile with its activity: prints how the spans changed, and sets the gate.
+ */
+enum status compare_spans(const struct comparison *comparison, const struct span_diff_options *options,
+                          struct judgement *gate, struct error *error);

@@ -3,6 +3,8 @@
 #include "base/parse.h"
 #include "report/diff/diff.h"
 
+const char *const outcome_names[] = {"pass", "regression", "trouble"};
+
 static void put_change(struct json *json, struct change change)
 {
     json_string(json, "verdict", change_verdict(change));
@@ -91,11 +93,10 @@ static bool put_paths(struct json *json, const struct comparison *comparison)
 enum status comparison_print_json(FILE *out, const struct comparison *comparison,
                                   const struct judgement *gate, struct error *error)
 {
-    static const char *const outcomes[] = {"pass", "regression", "trouble"};
     const struct resolution resolution = comparison->resolution;
     struct json json = {out, .line_depth = 2, .is_spaced = true};
     json_object(&json, NULL);
-    json_string(&json, "gate", gate ? outcomes[gate->outcome] : NULL);
+    json_string(&json, "gate", gate ? outcome_names[gate->outcome] : NULL);
     json_string(&json, "reason", gate && gate->outcome != OUTCOME_PASS ? gate->reason.message : NULL);
     json_bool(&json, "ended_alike", comparison->endings.outcome == OUTCOME_PASS);
     json_string(&json, "event", comparison_subject(comparison));

@@ -11,6 +11,7 @@ enum {
     GZIP_LEVEL = 3,
     GZIP_MEMORY_LEVEL = 8,
     WIRE_NUMBER = 0,
+    WIRE_FIXED64 = 1,
     WIRE_BYTES = 2,
 };
 
@@ -85,6 +86,12 @@ void proto_end(struct proto *proto)
     out->size = start - 1;
     buffer_uleb(out, length);
     out->size += length;
+}
+
+void proto_fixed64(struct proto *out, unsigned field, uint64_t value)
+{
+    buffer_uleb(&out->encoded, field << 3 | WIRE_FIXED64);
+    buffer_uint(&out->encoded, value, sizeof value);
 }
 
 void proto_bytes(struct proto *out, unsigned field, struct bytes value)

@@ -23,6 +23,7 @@ struct proto {
 };
 
 void proto_number(struct proto *out, unsigned field, uint64_t value);
+void proto_fixed64(struct proto *out, unsigned field, uint64_t value);
 void proto_bytes(struct proto *out, unsigned field, struct bytes value);
 /* The text is escaped as for a terminal: it must be valid UTF-8, and other tools print it as it is. */
 void proto_text(struct proto *out, unsigned field, const char *text);

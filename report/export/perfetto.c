@@ -3,78 +3,9 @@
  *
  * Events are kept until the input ends, because JIT code may be named late. The profile's own timeline
  * would not do: its sort loses the order of the many blocks of instruction trace that share a time. */
-#include "report/export/encoding.h"
-#include "report/export/export.h"
+#include "report/export/perfetto.h"
+
 #include "report/export/tracks.h"
-#include "report/profile/keyed_sums.h"
-
-// clang-format off
-enum { TRACE_PACKET = 1 };
-enum { PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_TRACK_EVENT, PACKET_INTERNED, PACKET_FLAGS,
-       PACKET_DEFAULTS = 59, PACKET_TRACK, PACKET_PERF_SAMPLE = 66 };
-enum { SEQUENCE_STARTS = 1, SEQUENCE_CONTINUES };
-enum { INTERNED_EVENT_NAME = 2, INTERNED_FUNCTION_NAME = 5, INTERNED_FRAME, INTERNED_STACK,
-       INTERNED_BUILD_ID = 16, INTERNED_PATH, INTERNED_MAPPING = 19 };
-enum { ENTRY_ID = 1, ENTRY_TEXT };
-enum { MAPPING_BUILD_ID = 2, MAPPING_PATH = 7 };
-enum { FRAME_NAME = 2, FRAME_MAPPING, FRAME_OFFSET };
-enum { STACK_FRAME = 2 };
-enum { DEFAULTS_PERF = 12, DEFAULTS_TIMEBASE = 1, TIMEBASE_NAME = 10 };
-enum { PERF_CPU = 1, PERF_PID, PERF_TID, PERF_STACK, PERF_MODE, PERF_COUNT };
-enum { IN_KERNEL = 1, IN_USER };
-enum { TRACK_UUID = 1, TRACK_NAME, TRACK_PROCESS, TRACK_THREAD, TRACK_PARENT, TRACK_COUNTER = 8 };
-enum { TASK_PID = 1, TASK_TID, TASK_THREAD_NAME = 5, TASK_PROCESS_NAME };
-enum { SLICE_TYPE = 9, SLICE_NAME_ID, SLICE_TRACK, SLICE_NAME = 23, SLICE_VALUE = 30 };
-enum { SLICE_BEGIN = 1, SLICE_END, SLICE_INSTANT, SLICE_COUNTER };
-// clang-format on
-
-/* The top byte of a track's uuid. */
-enum track_kind {
-    KIND_PROCESS = 1,
-    KIND_THREAD,
-    KIND_CALLS,
-    KIND_NAMED,
-};
-
-enum {
-    TRACK_SEQUENCE = 1, /* of all but perf samples, which have one for each event after it */
-    COUNTED_CPUS = 8192,
-};
-
-/* A sample, a marker or a sensor's reading. */
-struct moment {
-    uint64_t time;
-    uint64_t value; /* the period, or the reading */
-    uint32_t what;  /* the stack, or an index into `texts` */
-    thread_id thread;
-    uint32_t cpu;
-    uint32_t event_type : 24;
-    uint32_t kind : 8;
-};
-
-/* The slices that are open on one track. */
-struct calls {
-    uint64_t uuid;
-    uint64_t time;
-    node_id node;
-};
-
-struct perfetto {
-    FILE *file;
-    struct profile profile;
-    const struct catalog *catalog;
-    VEC(struct moment) moments;
-    size_t first_input_moments;
-    struct string_table texts;
-
-    struct proto out;
-    struct map defined; /* tracks by uuid, and interned entries by sequence, field and id */
-    VEC(struct calls) calls;
-    struct keyed_sums counts; /* the periods so far, by CPU and event */
-    VEC(label_id) path;
-    struct buffer scratch;
-    bool failed;
-};
 
 static enum status keep_event(void *context, const struct event *event, struct error *error)
 {
@@ -113,15 +44,14 @@ static void align_first_input(struct perfetto *writer)
         writer->moments.items[i].time -= MIN_OF(writer->moments.items[i].time, inputs->files.items[0].start);
 }
 
-static void begin_packet(struct perfetto *writer, uint32_t sequence, unsigned flags)
+void perfetto_begin_packet(struct perfetto *writer, uint32_t sequence, unsigned flags)
 {
     proto_begin(&writer->out, TRACE_PACKET);
     proto_number(&writer->out, PACKET_SEQUENCE, sequence);
     proto_number(&writer->out, PACKET_FLAGS, flags);
 }
 
-/* Ends every field that is open in the packet too. */
-static void end_packet(struct perfetto *writer)
+void perfetto_end_packet(struct perfetto *writer)
 {
     while (writer->out.depth)
         proto_end(&writer->out);
@@ -130,8 +60,7 @@ static void end_packet(struct perfetto *writer)
     writer->out.encoded.size = 0;
 }
 
-/* True only the first time. */
-static bool is_new(struct perfetto *writer, uint64_t key)
+bool perfetto_is_new(struct perfetto *writer, uint64_t key)
 {
     if (map_get(&writer->defined, key))
         return false;
@@ -141,31 +70,30 @@ static bool is_new(struct perfetto *writer, uint64_t key)
 
 static bool is_new_entry(struct perfetto *writer, uint32_t sequence, unsigned field, uint32_t id)
 {
-    return is_new(writer, BIT(63) | (uint64_t)sequence << 37 | (uint64_t)field << 32 | id);
+    return perfetto_is_new(writer, BIT(63) | (uint64_t)sequence << 37 | (uint64_t)field << 32 | id);
 }
 
-static uint64_t uuid_of(enum track_kind kind, uint64_t id)
+uint64_t perfetto_uuid(enum track_kind kind, uint64_t id)
 {
     return (uint64_t)kind << 56 | bit_field(id, 0, 56);
 }
 
-static void begin_track(struct perfetto *writer, uint64_t uuid)
+void perfetto_begin_track(struct perfetto *writer, uint64_t uuid)
 {
-    begin_packet(writer, TRACK_SEQUENCE, 0);
+    perfetto_begin_packet(writer, TRACK_SEQUENCE, 0);
     proto_begin(&writer->out, PACKET_TRACK);
     proto_number(&writer->out, TRACK_UUID, uuid);
 }
 
-/* Gives the uuid of the thread's track. Only the first call for a task names it. */
-static uint64_t define_task(struct perfetto *writer, thread_id id, enum track_kind kind)
+uint64_t perfetto_define_task(struct perfetto *writer, thread_id id, enum track_kind kind)
 {
     const uint32_t pid = profile_task_id(&writer->profile, id, TASK_PROCESS);
     const uint32_t tid = profile_task_id(&writer->profile, id, TASK_THREAD);
     const bool is_thread = kind == KIND_THREAD;
-    const uint64_t uuid = uuid_of(kind, is_thread ? hash_pair(pid, tid) : pid);
-    if (!is_new(writer, uuid))
+    const uint64_t uuid = perfetto_uuid(kind, is_thread ? hash_pair(pid, tid) : pid);
+    if (!perfetto_is_new(writer, uuid))
         return uuid;
-    begin_track(writer, uuid);
+    perfetto_begin_track(writer, uuid);
     proto_begin(&writer->out, is_thread ? TRACK_THREAD : TRACK_PROCESS);
     proto_number(&writer->out, TASK_PID, (int32_t)pid);
     if (is_thread) {
@@ -174,7 +102,7 @@ static uint64_t define_task(struct perfetto *writer, thread_id id, enum track_ki
     } else {
         proto_text(&writer->out, TASK_PROCESS_NAME, process_name(writer->catalog, id));
     }
-    end_packet(writer);
+    perfetto_end_packet(writer);
     return uuid;
 }
 
@@ -184,8 +112,8 @@ static void define_tasks(struct perfetto *writer)
     for (size_t i = writer->moments.count; i-- > 0;) {
         const struct moment *moment = &writer->moments.items[i];
         if (moment->kind == EVENT_SAMPLE) {
-            define_task(writer, moment->thread, KIND_PROCESS);
-            define_task(writer, moment->thread, KIND_THREAD);
+            perfetto_define_task(writer, moment->thread, KIND_PROCESS);
+            perfetto_define_task(writer, moment->thread, KIND_THREAD);
         }
     }
 }
@@ -251,12 +179,12 @@ static void intern_stack(struct perfetto *writer, uint32_t sequence, node_id nod
 
 static void start_sequence(struct perfetto *writer, uint32_t sequence, const char *event)
 {
-    begin_packet(writer, sequence, SEQUENCE_STARTS);
+    perfetto_begin_packet(writer, sequence, SEQUENCE_STARTS);
     proto_begin(&writer->out, PACKET_DEFAULTS);
     proto_begin(&writer->out, DEFAULTS_PERF);
     proto_begin(&writer->out, DEFAULTS_TIMEBASE);
     proto_text(&writer->out, TIMEBASE_NAME, event);
-    end_packet(writer);
+    perfetto_end_packet(writer);
 }
 
 static void put_sample(struct perfetto *writer, const struct moment *moment, node_id node)
@@ -270,7 +198,7 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
         return;
     if (is_new_entry(writer, sequence, 0, 0))
         start_sequence(writer, sequence, writer->catalog->event_types.items[moment->event_type].name);
-    begin_packet(writer, sequence, SEQUENCE_CONTINUES);
+    perfetto_begin_packet(writer, sequence, SEQUENCE_CONTINUES);
     proto_number(&writer->out, PACKET_TIME, moment->time);
     if (is_new_entry(writer, sequence, INTERNED_STACK, node))
         intern_stack(writer, sequence, node);
@@ -281,10 +209,10 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
     proto_number(&writer->out, PERF_STACK, node);
     proto_number(&writer->out, PERF_MODE, leaf->frame_kind == FRAME_KERNEL ? IN_KERNEL : IN_USER);
     proto_number(&writer->out, PERF_COUNT, writer->counts.items[counter].sums[0]);
-    end_packet(writer);
+    perfetto_end_packet(writer);
 }
 
-static void begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t time, unsigned type)
+void perfetto_begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t time, unsigned type)
 {
     proto_number(&writer->out, PACKET_TIME, time);
     proto_begin(&writer->out, PACKET_TRACK_EVENT);
@@ -295,17 +223,17 @@ static void begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t t
 /* Begins a slice of `function`, or ends the innermost one when that is 0. */
 static void put_slice(struct perfetto *writer, const struct calls *calls, label_id function)
 {
-    begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
+    perfetto_begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
     if (function && is_new_entry(writer, TRACK_SEQUENCE, INTERNED_EVENT_NAME, function)) {
         proto_begin(&writer->out, PACKET_INTERNED);
         put_text_entry(&writer->out, INTERNED_EVENT_NAME, function,
                        writer->profile.labels.items[function].name);
         proto_end(&writer->out);
     }
-    begin_track_event(writer, calls->uuid, calls->time, function ? SLICE_BEGIN : SLICE_END);
+    perfetto_begin_track_event(writer, calls->uuid, calls->time, function ? SLICE_BEGIN : SLICE_END);
     if (function)
         proto_number(&writer->out, SLICE_NAME_ID, function);
-    end_packet(writer);
+    perfetto_end_packet(writer);
 }
 
 /* Ends the calls that are not on the path to `target`, and begins those that are new. Paths are compared
@@ -337,15 +265,15 @@ static void move_calls(struct perfetto *writer, struct calls *calls, node_id tar
 /* The track of one event in one thread; NULL when memory runs out. */
 static struct calls *calls_of(struct perfetto *writer, const struct moment *moment)
 {
-    const uint64_t thread = define_task(writer, moment->thread, KIND_THREAD);
-    const uint64_t uuid = uuid_of(KIND_CALLS, hash_pair(thread, moment->event_type));
+    const uint64_t thread = perfetto_define_task(writer, moment->thread, KIND_THREAD);
+    const uint64_t uuid = perfetto_uuid(KIND_CALLS, hash_pair(thread, moment->event_type));
     if (!map_get(&writer->defined, uuid)) {
         writer->failed |= !VEC_PUSH(&writer->calls, (struct calls){.uuid = uuid}) ||
                           !map_add(&writer->defined, uuid, writer->calls.count);
-        begin_track(writer, uuid);
+        perfetto_begin_track(writer, uuid);
         proto_number(&writer->out, TRACK_PARENT, thread);
         proto_text(&writer->out, TRACK_NAME, writer->catalog->event_types.items[moment->event_type].name);
-        end_packet(writer);
+        perfetto_end_packet(writer);
     }
     return writer->failed ? NULL : &writer->calls.items[map_get(&writer->defined, uuid) - 1];
 }
@@ -373,21 +301,21 @@ static void put_reading_or_marker(struct perfetto *writer, const struct moment *
 {
     const bool is_reading = moment->kind == EVENT_GAUGE;
     const char *text = writer->texts.items[moment->what];
-    const uint64_t uuid = uuid_of(KIND_NAMED, is_reading ? (uint64_t)moment->what + 1 : 0);
-    if (is_new(writer, uuid)) {
-        begin_track(writer, uuid);
+    const uint64_t uuid = perfetto_uuid(KIND_NAMED, is_reading ? (uint64_t)moment->what + 1 : 0);
+    if (perfetto_is_new(writer, uuid)) {
+        perfetto_begin_track(writer, uuid);
         proto_text(&writer->out, TRACK_NAME, is_reading ? text : "eprof");
         if (is_reading)
             proto_bytes(&writer->out, TRACK_COUNTER, (struct bytes){0});
-        end_packet(writer);
+        perfetto_end_packet(writer);
     }
-    begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
-    begin_track_event(writer, uuid, moment->time, is_reading ? SLICE_COUNTER : SLICE_INSTANT);
+    perfetto_begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
+    perfetto_begin_track_event(writer, uuid, moment->time, is_reading ? SLICE_COUNTER : SLICE_INSTANT);
     if (is_reading)
         proto_number(&writer->out, SLICE_VALUE, moment->value);
     else
         proto_text(&writer->out, SLICE_NAME, text);
-    end_packet(writer);
+    perfetto_end_packet(writer);
 }
 
 static void warn_of_weights(const struct profile *profile)
@@ -406,8 +334,8 @@ static bool put_trace(struct perfetto *writer)
     if (writer->texts.failed ||
         !VEC_EXTEND_TO(&writer->path, (size_t)call_tree_depth(&writer->profile.tree) + 1))
         return false;
-    begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_STARTS);
-    end_packet(writer);
+    perfetto_begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_STARTS);
+    perfetto_end_packet(writer);
     warn_of_weights(&writer->profile);
     align_first_input(writer);
     define_tasks(writer);
@@ -417,6 +345,7 @@ static bool put_trace(struct perfetto *writer)
         else
             put_reading_or_marker(writer, moment);
     }
+    perfetto_put_activity(writer);
     VEC_EACH (calls, &writer->calls)
         move_calls(writer, calls, 0, calls->time);
     return !writer->failed && !writer->out.encoded.failed && !writer->scratch.failed;
@@ -426,7 +355,7 @@ static enum status convert_to_perfetto(const struct output *output, const struct
                                        struct invocation *invocation)
 {
     struct perfetto writer = {.file = output->file, .catalog = &writer.profile.inputs.catalog};
-    const struct profile_needs needs = {.observer = {keep_event, &writer}};
+    const struct profile_needs needs = {.activity = true, .observer = {keep_event, &writer}};
     enum status status = profile_load(&writer.profile, &settings->profile, &needs, invocation);
     struct error emptiness;
     if (status == STATUS_OK && profile_require_samples(&writer.profile, &emptiness) != STATUS_OK)

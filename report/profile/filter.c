@@ -13,6 +13,8 @@ const struct option_spec filter_options[] = {
     LIST("tid", 't', tids, "TID,...", "Only these threads."),
     LIST("comms", 'c', comms, "NAME,...",
          "Only threads or processes with these names; * and ? are wildcards."),
+    {"descendants", 0, OPTION_FLAG, offsetof(struct filter_settings, descendants),
+     .help = "With --pid or --comms, also the processes that those started, and so on."},
     LIST("cpu", 'C', cpus, "CPUS", "Only these CPUs, such as 0,4-7."),
     LIST("cluster", 0, clusters, "NAME,...", "Only the CPUs of these clusters, which `eprof info` lists."),
     LIST("dsos", 'd', libraries, "LIBRARY,...", "Only samples taken in these libraries."),
@@ -21,8 +23,10 @@ const struct option_spec filter_options[] = {
     LIST("ignore", 0, ignore, "FUNCTION,...", "Only samples with none of these functions on the stack."),
     {"time", 0, OPTION_TEXT, offsetof(struct filter_settings, time), "START,END",
      .help =
-         "Only this span: seconds from the start, as in +1.5,+3, or the times that `eprof script` prints. "
+         "Only this range: seconds from the start, as in +1.5,+3, or the times that `eprof script` prints. "
          "Either may be left out."},
+    LIST("in-span", 0, spans, "NAME[>TIME]",
+         "Only what each thread did inside these spans, as in 'serve>50ms'. May be repeated."),
     {0},
 };
 
@@ -31,6 +35,7 @@ enum {
     PASSES = 2, /* of a label or a node: as the sampled function */
     FOCUSED = 4,
     IGNORED = 8,
+    MAX_GENERATIONS = 256,
     MAX_REMEMBERED_CPU = 1 << 16
 };
 
@@ -204,21 +209,35 @@ enum status parse_percent(const char *option, const char *text, double *percent,
 enum status filter_init(struct filter *filter, const struct filter_settings *settings,
                         const struct inputs *inputs, struct error *error)
 {
-    *filter =
-        (struct filter){.settings = *settings,
-                        .inputs = inputs,
-                        .by_event = settings->pids.count || settings->tids.count || settings->comms.count ||
-                                    settings->cpus.count || settings->clusters.count || settings->time,
-                        .by_stack = settings->libraries.count || settings->symbols.count ||
-                                    settings->focus.count || settings->ignore.count};
+    *filter = (struct filter){.settings = *settings,
+                              .inputs = inputs,
+                              .by_event = settings->pids.count || settings->tids.count ||
+                                          settings->comms.count || settings->cpus.count ||
+                                          settings->clusters.count || settings->time || settings->spans.count,
+                              .by_stack = settings->libraries.count || settings->symbols.count ||
+                                          settings->focus.count || settings->ignore.count};
+    if (settings->descendants && !settings->pids.count && !settings->comms.count)
+        return FAIL(error, STATUS_USAGE, "--descendants needs to know whose; add --pid or --comms");
+    TRY(span_filter_init(&filter->spans, &settings->spans, error));
     TRY(parse_ranges(&filter->pids, &settings->pids, "--pid takes numbers (--comms takes names)", error));
     TRY(parse_ranges(&filter->tids, &settings->tids, "--tid takes numbers (--comms takes names)", error));
     TRY(parse_ranges(&filter->cpus, &settings->cpus, "--cpu takes a list such as 0,4-7", error));
     return settings->time ? parse_time(filter, settings->time, error) : STATUS_OK;
 }
 
+enum status filter_prepare(struct filter *filter, struct source *source, struct error *error)
+{
+    filter->of_cpus.count = 0; /* each recording has clusters of its own */
+    map_clear(&filter->parents);
+    map_clear(&filter->chosen);
+    return span_filter_prepare(&filter->spans, source, error);
+}
+
 void filter_free(struct filter *filter)
 {
+    span_filter_free(&filter->spans);
+    map_free(&filter->parents);
+    map_free(&filter->chosen);
     VEC_FREE(&filter->pids);
     VEC_FREE(&filter->tids);
     VEC_FREE(&filter->cpus);
@@ -245,14 +264,52 @@ static bool judge_event_type(const struct filter *filter, uint32_t id)
     return type->kind == TYPE_RUNNING || any_matches(&filter->settings.events, event_matches, type->name);
 }
 
-static bool judge_thread(const struct filter *filter, uint32_t id)
+static bool is_named(const struct filter *filter, const struct thread *thread)
 {
     const struct catalog *catalog = &filter->inputs->catalog;
-    const struct thread *thread = &catalog->threads.items[id];
     const struct text_list *comms = &filter->settings.comms;
-    return ranges_allow(&filter->pids, thread->pid) && ranges_allow(&filter->tids, thread->tid) &&
+    return ranges_allow(&filter->pids, thread->pid) &&
            (!comms->count || any_matches(comms, text_matches, catalog_text(catalog, thread->name)) ||
             any_matches(comms, text_matches, catalog_text(catalog, thread->process_name)));
+}
+
+static bool descends_from_named(const struct filter *filter, uint32_t pid)
+{
+    for (unsigned depth = 0; depth < MAX_GENERATIONS; depth++) {
+        const uint32_t parent = map_get(&filter->parents, pid);
+        if (map_get(&filter->chosen, pid) ||
+            (!filter->settings.comms.count && ranges_allow(&filter->pids, pid)))
+            return true;
+        if (!parent)
+            break;
+        pid = parent - 1;
+    }
+    return false;
+}
+
+static bool judge_thread(const struct filter *filter, uint32_t id)
+{
+    const struct thread *thread = &filter->inputs->catalog.threads.items[id];
+    return ranges_allow(&filter->tids, thread->tid) &&
+           (is_named(filter, thread) ||
+            (filter->settings.descendants && descends_from_named(filter, thread->pid)));
+}
+
+static void note_lineage(struct filter *filter, const struct event *event)
+{
+    const struct thread *thread = &filter->inputs->catalog.threads.items[event->thread];
+    const bool is_birth = event->kind == EVENT_FORK && thread->pid == thread->tid;
+    const uint32_t parent = is_birth                       ? event->fork.parent_pid
+                            : event->kind == EVENT_COMMAND ? event->command.parent_pid
+                                                           : 0;
+    if (is_birth)
+        map_remove(&filter->chosen, thread->pid);
+    filter->failed |=
+        (parent && parent < UINT32_MAX && !map_set(&filter->parents, thread->pid, parent + 1)) ||
+        (is_named(filter, thread) && !map_set(&filter->chosen, thread->pid, 1));
+    /* A running process is announced before its ancestors. */
+    if (event->kind == EVENT_COMMAND)
+        filter->of_threads.count = 0;
 }
 
 static bool judge_cpu(const struct filter *filter, uint32_t cpu)
@@ -302,12 +359,60 @@ static enum status clip_loss(const struct stage_link *link, struct event loss, u
     return sink_accept(&link->next, &loss, error);
 }
 
+bool filter_narrow(struct filter *filter, thread_id thread, uint64_t *start, uint64_t *end)
+{
+    const bool is_moment = *start == *end;
+    const uint64_t from = time_stamp_of(filter, filter->from, 0);
+    const uint64_t to = time_stamp_of(filter, filter->to, UINT64_MAX);
+    if (!remembered(filter, &filter->of_threads, thread, judge_thread) || *start >= to ||
+        *end + is_moment <= from)
+        return false;
+    *start = MAX_OF(*start, from);
+    *end = MIN_OF(*end, to);
+    if (!filter->spans.conditions.count)
+        return true;
+    const uint32_t tid = filter->inputs->catalog.threads.items[thread].tid;
+    const struct stretch *first = span_filter_next(&filter->spans, tid, *start);
+    if (!first || first->start >= *end + is_moment)
+        return false;
+    const struct stretch *last = first;
+    for (const struct stretch *next;
+         (next = span_filter_next(&filter->spans, tid, last->end)) && next->start < *end;)
+        last = next;
+    *start = MAX_OF(*start, first->start);
+    *end = MIN_OF(*end, last->end);
+    return true;
+}
+
+/* A wait may reach into several spans, and then gives a sample for each. */
+static enum status clip_wait(const struct stage_link *link, struct event wait, struct error *error)
+{
+    struct filter *filter = link->settings;
+    const uint32_t tid = filter->inputs->catalog.threads.items[wait.thread].tid;
+    uint64_t start = wait.time;
+    uint64_t end = start + wait.sample.period;
+    while (start < end && filter_narrow(filter, wait.thread, &start, &end)) {
+        const struct stretch *stretch =
+            filter->spans.conditions.count ? span_filter_next(&filter->spans, tid, start) : NULL;
+        wait.time = start;
+        wait.sample.period = (stretch ? MIN_OF(stretch->end, end) : end) - start;
+        start += wait.sample.period;
+        if (!wait.sample.period)
+            break;
+        TRY(sink_accept(&link->next, &wait, error));
+    }
+    return STATUS_OK;
+}
+
 static enum status filter_event(void *state, const struct event *event, struct error *error)
 {
     const struct stage_link *link = state;
     struct filter *filter = link->settings;
     const bool is_sample = event->kind == EVENT_SAMPLE;
-    if (!is_sample && filter->keeps_records)
+    if (filter->settings.descendants &&
+        (event->kind == EVENT_FORK || event->kind == EVENT_EXEC || event->kind == EVENT_COMMAND))
+        note_lineage(filter, event);
+    if (!is_sample && event->kind != EVENT_SPAN && filter->keeps_records)
         return sink_accept(&link->next, event, error);
     if (!passes_place(filter, event))
         return STATUS_OK;
@@ -317,15 +422,22 @@ static enum status filter_event(void *state, const struct event *event, struct e
         return clip_loss(link, *event, from, to, error);
     const enum event_type_kind kind =
         is_sample ? filter->inputs->catalog.event_types.items[event->sample.event_type].kind : TYPE_COUNT;
-    if (kind != TYPE_WAIT && kind != TYPE_RUNNING) {
-        const bool is_within = (!is_sample && !event->time) || (event->time >= from && event->time < to);
-        return is_within ? sink_accept(&link->next, event, error) : STATUS_OK;
-    }
-    struct event clipped = *event;
-    const uint64_t end = MIN_OF(event->time + event->sample.period, to);
-    clipped.time = MAX_OF(event->time, from);
-    clipped.sample.period = end - clipped.time;
-    return end > clipped.time ? sink_accept(&link->next, &clipped, error) : STATUS_OK;
+    if (kind == TYPE_WAIT || kind == TYPE_RUNNING)
+        return clip_wait(link, *event, error);
+    uint64_t start = event->time;
+    uint64_t end = start + (event->kind == EVENT_SPAN ? event->span.duration : 0);
+    const bool is_within = (is_sample && filter->spans.conditions.count) || event->kind == EVENT_SPAN
+                               ? filter_narrow(filter, event->thread, &start, &end)
+                               : (!is_sample && !event->time) || (event->time >= from && event->time < to);
+    if (!is_within)
+        return STATUS_OK;
+    if (event->kind != EVENT_SPAN || end - start == event->span.duration)
+        return sink_accept(&link->next, event, error);
+    struct event part = *event;
+    part.time = start;
+    part.span.duration = end - start;
+    part.span.outcome = part.span.outcome == SPAN_FINISHED ? SPAN_CUT : part.span.outcome;
+    return sink_accept(&link->next, &part, error);
 }
 
 const struct stage filter_stage = {sizeof(struct stage_link), .accept = filter_event};
@@ -402,6 +514,7 @@ enum status filter_check(struct filter *filter, struct error *error)
 {
     if (filter->failed)
         return FAIL_NO_MEMORY(error);
+    TRY(span_filter_check(&filter->spans, error));
     if (filter->settings.events.count)
         TRY(check_events(filter, error));
     return filter->settings.clusters.count ? check_clusters(filter, error) : STATUS_OK;

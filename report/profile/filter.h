@@ -4,11 +4,14 @@
 
 #include "report/profile/call_tree.h"
 #include "report/profile/inputs.h"
+#include "report/profile/span_filter.h"
 
 struct filter_settings {
     struct text_list events, pids, tids, comms, cpus, clusters;
     struct text_list libraries, symbols, focus, ignore;
     const char *time;
+    struct text_list spans;
+    bool descendants;
 };
 extern const struct option_spec filter_options[];
 
@@ -35,12 +38,15 @@ struct verdicts {
 struct filter {
     struct filter_settings settings;
     const struct inputs *inputs;
-    bool by_event; /* some option is about threads, CPUs or time */
+    bool by_event; /* some option is about threads, CPUs, time or spans */
     bool by_stack;
     bool keeps_records; /* events other than samples always pass */
     bool failed;        /* memory ran out */
     struct number_ranges pids, tids, cpus;
     struct time_bound from, to;
+    struct span_filter spans;
+    struct map parents; /* under --descendants: by pid, the parent's plus 1 */
+    struct map chosen;  /* the pids that --pid and --comms have named so far */
     struct verdicts of_event_types, of_threads, of_cpus, of_labels, of_nodes;
 };
 
@@ -57,13 +63,18 @@ static inline bool filter_is_active(const struct filter *filter)
 /* Filters by event, thread, CPU and time, and clips each wait to the range of --time. An event other than a
  * sample passes the options about what it lacks. The stage's settings are the filter. */
 extern const struct stage filter_stage;
+/* For a stage that stands before that one: whether the thread passes in some of that time, which is then
+ * narrowed to its first and last moments that do. */
+bool filter_narrow(struct filter *filter, thread_id thread, uint64_t *start, uint64_t *end);
+/* Call it before each recording. */
+enum status filter_prepare(struct filter *filter, struct source *source, struct error *error);
 /* These two filter by library and function. They are no part of the stage, because JIT code may be named only
  * after its samples. Always give them the same tree. */
 bool filter_passes_path(struct filter *filter, const struct call_tree *tree, const struct labels *labels,
                         node_id node);
 bool filter_passes_stack(struct filter *filter, struct call_tree *tree, struct labels *labels,
                          stack_id stack);
-/* After reading: fails when --event or --cluster names none that the inputs have. */
+/* After reading: fails when --event, --cluster or --in-span names none that the inputs have. */
 enum status filter_check(struct filter *filter, struct error *error);
 
 /* The value of an option, such as 0.5 or 10%. */

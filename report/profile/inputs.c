@@ -104,6 +104,25 @@ void inputs_close(struct inputs *inputs)
     arena_free(&inputs->memory);
 }
 
+static enum status pass_clipped(const struct stage_link *link, struct event event, uint64_t floor,
+                                struct error *error)
+{
+    const bool is_wait = event.kind == EVENT_SAMPLE &&
+                         link->source->catalog->event_types.items[event.sample.event_type].kind == TYPE_WAIT;
+    uint64_t *length = is_wait                    ? &event.sample.period
+                       : event.kind == EVENT_SPAN ? &event.span.duration
+                                                  : NULL;
+    const uint64_t excess = floor - event.time;
+    if (length ? *length <= excess : event.kind == EVENT_SAMPLE)
+        return STATUS_OK;
+    if (length)
+        *length -= excess;
+    if (event.kind == EVENT_SPAN && event.span.outcome == SPAN_FINISHED)
+        event.span.outcome = SPAN_CUT;
+    event.time = floor;
+    return sink_accept(&link->next, &event, error);
+}
+
 static enum status follow_extent(void *state, const struct event *event, struct error *error)
 {
     const struct stage_link *link = state;
@@ -112,10 +131,13 @@ static enum status follow_extent(void *state, const struct event *event, struct 
     if (event->time > file->end) {
         if (!file->start) {
             const uint64_t stated = catalog_number(&inputs->catalog, FACT_START);
-            file->start = stated && stated <= event->time ? stated : event->time;
+            file->floor = catalog_fact(&inputs->catalog, FACT_SAVED_ON) ? stated : 0;
+            file->start = file->floor || (stated && stated <= event->time) ? stated : event->time;
         }
-        file->end = event->time;
+        file->end = MAX_OF(event->time, file->floor);
     }
+    if (event->time < file->floor && event->time)
+        return pass_clipped(link, *event, file->floor, error);
     return sink_accept(&link->next, event, error);
 }
 

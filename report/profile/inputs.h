@@ -27,6 +27,7 @@ struct input {
     bool has_waits; /* they were recorded */
     uint64_t start; /* of the recording, on its events' clock; 0 until an event has a time */
     uint64_t end;
+    uint64_t floor; /* a flight recorder's file holds nothing whole from before this; otherwise 0 */
 };
 
 /* This struct must not move once it is open. */
@@ -61,7 +62,8 @@ struct catalog input_catalog(const struct inputs *inputs, const struct input *in
 /* For inputs_each: sets the catalog's facts from those of all recordings. */
 void inputs_merge_facts(struct inputs *inputs);
 
-/* Finds the start and the end of the recording that is being read. Its settings are the inputs. */
+/* Finds the start and the end of the recording that is being read, and clips events to its floor. Its
+ * settings are the inputs. */
 extern const struct stage extent_stage;
 
 static inline bool input_is_on_second_side(const struct inputs *inputs, const struct input *input)

@@ -309,6 +309,8 @@ static void free_all_but_inputs(struct profile *profile)
     VEC_FREE(&profile->unfiltered);
     VEC_FREE(&profile->timeline);
     VEC_FREE(&profile->weights);
+    activity_free(&profile->activity);
+    process_list_free(&profile->processes);
     task_table_free(&profile->tasks);
     call_tree_free(&profile->tree);
     labels_free(&profile->labels);

@@ -4,7 +4,9 @@
 
 #include "decode/model/coverage.h"
 #include "decode/model/findings.h"
+#include "report/profile/activity.h"
 #include "report/profile/filter.h"
+#include "report/profile/processes.h"
 #include "report/profile/task_table.h"
 
 struct profile_settings {
@@ -31,6 +33,8 @@ struct profile;
 /* What a view needs beyond weights by event, thread and path. */
 struct profile_needs {
     bool timeline;
+    bool activity;
+    bool processes;
     bool wall_time; /* adds the samples of running_time_stage */
     bool skips_aux; /* the observer gets AUX events, which do not become samples */
     bool by_cpu;
@@ -104,8 +108,10 @@ struct profile {
     struct call_tree tree; /* may hold nodes that no weight refers to */
     VEC(struct weight) weights;
     VEC(struct timed_sample) timeline; /* in time order */
-    VEC(struct amount) totals;         /* by event type */
-    VEC(struct amount) unfiltered;     /* the same before the filters, without the counters of group reads */
+    struct activity activity;
+    struct process_list processes;
+    VEC(struct amount) totals;     /* by event type */
+    VEC(struct amount) unfiltered; /* the same before the filters, without the counters of group reads */
     /* The first event type with samples, preferring those that were sampled on the CPU. If no type has
      * samples it is 0, which may not exist. */
     uint32_t main_event;

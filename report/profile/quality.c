@@ -31,6 +31,9 @@ bool quality_note_event(struct quality *quality, const struct inputs *inputs, co
     case EVENT_LOST:
         quality->lost += event->lost.count;
         return true;
+    case EVENT_SPAN:
+        quality->tally.spans++;
+        return true;
     case EVENT_THROTTLE:
         quality->throttles += event->throttle.is_on;
         return true;

@@ -49,7 +49,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
 {
     struct filter *filter = &profile->filter;
     filter->keeps_records = needs->keeps_all_records;
-    filter->of_cpus.count = 0; /* each recording has clusters of its own */
+    TRY(filter_prepare(filter, &profile->inputs.source, error));
     const struct stage_use stages[] = {
         {needs->skips_aux ? NULL : &etm_stage, NULL},
         {needs->skips_aux ? NULL : &spe_stage, NULL},
@@ -61,6 +61,8 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {&review_stage, profile},
         {needs->wall_time ? &running_time_stage : NULL, NULL},
         {needs->keeps_groups ? NULL : &counter_stage, NULL},
+        {needs->activity ? &activity_stage : NULL, profile},
+        {needs->processes ? &process_stage : NULL, profile},
         {filter->by_event || filter->settings.events.count ? &filter_stage : NULL, filter},
     };
     return source_read(&profile->inputs.source, stages, COUNT_OF(stages), sink, error);

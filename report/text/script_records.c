@@ -1,5 +1,6 @@
 /* The events that are not samples, as text. */
 #include "base/escape.h"
+#include "decode/model/event_words.h"
 #include "report/text/script.h"
 
 #include <inttypes.h>
@@ -7,9 +8,10 @@
 const char *event_kind_name(enum event_kind kind)
 {
     static const char *const names[EVENT_KIND_COUNT] = {
-        "sample", "lost",      "throttle", "fork",      "exec",       "exit",   "mmap",
-        "switch", "marker",    "gauge",    "note",      "namespaces", "cgroup", "ksymbol",
-        "bpf",    "text_poke", "aux_info", "aux_hw_id", "aux_start",  "aux",    "code"};
+        "sample",        "lost",      "throttle", "fork",      "exec",       "exit",   "mmap",
+        "switch",        "marker",    "gauge",    "note",      "namespaces", "cgroup", "ksymbol",
+        "bpf",           "text_poke", "aux_info", "aux_hw_id", "aux_start",  "aux",    "code",
+        "branch_counts", "span",      "wakeup",   "command"};
     return kind < EVENT_KIND_COUNT && names[kind] ? names[kind] : "unknown";
 }
 
@@ -58,6 +60,21 @@ static void put_bytes(struct script *script, const char *name, struct bytes byte
 {
     put_word(script, name);
     script_bytes(script, bytes);
+}
+
+static void put_thread(struct script *script, const char *role, thread_id id)
+{
+    const struct thread *thread = &script->labels->catalog->threads.items[id];
+    if (id)
+        buffer_printf(&script->text, " %s=%u/%u", role, thread->pid, thread->tid);
+}
+
+static void put_wakeup(struct script *script, const struct wakeup *wakeup)
+{
+    put_word(script, wake_cause_name(wakeup->cause));
+    buffer_printf(&script->text, " runnable_ns=%" PRIu64, wakeup->runnable);
+    put_thread(script, "waker", wakeup->waker);
+    put_thread(script, "displacer", wakeup->displacer);
 }
 
 static void put_fields(struct script *script, const struct event *event)
@@ -129,6 +146,20 @@ static void put_fields(struct script *script, const struct event *event)
         buffer_printf(out, " offset=0x%" PRIx64, event->code.offset);
         put_image(script, event->code.image);
         buffer_printf(out, " bytes=%zu", event->code.bytes.size);
+        break;
+    case EVENT_SPAN:
+        buffer_printf(out, " duration_ns=%" PRIu64 " error=%u", event->span.duration, event->span.error);
+        put_word(script, span_outcome_name(event->span.outcome));
+        put_word(script, event->span.name);
+        break;
+    case EVENT_WAKEUP:
+        put_wakeup(script, &event->wakeup);
+        break;
+    case EVENT_COMMAND:
+        buffer_printf(out, " parent_pid=%u", event->command.parent_pid);
+        script->scratch.size = 0;
+        arguments_append(&script->scratch, event->command.arguments);
+        put_word(script, buffer_string(&script->scratch));
         break;
     default:
         break;

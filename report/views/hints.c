@@ -156,6 +156,9 @@ static enum status advise_on_count(struct notes *notes, const struct measure *me
 
 static void suggest_views(struct notes *notes, const struct details *details)
 {
+    const struct activity *activity = &details->profile->activity;
+    if (activity->waits.count && !activity->spans.count)
+        HINT(next_note(notes), "--waits lists the longest waits, and who each waited for.");
     if (details->has_accesses && !details->keeps_accesses)
         HINT(next_note(notes), "The samples tell about memory accesses: see them with --mem.");
     if (details->has_branches && !details->keeps_branches)
@@ -172,4 +175,16 @@ enum status hints_print(const struct terminal *terminal, const struct measure *m
     TRY(advise_on_interpreters(&notes, measure, error));
     suggest_views(&notes, details);
     return STATUS_OK;
+}
+
+void hints_print_doubts(const struct terminal *terminal, const struct profile *profile)
+{
+    warn_of_losses(&(struct notes){.terminal = terminal}, profile);
+}
+
+void hints_warn(const struct profile *profile)
+{
+    VEC_EACH (note, &profile->quality.notes)
+        say("the recorder noted: %s", *note);
+    quality_warn(profile);
 }

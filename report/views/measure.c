@@ -39,7 +39,9 @@ struct amount measure_weight(const struct measure *measure, const struct weight 
     struct amount amount = weight->amount;
     if (weight->event_type == measure->off_cpu_event)
         return amount;
-    if (weight->event_type != measure->event)
+    const struct thread *threads = measure->profile->inputs.catalog.threads.items;
+    if (weight->event_type != measure->event ||
+        (measure->omits_idle && weight->thread && !threads[weight->thread].tid))
         return (struct amount){0};
     if (measure->counts_samples)
         amount.period = amount.samples;

@@ -242,6 +242,6 @@ enum status top_open(struct live_consumer *consumer, struct catalog *catalog, st
     *top = (struct top){.catalog = catalog, .event_type = UINT32_MAX};
     top->has_keyboard = isatty(STDOUT_FILENO) && keyboard_open();
     *consumer = (struct live_consumer){
-        {count_event, top}, redraw, read_keys, close_view, top->has_keyboard ? STDIN_FILENO : -1, top};
+        {count_event, top}, redraw, read_keys, close_view, top->has_keyboard ? STDIN_FILENO : -1, top, 0};
     return start_afresh(top, error);
 }

@@ -12,6 +12,7 @@ struct measure {
     uint32_t off_cpu_event; /* NO_EVENT except for wall time */
     bool counts_samples;    /* the recording has no periods */
     bool is_time;
+    bool omits_idle;     /* the idle task counts only in `total` */
     struct amount total; /* in the measure's unit */
 };
 
@@ -113,3 +114,6 @@ double measure_complete_percent(const struct measure *measure);
 /* Prints what a reader should know before trusting the profile, and what to try next. */
 enum status hints_print(const struct terminal *terminal, const struct measure *measure,
                         const struct details *details, struct error *error);
+/* The first prints only what a reader should know. The second says that on stderr, beside JSON. */
+void hints_print_doubts(const struct terminal *terminal, const struct profile *profile);
+void hints_warn(const struct profile *profile);

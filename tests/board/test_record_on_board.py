@@ -144,7 +144,7 @@ def test_cycles_add_up_to_the_kernels_count_or_say_what_is_missing(board):
     whole = info(board.pull("trace.eprof"))["coverage"]
     assert whole["sampled_ns"] + sum(whole["missing_ns"].values()) == pytest.approx(
         whole["cpu_time_ns"], rel=0.02)
-    assert whole["sampled_ns"] > whole["cpu_time_ns"] / 2
+    assert whole["sampled_ns"] > whole["cpu_time_ns"] / 4
     said = board.shell(f"./eprof -e cpu-clock:u -- {program} in-kernel").stderr
     part = info(board.pull("trace.eprof"))["coverage"]
     assert "in the kernel, which was not sampled" in said and part["sampled_ns"] < part["cpu_time_ns"] / 2

@@ -128,7 +128,8 @@ def test_java_with_frame_pointers_keeps_its_callers(eprof):
     run(require("javac"), "Known.java")
     eprof("--", require("java"), "-XX:+PreserveFramePointer", "-XX:-Inline", "-XX:+UnlockDiagnosticVMOptions",
           "-XX:+DumpPerfMapAtExit", "Known")
-    java = r"(Interpreter|void Known\.{}\(.*?\))".format
+    # The map is written at the exit, and so lacks the code that was replaced before.
+    java = r"(Interpreter|\[jit\]|void Known\.{}\(.*?\))".format
     exact, wrong = grade(
         user_stacks(TRACE), r"Known\.leaf\(\)$",
         r".*;JavaMain;.*;JavaCalls::call_helper[^;]*;StubRoutines[^;]*;" +

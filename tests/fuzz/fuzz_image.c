@@ -1,5 +1,6 @@
 /* The input is an ELF file: its headers, compressed sections, symbols, PLT and source lines. */
 #include "base/macros.h"
+#include "decode/elf/elf_file.h"
 #include "decode/elf/lines.h"
 #include "decode/elf/symbols.h"
 #include "support/fuzz.h"
@@ -40,6 +41,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     for (uint64_t offset = 0; offset < MIN_OF(size, 2048); offset += 24)
         look_up(image, offset, &name);
     image_find_symbol_named(image, "absent", &symbol);
+    const struct elf_file *file = image_find_file(image);
+    struct cursor notes = cursor_over(file ? file->sections[SECTION_USDT_NOTES].bytes : (struct bytes){0});
+    for (struct usdt_probe probe; file && elf_file_next_usdt(file, &notes, &probe);)
+        buffer_printf(&name, "%s%s%s", probe.provider, probe.name, elf_file_needed(file, 0) ? "" : "!");
     buffer_free(&name);
     image_set_destroy(set);
     return 0;

@@ -57,10 +57,11 @@ class Message:
         at = 0
         while at < len(data):
             tag, at = varint(data, at)
-            value, at = varint(data, at)
+            is_fixed = tag & 7 == 1
+            value, at = (int.from_bytes(data[at:at + 8], "little"), at + 8) if is_fixed else varint(data, at)
             if tag & 7 == 2:
                 value, at = data[at:at + value], at + value
-            assert tag & 7 in (0, 2) and at <= len(data)
+            assert tag & 7 in (0, 1, 2) and at <= len(data)
             self.fields.setdefault(tag >> 3, []).append(value)
 
     def __contains__(self, field):

@@ -149,6 +149,13 @@ static struct event any_event(struct generator *random)
     uint32_t *image = event_image_field(&event);
     if (image)
         *image = any_image(random)->id;
+    stack_id *stack = event_stack_field(&event);
+    if (stack)
+        *stack = any_stack(random);
+    if (event.kind == EVENT_WAKEUP) {
+        event.wakeup.waker = event.thread;
+        event.wakeup.displacer = 0;
+    }
     return event;
 }
 

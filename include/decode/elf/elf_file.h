@@ -32,6 +32,8 @@ enum section_name {
     SECTION_DEBUG_LINE,
     SECTION_GO_BUILD_INFO,
     SECTION_GO_FUNCTIONS,
+    SECTION_USDT_NOTES,
+    SECTION_USDT_BASE,
     SECTION_COUNT
 };
 
@@ -100,6 +102,26 @@ void elf_file_restore_offsets(struct elf_file *file, uint64_t code_offset);
 /* Fills in the tables of a file without section headers from its dynamic segment, to whose addresses a
  * loader has added `bias`. */
 void elf_file_read_dynamic(struct elf_file *file, uint64_t bias);
+
+struct elf_note {
+    uint32_t type;
+    struct bytes owner; /* with its NUL */
+    struct bytes value;
+};
+/* Reads the next note, or gives false at the end. */
+bool elf_note_read(struct cursor *cursor, struct elf_note *note);
+
+/* A USDT probe, as <sys/sdt.h> describes it. The addresses are the file's own; the strings point into it. */
+struct usdt_probe {
+    const char *provider;
+    const char *name;
+    uint64_t address;
+    uint64_t semaphore; /* 0 if the probe has none */
+};
+/* Reads on in SECTION_USDT_NOTES, or gives false at the end. */
+bool elf_file_next_usdt(const struct elf_file *file, struct cursor *notes, struct usdt_probe *probe);
+/* The name of the library that the file needs in that place, or NULL after the last. */
+const char *elf_file_needed(const struct elf_file *file, size_t index);
 
 /* The GNU build ID among notes, in place; none when there is none. */
 struct bytes elf_notes_build_id(struct bytes notes);

@@ -15,8 +15,14 @@ struct symbol {
 
 /* False when no symbol covers `offset`. */
 bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symbol);
+/* A demangled name may be given with or without its parameters. Without, it means no clone such as .cold. */
+bool symbol_is_called(const char *mangled, const char *wanted, struct buffer *scratch);
 /* `name` may be mangled or demangled. */
 bool image_find_symbol_named(struct image *image, const char *name, struct symbol *symbol);
+/* Visits each function in the image's files that goes by that name, or is a compiler's specialised copy of
+ * one, such as "name.isra.0". */
+typedef void symbol_visitor(void *context, const struct symbol *symbol);
+void image_each_function_named(struct image *image, const char *name, symbol_visitor *visit, void *context);
 
 /* Look-ups reread a running program's JIT names at most every few milliseconds. After this call the next
  * look-up in each image does so for certain: use it before a last try at nameless frames. */

@@ -228,6 +228,7 @@ enum {
     MISC_COMM_EXEC = 1 << 13,
     MISC_FORK_EXEC = 1 << 13,
     MISC_SWITCH_OUT = 1 << 13,
+    MISC_LOST_TRACEPOINTS = 1 << 13, /* eprof's own, on the RECORD_LOST_SAMPLES that its recorder queues */
     MISC_EXACT_IP = 1 << 14,
     MISC_SWITCH_PREEMPT = 1 << 14,
     MISC_MMAP_BUILD_ID = 1 << 14,

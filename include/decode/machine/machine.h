@@ -3,6 +3,7 @@
  * on the sink's failure, or STATUS_NO_MEMORY; a malformed record is only counted. */
 #pragma once
 
+#include "base/buffer.h"
 #include "decode/kernel/record.h"
 #include "decode/machine/tasks.h"
 #include "decode/unwind/unwind.h"
@@ -28,7 +29,30 @@ struct machine_hooks {
      * Without this hook and with `emit_mappings`, the sink gets the event with all of its data absent. */
     enum status (*aux_record)(void *context, const struct record_origin *origin, struct event *event,
                               struct error *error);
+    /* Appends a live process's arguments, each ended by a NUL, and gives its parent's pid; or gives 0. */
+    uint32_t (*read_command)(const struct process *process, struct buffer *arguments);
     void *context;
+};
+
+/* What it means when a thread reaches a probed instruction. One instruction may have several meanings. */
+enum probe_action {
+    PROBE_ENTERS = 1 << 0,       /* the function's first instruction */
+    PROBE_CALLS = 1 << 1,        /* the same, for a marker rather than a span */
+    PROBE_RETURNS = 1 << 2,      /* the frame is about to return */
+    PROBE_LOOPS = 1 << 3,        /* a jump to the first instruction of a probed function */
+    PROBE_DIVERTS = 1 << 4,      /* a return probe is about to replace the frame's return address */
+    PROBE_ESCAPES = 1 << 5,      /* a tail call whose return cannot be seen */
+    PROBE_HAS_RETURNED = 1 << 6, /* that return probe has fired */
+    PROBE_BEGINS = 1 << 7,       /* these two are a pair of USDT probes */
+    PROBE_ENDS = 1 << 8,
+};
+
+/* A sample of STREAM_PROBES has the fields "site", which is an index in a list of these, "sp" and "caller".
+ */
+struct probe_site {
+    uint32_t actions;
+    uint8_t size;     /* of the instruction */
+    const char *name; /* of the span or marker that it begins or ends */
 };
 
 struct machine_config {
@@ -36,12 +60,15 @@ struct machine_config {
     struct event_sink sink;
     struct machine_hooks hooks;
     const struct arch *kernel;
+    const struct probe_site *probe_sites;
+    size_t probe_site_count;
     uint64_t pac_mask;
     uint32_t chain_limit;     /* perf_event_max_stack, for events that set none; 0 when unknown */
     bool emit_mappings;       /* give EVENT_MAP and keep every image, for AUX decoding */
     bool keep_failed_unwinds; /* attach a bounded number to their samples */
     bool ignores_new_threads; /* the events are not inherited, though forks are reported */
     bool ignores_new_processes;
+    bool follows_all_tasks;
     bool threads_attached_twice; /* a thread may carry two copies of an event, of which only one must count */
 };
 
@@ -50,7 +77,24 @@ enum stream_role {
     STREAM_SIDEBAND,     /* gives no samples, and so has no event type */
     STREAM_OFF_CPU,      /* its samples only tell where a thread left the CPU */
     STREAM_SCHED_SWITCH, /* serves as STREAM_OFF_CPU and STREAM_SAMPLES at once */
+    /* The rest are tracepoints with their raw records. The first three may fire in tasks that are not
+     * followed.
+     */
+    STREAM_WAKINGS,      /* sched:sched_waking */
+    STREAM_CPU_WAKINGS,  /* the same on whole CPUs, without stacks */
+    STREAM_CPU_SWITCHES, /* sched:sched_switch, on whole CPUs */
+    STREAM_PROBES,
+    STREAM_SYSCALL_ENTRIES, /* raw_syscalls:sys_enter */
+    STREAM_SYSCALL_EXITS,
+    STREAM_EXECS,   /* sched:sched_process_exec, with a copy of the new stack */
+    STREAM_SIGNALS, /* signal:signal_deliver */
+    STREAM_ROLE_COUNT
 };
+
+static inline bool stream_sees_other_tasks(enum stream_role role)
+{
+    return role == STREAM_WAKINGS || role == STREAM_CPU_WAKINGS || role == STREAM_CPU_SWITCHES;
+}
 
 /* The records of one perf_attr. Streams with one name share an event type. */
 struct stream_config {
@@ -83,15 +127,32 @@ const struct machine_counts *machine_counts(const struct machine *machine);
 enum status machine_add_stream(struct machine *machine, const struct stream_config *config,
                                struct error *error);
 enum status machine_add_event_id(struct machine *machine, uint64_t id, size_t stream, struct error *error);
-/* The attr that lays out a record; a zeroed one before there is any stream. */
-const struct perf_attr *machine_attr_of(const struct machine *machine, const struct perf_record *record);
+/* The stream that a record belongs to, without its strings; a zeroed one before there is any. */
+const struct stream_config *machine_stream_of(const struct machine *machine,
+                                              const struct perf_record *record);
+
+static inline const struct perf_attr *machine_attr_of(const struct machine *machine,
+                                                      const struct perf_record *record)
+{
+    return &machine_stream_of(machine, record)->attr;
+}
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
-/* Waits count only outside pauses. Feed the records up to `time` first. */
+/* Waits and spans count only outside pauses. Feed the records up to `time` first. */
 enum status machine_pause(struct machine *machine, uint64_t time, struct error *error);
 void machine_resume(struct machine *machine, uint64_t time);
 /* Gives what still waits: samples without their deferred chain, and threads that are blocked at `time`. */
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error);
+/* Gives the waits and spans that are open at `time`, as machine_finish would, and leaves them open. */
+enum status machine_show_open(struct machine *machine, uint64_t time, struct error *error);
+/* Whether the thread is in a span other than a system call. */
+bool machine_is_in_span(const struct machine *machine, uint32_t tid);
+
+/* Takes what a thread wrote to ftrace's trace_marker. The origin has the kernel's own tid, and no pid. */
+enum status machine_mark(struct machine *machine, const struct record_origin *origin, struct bytes text,
+                         struct error *error);
+/* Gives an EVENT_LOST whose records may have begun or ended spans. */
+enum status machine_lose_spans(struct machine *machine, const struct event *loss, struct error *error);
 
 /* A thread that ptrace has stopped, so that all of its stack can be read. */
 struct stopped_thread {
@@ -131,3 +192,6 @@ enum status machine_emit(struct machine *machine, const struct event *event, str
 size_t machine_unload_images(struct machine *machine, uint64_t now);
 /* Starts the catalog's next segment, and frees the unloaded images that no pinned stack holds. */
 enum status machine_next_segment(struct machine *machine, struct error *error);
+
+/* Whether the signal stands for a fault in the program that it kills. */
+bool signal_is_crash(uint64_t number);

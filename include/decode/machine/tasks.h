@@ -4,7 +4,7 @@
 #pragma once
 
 #include "decode/model/address_space.h"
-#include "decode/model/catalog.h"
+#include "decode/model/event.h"
 
 enum {
     TASK_NAME_SIZE = 128,
@@ -35,6 +35,8 @@ struct process {
     uint64_t refreshed_at;      /* when its mappings were last read from the live system */
     uint64_t bytecode_retry_at; /* until when its mappings are not searched for bytecode again */
     uint64_t page_faults;       /* how many it had had by then */
+    uint32_t parent_pid;        /* 0 if its fork was not seen */
+    uint32_t announced_in;      /* the last segment that has its command, plus 1 */
 };
 
 /* The one event whose records count for a stream and CPU, in a thread that was attached twice. */
@@ -59,10 +61,52 @@ struct open_wait {
     enum cut_reason without_stack; /* why, if the pin is 0 */
     uint64_t address;
     uint32_t cpu;
+    bool is_runnable; /* from its start */
+};
+
+/* Any thread of the system, which need not be in the table. Its ids are 0 outside our pid namespace. */
+struct task_name {
+    uint32_t pid;
+    uint32_t tid;
+    char name[KERNEL_NAME_SIZE];
+};
+
+/* The latest attempt to wake a thread. It may come just before the thread has left its CPU. */
+struct wake {
+    uint64_t time;
+    enum wake_cause cause;
+    struct task_name waker;
+    pin_id pin;
+};
+
+struct open_span {
+    enum span_kind kind;
+    pin_id pin;
+    uint64_t since;
+    uint64_t left_at; /* when a function's frame was first seen to be gone; or 0 */
+    uint64_t sp;      /* at a function's entry */
+    uint64_t caller;
+    const char *name;
+    char *own_name;   /* a mark's, which `name` points to */
+    bool has_escaped; /* `left_at` is only that of a tail call */
+};
+
+/* A frame whose return address a return probe has replaced by that of the kernel's trampoline. */
+struct diversion {
+    uint64_t sp;
+    uint64_t caller;
+};
+
+/* The probed instruction that a thread reached last. The kernel runs a copy of it elsewhere. */
+struct probe_hit {
+    uint64_t address;
+    uint64_t sp;
+    const struct probe_site *site;
 };
 
 struct task {
     uint32_t tid;
+    uint32_t kernel_tid; /* as tracepoints have it, if that differs; otherwise 0 */
     struct process *process;
     char name[TASK_NAME_SIZE];
     bool is_in_exec; /* no sample has shown the new program's registers yet */
@@ -75,6 +119,10 @@ struct task {
     uint64_t on_cpu_since;
     uint64_t run_noted_until;
     struct open_wait wait;
+    struct wake wake;
+    VEC(struct open_span) spans; /* the oldest first */
+    VEC(struct diversion) diversions;
+    struct probe_hit last_hit;
     VEC(struct event_claim) claims;
     struct counter_totals totals;
 
@@ -97,6 +145,12 @@ struct task *tasks_find(const struct task_table *table, uint32_t tid);
 struct task *tasks_fork(struct task_table *table, uint32_t pid, uint32_t tid, const struct task *parent);
 void tasks_exit(struct task_table *table, struct task *task);
 void tasks_free(struct task_table *table);
+
+/* Takes NULL. Some time after a task's exit, another program may have its tid. */
+static inline bool task_is_followed(const struct task *task)
+{
+    return task && !task->is_ignored && !task->is_exit_old;
+}
 
 /* Renaming a main thread renames its process too, until an exec has named that: Android's apps never exec. */
 void task_rename(struct task *task, struct bytes name);

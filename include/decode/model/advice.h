@@ -22,6 +22,7 @@ enum recording_trait {
     TRAIT_OWN_RATES,  /* an event has a period or frequency in its terms, which -F and -c do not change */
     TRAIT_PARTIAL,    /* some of the program's children or CPUs are not followed */
     TRAIT_STARTS_PAUSED,
+    TRAIT_SPANS,
     TRAIT_COUNT
 };
 
@@ -57,3 +58,5 @@ struct advice advice_on_short_tasks(const struct catalog *catalog);
 struct advice advice_on_waits(const struct catalog *catalog);
 /* How to add `options`, which only perf events can serve. */
 struct advice advice_on_adding(const struct catalog *catalog, const char *options);
+/* What to do when spans were asked for, and there are none. */
+extern const char advice_on_no_spans[];

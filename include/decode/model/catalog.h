@@ -104,6 +104,8 @@ struct fact {
 #define FACT_EXIT_STATUS "exit_status" /* the command's, as a shell gives it; absent if it had not ended */
 #define FACT_ENDING "ending"           /* why the recording ended: one of the words below */
 #define FACT_FAILURE "failure"         /* with ENDING_FAILURE, the message */
+/* Why a flight recorder saved this trace. What came before FACT_START is then no part of it. */
+#define FACT_SAVED_ON "saved_on"
 
 /* Instruction trace: how long the threads ran, how much of that has no trace, and in how many stretches. */
 #define FACT_RUNNING_TIME "running_time"
@@ -136,6 +138,7 @@ struct catalog {
 
     size_t named_frames; /* how many catalog_name_frames has seen */
     VEC(struct pin) pins;
+    VEC(char *) fact_values; /* these own what the facts point to */
     pin_id free_pin;
     struct map function_index, frame_index, line_index, stack_index, thread_index;
     struct arena lasting_memory;
@@ -152,6 +155,8 @@ void catalog_next_input(struct catalog *catalog);
 
 /* A pin holds a stack, with its names, through any number of segments. Pin 0 holds stack 0. */
 pin_id catalog_pin(struct catalog *catalog, stack_id stack);
+/* The id of the pin's stack in the present segment. */
+stack_id catalog_pinned(const struct catalog *catalog, pin_id pin);
 /* Frees the pin, and gives its stack's id in the present segment. */
 stack_id catalog_unpin(struct catalog *catalog, pin_id pin);
 
@@ -172,6 +177,7 @@ thread_id catalog_thread(struct catalog *catalog, const struct thread *thread);
 /* Event types count from 0, and are identified by name, kind, unit and origin. Copies the strings. */
 uint32_t catalog_event_type(struct catalog *catalog, const struct event_type *type);
 
+/* Frees the key's earlier value. */
 void catalog_set_fact(struct catalog *catalog, const char *key, const char *value);
 void catalog_set_number(struct catalog *catalog, const char *key, uint64_t value);
 /* NULL, or 0, when it is not known. */

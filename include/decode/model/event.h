@@ -9,7 +9,7 @@
 
 #define NO_CPU UINT32_MAX
 
-/* Traces store the numbers of this enum and the next four. Each kind fills its own member of struct event. */
+/* Traces store the numbers of the enums in this file. Each kind fills its own member of struct event. */
 enum event_kind {
     EVENT_SAMPLE,
     EVENT_LOST,
@@ -33,6 +33,9 @@ enum event_kind {
     EVENT_AUX,
     EVENT_CODE,
     EVENT_BRANCH_COUNTS,
+    EVENT_SPAN,    /* it is given when it ends, and `time` is its start */
+    EVENT_WAKEUP,  /* it tells how the wait ended whose sample comes next */
+    EVENT_COMMAND, /* it comes after an exec, and before a process's first event in a segment */
     EVENT_KIND_COUNT
 };
 
@@ -43,6 +46,8 @@ enum marker_kind {
     MARKER_CPU_ONLINE,
     MARKER_CPU_OFFLINE,
     MARKER_SNAPSHOT, /* the instruction trace of a snapshot ends here */
+    MARKER_CALL,     /* `thread` called the function that the text names */
+    MARKER_CRASH,    /* `thread` is dying of the signal that the text names */
     MARKER_KIND_COUNT
 };
 
@@ -129,6 +134,48 @@ struct sample {
     bool is_counter_reading;            /* a stage made it from a counter that was read with another sample */
 };
 
+enum span_kind {
+    SPAN_FUNCTION,
+    SPAN_USDT,
+    SPAN_MARK,
+    SPAN_SYSCALL
+};
+
+enum span_outcome {
+    SPAN_FINISHED,
+    SPAN_ABANDONED, /* an exception, a longjmp, an exec or an exit left it; it ends where that showed */
+    SPAN_CUT,       /* it reaches into a time that was not recorded */
+    SPAN_LOST,      /* records were lost meanwhile, so its end may be another's */
+    SPAN_OUTCOME_COUNT
+};
+
+/* A stretch of one thread's time that has a name. */
+struct span {
+    uint64_t duration;
+    enum span_kind kind;
+    enum span_outcome outcome;
+    stack_id stack; /* where a system call was made; otherwise 0 */
+    uint32_t error; /* the errno of a system call that failed */
+    const char *name;
+};
+
+enum wake_cause {
+    WAKE_UNKNOWN,
+    WAKE_NEEDLESS, /* the thread never blocked: it was preempted, or is new */
+    WAKE_BY_THREAD,
+    WAKE_BY_INTERRUPT, /* such as a timer's or a disk's */
+    WAKE_BY_SOFTIRQ    /* the waker may have raised it, or may only have been on that CPU */
+};
+
+/* A wait is blocked at first, and runnable from its wake-up until it gets a CPU. */
+struct wakeup {
+    uint64_t runnable; /* the length of that last part */
+    enum wake_cause cause;
+    thread_id waker;
+    stack_id stack;      /* the waker's */
+    thread_id displacer; /* which had the CPU for most of the runnable part; or 0 */
+};
+
 /* A stretch of one AUX buffer, as one of the kernel's AUX records describes it. */
 struct aux_run {
     uint64_t queue; /* which buffer */
@@ -146,7 +193,8 @@ struct event {
     uint64_t time; /* nanoseconds; 0 when unknown */
     union {
         struct sample sample;
-        struct { uint64_t count, span; } lost; /* within `span` before `time`; 0 when that is unknown */
+        /* They were lost within `span` before `time`; it is 0 when that is unknown. */
+        struct { uint64_t count, span; bool are_only_samples; } lost;
         struct { bool is_on; } throttle;
         struct { uint32_t parent_pid, parent_tid; } fork;
         struct { uint64_t start, end, offset; uint32_t image; } map;
@@ -166,6 +214,10 @@ struct event {
         struct aux_run aux;
         struct { uint32_t image; uint64_t offset; struct bytes bytes; } code; /* for decoding trace */
         struct { uint32_t image; struct bytes data; } branch_counts;          /* see etm/counts.h */
+        struct span span;
+        struct wakeup wakeup;
+        /* A NUL ends each argument. Where the last has none, the rest of the list is not known. */
+        struct { uint32_t parent_pid; struct bytes arguments; } command;
     };
 };
 // clang-format on
@@ -173,8 +225,18 @@ struct event {
 /* A marker with its kind's usual text. */
 static inline struct event marker_event(enum marker_kind kind, uint32_t cpu, uint64_t time)
 {
-    static const char *const texts[] = {"", "pause", "resume", "cpu-online", "cpu-offline", "snapshot"};
+    static const char *const texts[] = {"",         "pause", "resume", "cpu-online", "cpu-offline",
+                                        "snapshot", "call",  "crash"};
     return (struct event){EVENT_MARKER, 0, cpu, time, .marker = {kind, texts[kind]}};
+}
+
+/* The member that holds the event's stack, or NULL. */
+static inline stack_id *event_stack_field(struct event *event)
+{
+    return event->kind == EVENT_SAMPLE   ? &event->sample.stack
+           : event->kind == EVENT_SPAN   ? &event->span.stack
+           : event->kind == EVENT_WAKEUP ? &event->wakeup.stack
+                                         : NULL;
 }
 
 struct event_sink {

@@ -14,6 +14,7 @@ struct live_consumer {
     void (*close)(void *context); /* may be NULL */
     int input_fd;                 /* or -1 */
     void *context;
+    uint64_t segment_time; /* if this is not 0, no segment lasts longer */
 };
 
 /* Fills in a consumer, which borrows the catalog. */

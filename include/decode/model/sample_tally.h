@@ -40,6 +40,7 @@ struct sample_tally {
     uint64_t samples; /* of all events together */
     uint64_t lost;
     uint64_t throttles;
+    uint64_t spans;
     struct pauses pauses;
     struct map cut_index;
     struct arena names;

@@ -22,6 +22,11 @@ struct source {
     const char *kcore;               /* a copy of /proc/kcore, for instruction trace; may be NULL */
     struct file_meter *meter;        /* of a mapped file, for the readers; or NULL */
     struct source_summary summary;
+    /* If this has a sink, a trace is first read into that, for a stage that must know what is to come. */
+    struct {
+        struct event_sink sink;
+        struct catalog *catalog;
+    } preview;
     /* Traces may be joined in one file. Reading one moves this to the next, or to 0 after the last. */
     size_t offset;
     struct buffer piped; /* standard input or an expanded file, while it has traces left */

@@ -1,6 +1,7 @@
 /* Writes the event stream as an .eprof trace, which docs/trace-format.md specifies. */
 #pragma once
 
+#include "base/buffer.h"
 #include "decode/model/event.h"
 
 struct trace_writer;
@@ -23,3 +24,14 @@ void trace_writer_keep_backlog(struct trace_writer *writer);
  * With `at_any_cost`, they replace the last flush where there is no other room. */
 void trace_writer_leave_facts(struct trace_writer *writer, bool at_any_cost);
 uint64_t trace_writer_size(const struct trace_writer *writer);
+
+/* A flight recorder keeps a trace's segments in memory, and makes a file of the latest. Its writer has the
+ * descriptor -1, and is never flushed or finished. */
+
+/* Appends the definitions that the catalog has gained to `tables`, and then the waiting events to `events`.
+ */
+enum status trace_writer_take(struct trace_writer *writer, struct buffer *tables, struct buffer *events,
+                              struct error *error);
+/* Appends what a file needs before and after its segments. `about` has its facts and event types. */
+enum status trace_writer_frame(struct trace_writer *writer, const struct catalog *about, struct buffer *head,
+                               struct buffer *tail, struct error *error);

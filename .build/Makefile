@@ -77,6 +77,22 @@ $(OUT)/viewer.html.gz: $(filter report/viewer/%,$(TREE))
 	{ cat $(filter %.html,$^); echo '<style>'; cat $(filter %.css,$^); echo '</style><script>"use strict";'; \
 	    cat $(filter %.js,$^); echo '</script>'; } | gzip -9n >$@
 
+# The heap's library is embedded for the variant's CPU, and an arm64 eprof has it for 32-bit programs too.
+PRELOAD_FLAGS := -std=c11 -Iinclude -iquote . $(WARNINGS) $(WERROR) -O2 -ffreestanding -fPIC -fvisibility=hidden \
+    -ftls-model=initial-exec -fno-stack-protector -funwind-tables -ftree-vectorize -shared -nostdlib -s \
+    -Wl,--build-id,--hash-style=both,--eh-frame-hdr,-z,now,-z,norelro,-z,noexecstack,-z,noseparate-code
+preload_flags_of = $(if $(filter aarch64%,$1),-mno-outline-atomics -mbranch-protection=bti -z max-page-size=65536, \
+    $(if $(filter arm%,$1),-marm -z max-page-size=65536,-fcf-protection))
+preload_with = $1 $(PRELOAD_FLAGS) $(call preload_flags_of,$(shell $1 -dumpmachine)) $(filter %.c,$^) \
+    -o $(basename $@) && gzip -9nf $(basename $@)
+PRELOAD_SOURCES := $(wildcard preload/*.[ch] include/preload/*.h include/arch/preload.h)
+$(call objects_of,record/heap/library.c): $(OUT)/preload.so.gz $(OUT)/preload-compat.so.gz
+$(call objects_of,record/heap/library.c): COMPILE += -Wa,-I$(OUT)
+$(OUT)/preload.so.gz: $(PRELOAD_SOURCES)
+	$(call preload_with,$(CC))
+$(OUT)/preload-compat.so.gz: $(PRELOAD_SOURCES)
+	$(if $(filter arm64,$(VARIANT)),$(call preload_with,arm-linux-gnueabihf-gcc),: >$@)
+
 TEST_ARCHIVES := $(OUT)/libsupport.a $(OUT)/libeprof.a
 
 $(OUT)/tests/unit/%: $(call objects_of,tests/unit/%.c tests/unit/harness.c) $(TEST_ARCHIVES)

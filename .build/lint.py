@@ -24,6 +24,7 @@ CPU_MACROS = {"__aarch64__": "aarch64-linux-gnu", "__arm__": "arm-linux-gnueabih
 LAYERS = [
     ["base"],
     ["arch"],
+    ["preload"],
     ["decode/elf"],
     ["decode/model"],
     ["decode/unwind"],
@@ -170,7 +171,7 @@ def checks(files: list[Path]) -> Iterator[Check]:
             continue
         yield partial(tidy, source)
         for macro, triple in CPU_MACROS.items():
-            if macro in source.read_text():
+            if macro in source.read_text() or source.parts[0] == "preload":
                 yield partial(tidy, source, f"--target={triple}")
 
 

@@ -14,6 +14,8 @@ system)
 sanitize) packages_in system sanitize | need_packages ;;
 *)
     sysroot=$(.build/sysroot.sh "$variant")
+    [[ $variant != arm64 ]] || command -v arm-linux-gnueabihf-gcc >/dev/null ||
+        echo gcc-arm-linux-gnueabihf | need_packages
     settings+=("SYSROOT=$sysroot" "TRIPLE=$(triple_of "$variant")")
     ;;
 esac

@@ -449,6 +449,7 @@ const struct verb record_verb = {
                "  eprof -F 999 -- ./app --its-flag\n"
                "  eprof -p surfaceflinger --duration 10\n"
                "  eprof --span handle_request -- ./server\n"
+               "  eprof --heap -- ./app\n"
                "  eprof --keep 30s --save-on crash,'wait>200ms' --detach -p server\n"
                "  eprof --trigger report_error -- ./app\n",
     .groups =
@@ -457,6 +458,7 @@ const struct verb record_verb = {
             {"On Android", app_options, offsetof(struct settings, output.app)},
             {"How to sample", sampling_options, offsetof(struct settings, record.sampling)},
             {"Why it was slow", span_options, offsetof(struct settings, record.span)},
+            {"Where the memory went", heap_options, offsetof(struct settings, record.heap)},
             {"Flight recorder", flight_options, offsetof(struct settings, record.flight)},
             {"What else to keep", detail_options, offsetof(struct settings, record.detail)},
             {"Instruction trace", etm_record_options, offsetof(struct settings, record.etm)},

@@ -129,6 +129,9 @@ void record_summary_print(struct session *session, uint64_t own_cpu_time)
         seconds(session->cpu_time), seconds(own_cpu_time), percent(own_cpu_time, session->wall_time));
     if (session->plan.etm == ETM_OFF || session->tally.samples || session->tally.lost)
         print_samples(session);
+    if (session->plan.heap_interval)
+        say("%" PRIu64 " blocks of the heap were sampled; `eprof report` shows the peak and the leaks",
+            session->tally.blocks);
     if (session->tally.spans)
         say("%" PRIu64 " spans; `eprof report --spans` explains the slowest", session->tally.spans);
     else if (session->plan.has_spans)

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -41,7 +42,7 @@ static _Noreturn void wait_and_exec(int channel, char *const *arguments, enum co
 }
 
 enum status command_hold(struct launched_command *command, char *const *arguments,
-                         enum command_streams streams, struct error *error)
+                         enum command_streams streams, const char *preload, struct error *error)
 {
     int ends[2];
     *command = (struct launched_command){.name = arguments[0], .channel = -1};
@@ -52,6 +53,8 @@ enum status command_hold(struct launched_command *command, char *const *argument
     const int cause = errno;
     if (pid == 0) {
         close(ends[0]);
+        if (preload)
+            setenv("LD_PRELOAD", preload, true);
         wait_and_exec(ends[1], arguments, streams);
     }
     close(ends[1]);

@@ -26,9 +26,10 @@ struct launched_command {
     int exit_status;        /* as a shell gives it: 128 + a signal, 126 or 127 */
 };
 
-/* Forks a child that waits. It exits without running anything if eprof does. */
+/* Forks a child that waits. It exits without running anything if eprof does. `preload` is its LD_PRELOAD,
+ * or NULL to leave that alone. */
 enum status command_hold(struct launched_command *command, char *const *arguments,
-                         enum command_streams streams, struct error *error);
+                         enum command_streams streams, const char *preload, struct error *error);
 /* Lets it exec. On failure the child has ended, with exit_status 126 or 127. */
 enum status command_release(struct launched_command *command, struct error *error);
 /* Ends a child that was never released; otherwise does nothing. */

@@ -8,11 +8,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-char *program_find(const char *name)
+char *program_find_command(const char *name)
 {
-    char *found = realpath(name, NULL);
-    const int cause = errno;
-    const char *folders = strchr(name, '/') ? NULL : getenv("PATH");
+    if (strchr(name, '/'))
+        return realpath(name, NULL);
+    char *found = NULL;
+    const char *folders = getenv("PATH");
     for (struct cursor list = cursor_over(bytes_of_string(folders ? folders : ""));
          !found && cursor_left(&list);) {
         const struct bytes folder = cursor_until(&list, ':');
@@ -20,6 +21,15 @@ char *program_find(const char *name)
         snprintf(candidate, sizeof candidate, "%.*s/%s", (int)folder.size, folder.data, name);
         found = realpath(candidate, NULL);
     }
+    return found;
+}
+
+char *program_find(const char *name)
+{
+    char *found = realpath(name, NULL);
+    const int cause = errno;
+    if (!found)
+        found = program_find_command(name);
     errno = cause;
     return found;
 }

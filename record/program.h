@@ -14,6 +14,8 @@ struct program_range {
 /* The full path, to be freed; or NULL with errno set. A name without a slash is in the working directory or
  * else, as a command is, on PATH. */
 char *program_find(const char *name);
+/* The same, but a name without a slash is only on PATH. */
+char *program_find_command(const char *name);
 
 /* These fail with STATUS_USAGE when the file has no such place. */
 enum status program_function(const char *path, const char *name, struct program_range *range,

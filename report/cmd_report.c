@@ -74,6 +74,7 @@ struct report {
     bool is_default;
     bool shows_table;
     bool shows_paths;
+    bool shows_heap;
     bool shows_profile; /* some view of samples */
     struct stall_view stalls;
     struct details details;
@@ -172,7 +173,9 @@ static enum status load(struct report *report, struct invocation *invocation)
         .by_input = flat_has_key(flat, SORT_INPUT),
         .observer = {observe, &report->details}};
     TRY(profile_load(&report->profile, &settings, &needs, invocation));
-    if (report->shows_profile)
+    report->shows_heap = report->is_default && report->profile.heap.interval && !report->settings->wall &&
+                         !settings.filter.events.count && !settings.filter.spans.count;
+    if (report->shows_profile && !report->shows_heap)
         TRY(profile_require_samples(&report->profile, &invocation->error));
     const struct catalog *catalog = &report->profile.inputs.catalog;
     if (report->settings->memory && !report->details.has_accesses)
@@ -262,11 +265,14 @@ static enum status print_measure(const struct report *report, const struct measu
     char stacks[48] = "";
     if (measure->event != report->profile.main_event && measure_complete_percent(measure) >= 0)
         snprintf(stacks, sizeof stacks, ", %.1f%% complete stacks", measure_complete_percent(measure));
-    if (!settings->csv)
+    if (!settings->csv && measure->unit == UNIT_BYTES)
+        terminal_line(&report->terminal, TINT_NONE, 2, "%s: %s%s", event,
+                      bytes_text((double)measure->total.period).text, stacks);
+    else if (!settings->csv)
         terminal_line(&report->terminal, TINT_NONE, 2, "%s: %s in %s sample%s%s",
                       measure->off_cpu_event == NO_EVENT ? event : "Wall time",
-                      measure->is_time ? duration_text(measure->total.period).text
-                                       : count_text(measure->total.period).text,
+                      measure->unit == UNIT_EVENTS ? count_text(measure->total.period).text
+                                                   : duration_text((double)measure->total.period).text,
                       count_text(measure->total.samples).text, plural(measure->total.samples), stacks);
     const struct measure busy = set_idle_apart(report, *measure);
     measure = &busy;
@@ -289,7 +295,8 @@ static enum status print_other_events(const struct report *report, struct error 
 {
     const struct profile *profile = &report->profile;
     for (uint32_t event = 0; event < profile->totals.count; event++) {
-        if (event == profile->main_event || !profile_shows_event(profile, event))
+        if (event == profile->main_event || !profile_shows_event(profile, event) ||
+            (report->shows_heap && profile_event(profile, event)->kind == TYPE_ALLOCATION))
             continue;
         const struct measure measure = measure_of_event(profile, event);
         putchar('\n');
@@ -347,8 +354,12 @@ static enum status print_report(struct report *report, struct error *error)
         return print_measure(report, &measure, error);
     }
     print_heading(report, &measure);
+    if (report->shows_heap)
+        TRY(heap_summary_print(&report->terminal, &report->profile, report->stalls.rows, error));
     TRY(print_stalls(report, error));
-    TRY(print_measure(report, &measure, error));
+    if (!report->shows_heap ||
+        (profile_shows_event(&report->profile, measure.event) && measure.unit != UNIT_BYTES))
+        TRY(print_measure(report, &measure, error));
     if ((report->shows_table || report->shows_paths || settings->bottom_up) && !settings->wall &&
         !settings->group && !settings->callers && !settings->callees)
         TRY(print_other_events(report, error));

@@ -35,7 +35,8 @@ enum status machine_fork(struct machine *machine, const struct record_origin *ch
     if (!task)
         return FAIL_NO_MEMORY(error);
     const bool is_process = child->pid != parent_pid && child->pid == child->tid;
-    if (is_process) {
+    /* In a damaged record the child may have its parent's tid, and then has taken its place. */
+    if (is_process && child->tid != parent_tid) {
         task->process->started_at = child->time;
         task->process->parent_pid = parent_pid;
         task->process->announced_in = parent->process->announced_in;

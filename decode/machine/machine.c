@@ -22,6 +22,7 @@ void machine_destroy(struct machine *machine)
     VEC_FREE(&machine->streams);
     VEC_FREE(&machine->last_times);
     VEC_FREE(&machine->cpus);
+    VEC_FREE(&machine->shown_frames);
     map_free(&machine->tid_by_kernel_tid);
     string_table_free(&machine->syscall_names);
     map_free(&machine->syscall_index);

@@ -91,6 +91,7 @@ struct machine {
 
     struct unwinder *unwinder;
     struct stack_builder builder;
+    VEC(struct unwound_frame) shown_frames;
     struct interpreted_frames interpreted;
     size_t kept_failure_bytes;
     struct buffer scrubbed;

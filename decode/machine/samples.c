@@ -84,6 +84,7 @@ struct delivery {
     const struct perf_sample *sample;
     const struct split_chain *chain;
     struct task *task;
+    bool is_own_copy; /* the thread made it, and no sample will hold it */
     struct failed_unwind unwind;
     struct sample_detail detail;
     uint64_t kept_registers[64];
@@ -163,6 +164,25 @@ static enum status retry_if_stale(struct machine *machine, struct process *proce
     return STATUS_OK;
 }
 
+static void hide_own_frames(struct machine *machine, struct unwind_result *result)
+{
+    const char *path = machine->config.hidden_path;
+    machine->shown_frames.count = 0;
+    if (!path || !VEC_RESERVE(&machine->shown_frames, result->count))
+        return;
+    const struct image *shown = NULL;
+    for (const struct unwound_frame *frame = result->frames; frame < result->frames + result->count;
+         frame++) {
+        const struct image *image = frame->mapping ? frame->mapping->image : NULL;
+        if (image && image != shown && strcmp(image->identity.path, path) == 0)
+            continue;
+        shown = image;
+        machine->shown_frames.items[machine->shown_frames.count++] = *frame;
+    }
+    result->frames = machine->shown_frames.items;
+    result->count = machine->shown_frames.count;
+}
+
 static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
@@ -191,7 +211,8 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     struct unwound_frame contested_leaf;
     if (process->doubt.contested.mappings.count)
         doubt_cut_stack(process, &result, &contested_leaf);
-    else
+    hide_own_frames(machine, &result);
+    if (!process->doubt.contested.mappings.count && !delivery->is_own_copy)
         keep_if_repairable(delivery, &input, &result);
     *stack = stack_builder_start_unwound(&machine->builder, machine->config.catalog, &result);
     return STATUS_OK;
@@ -302,6 +323,23 @@ enum status sample_stack(struct machine *machine, const struct task_sample *take
     struct delivery delivery = {machine, taken->stream, taken->sample, taken->chain, .task = taken->task};
     machine_use_time(machine, taken->sample->origin.time);
     return build_stack(&delivery, stack, error);
+}
+
+enum status machine_unwind_copy(struct machine *machine, struct task *task, uint64_t time,
+                                struct register_set registers, struct bytes copy, stack_id *stack,
+                                struct error *error)
+{
+    static const struct stream stream = {.config.attr.sample_type = SAMPLE_STACK_USER};
+    static const struct split_chain no_chain;
+    const struct perf_sample sample = {.origin.time = time, .user_registers = registers, .stack = copy};
+    struct delivery delivery = {machine, &stream, &sample, &no_chain, task, .is_own_copy = true};
+    machine_use_time(machine, time);
+    task->is_in_exec = false;
+    if (machine->losses)
+        TRY(doubt_before_sample(machine, task->process, time, error));
+    TRY(commands_announce(machine, task, time, error));
+    *stack = CUT_NO_STACK;
+    return unwind_user(&delivery, stack, error);
 }
 
 static bool add_branches(struct delivery *delivery)

@@ -20,6 +20,12 @@ const char *wake_cause_name(enum wake_cause cause)
     return NAME_IN(names, cause);
 }
 
+const char *heap_action_name(enum heap_action action)
+{
+    static const char *const names[] = {"allocates", "frees", "holds", "doubts", "exits", "replaces"};
+    return NAME_IN(names, action);
+}
+
 void arguments_append(struct buffer *out, struct bytes arguments)
 {
     for (struct cursor cursor = cursor_over(arguments); cursor_left(&cursor);) {
@@ -29,4 +35,9 @@ void arguments_append(struct buffer *out, struct bytes arguments)
         buffer_printf(out, "%s%s%.*s%s%s", left == arguments.size ? "" : " ", quote, (int)word.size,
                       word.data, quote, word.size == left ? " ..." : "");
     }
+}
+
+const char *unit_name(enum period_unit unit)
+{
+    return unit == UNIT_NANOSECONDS ? "ns" : unit == UNIT_BYTES ? "bytes" : "events";
 }

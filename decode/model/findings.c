@@ -22,6 +22,7 @@ const struct finding_name *finding_name(enum finding_kind kind)
         [FINDING_COVERAGE] = {"coverage", "CPU time is missing"},
         [FINDING_PAUSE] = {"pause", "Paused"},
         [FINDING_LOSS] = {"loss", "Lost records"},
+        [FINDING_HEAP] = {"heap", "The heap is not all seen"},
         [FINDING_THROTTLING] = {"throttling", "Throttled"},
         [FINDING_SLOWDOWN] = {"slowdown", "Slowed by ptrace"},
         [FINDING_CUT] = {"cut", "Cut stacks"},
@@ -44,8 +45,8 @@ static void insert(struct findings *findings, const struct finding *finding)
     findings->count++;
 }
 
-__attribute__((format(printf, 4, 5))) static void add(struct findings *findings, enum finding_kind kind,
-                                                      const char *name, const char *format, ...)
+void findings_add(struct findings *findings, enum finding_kind kind, const char *name, const char *format,
+                  ...)
 {
     struct finding finding = {.kind = kind};
     const size_t size = name ? (size_t)snprintf(finding.text, sizeof finding.text, "in %.200s, ", name) : 0;
@@ -77,12 +78,12 @@ static void add_ending(struct findings *findings, const struct catalog *catalog,
     const uint64_t status = catalog_number(catalog, FACT_EXIT_STATUS);
     const char *failure = catalog_fact(catalog, FACT_FAILURE);
     if (ended_by(catalog, ENDING_FAILURE))
-        add(findings, FINDING_FAILURE, name, "the recorder stopped early: %s",
-            failure ? failure : "it failed");
+        findings_add(findings, FINDING_FAILURE, name, "the recorder stopped early: %s",
+                     failure ? failure : "it failed");
     if (status && !ended_by(catalog, ENDING_DURATION))
-        add(findings, FINDING_EXIT_STATUS, name,
-            "the command %s with status %" PRIu64 ", so this may not be a whole run",
-            ended_by(catalog, ENDING_SIGNAL) ? "was interrupted, and ended" : "exited", status);
+        findings_add(findings, FINDING_EXIT_STATUS, name,
+                     "the command %s with status %" PRIu64 ", so this may not be a whole run",
+                     ended_by(catalog, ENDING_SIGNAL) ? "was interrupted, and ended" : "exited", status);
 }
 
 static bool add_pauses(struct findings *findings, const struct catalog *catalog, const struct pauses *pauses,
@@ -93,13 +94,14 @@ static bool add_pauses(struct findings *findings, const struct catalog *catalog,
     const uint64_t start = catalog_number(catalog, FACT_START);
     const uint64_t since = pauses->since > start ? pauses->since - start : 0;
     if (is_paused && pauses->time)
-        add(findings, FINDING_PAUSE, name, "sampling was paused for %.2f s, and again from %.2f s on",
-            seconds(pauses->time), seconds(since));
+        findings_add(findings, FINDING_PAUSE, name,
+                     "sampling was paused for %.2f s, and again from %.2f s on", seconds(pauses->time),
+                     seconds(since));
     else if (is_paused)
-        add(findings, FINDING_PAUSE, name, "sampling was paused from %.2f s on; SIGUSR1 to eprof resumes it",
-            seconds(since));
+        findings_add(findings, FINDING_PAUSE, name,
+                     "sampling was paused from %.2f s on; SIGUSR1 to eprof resumes it", seconds(since));
     else if (pauses->time)
-        add(findings, FINDING_PAUSE, name, "sampling was paused for %.2f s", seconds(pauses->time));
+        findings_add(findings, FINDING_PAUSE, name, "sampling was paused for %.2f s", seconds(pauses->time));
     return is_paused || pauses->time;
 }
 
@@ -119,9 +121,9 @@ static void add_waiting(struct findings *findings, const struct catalog *catalog
                              ? cpu_time + catalog_number(catalog, FACT_HELD_TIME) < wall_time / 20
                              : cpu_time < wall_time / 2;
     if (is_idle)
-        add(findings, FINDING_WAITING, name,
-            "the program mostly waited, and ran for %.0f%% of the time; to see where, %s",
-            100 * seconds(cpu_time) / seconds(wall_time), advice_on_waits(catalog).text);
+        findings_add(findings, FINDING_WAITING, name,
+                     "the program mostly waited, and ran for %.0f%% of the time; to see where, %s",
+                     100 * seconds(cpu_time) / seconds(wall_time), advice_on_waits(catalog).text);
 }
 
 static void add_slowdown(struct findings *findings, const struct catalog *catalog, const char *name)
@@ -129,9 +131,9 @@ static void add_slowdown(struct findings *findings, const struct catalog *catalo
     const uint64_t held_time = catalog_number(catalog, FACT_HELD_TIME);
     const uint64_t cpu_time = catalog_number(catalog, FACT_CPU_TIME);
     if (held_time > SHORTEST_NOTABLE_MS * NS_PER_MS && held_time > cpu_time / 4)
-        add(findings, FINDING_SLOWDOWN, name,
-            "ptrace kept the program stopped for %.2f s, beside its %.2f s on a CPU; %s", seconds(held_time),
-            seconds(cpu_time), advice_on_slowdown(catalog).text);
+        findings_add(findings, FINDING_SLOWDOWN, name,
+                     "ptrace kept the program stopped for %.2f s, beside its %.2f s on a CPU; %s",
+                     seconds(held_time), seconds(cpu_time), advice_on_slowdown(catalog).text);
 }
 
 static void add_trace_coverage(struct findings *findings, const struct catalog *catalog, const char *name)
@@ -141,11 +143,31 @@ static void add_trace_coverage(struct findings *findings, const struct catalog *
     const uint64_t traced = running - MIN_OF(catalog_number(catalog, FACT_UNTRACED_TIME), running);
     const uint64_t tenths = MIN_OF((uint64_t)(1000 * seconds(traced) / seconds(running)), 999);
     if (gaps)
-        add(findings, FINDING_COVERAGE, name,
+        findings_add(
+            findings, FINDING_COVERAGE, name,
             "only %.1f%% of the %.3f s that the threads ran has trace, with %" PRIu64
             " stretch%s lost, so counts are too low "
             "and code may seem unused; keep the program on one CPU with taskset, or trace less with --filter",
             (double)tenths / 10, seconds(running), gaps, gaps == 1 ? "" : "es");
+}
+
+static void add_heap(struct findings *findings, const struct catalog *catalog, const char *name)
+{
+    const uint64_t lost = catalog_number(catalog, FACT_HEAP_LOST);
+    const uint64_t unseen = catalog_number(catalog, FACT_HEAP_UNSEEN_COUNT);
+    const char *program = catalog_fact(catalog, FACT_HEAP_UNSEEN);
+    if (lost)
+        findings_add(findings, FINDING_HEAP, name,
+                     "%" PRIu64 " sampled block%s missing from the heap, since the recorder was held up; "
+                     "keep it running, or raise --heap=BYTES",
+                     lost, lost == 1 ? " is" : "s are");
+    if (unseen && program)
+        findings_add(
+            findings, FINDING_HEAP, name,
+            "the heap of %.60s%s is not seen, since it did not load eprof's library: it may be static, "
+            "setuid, for another CPU "
+            "or of another user, or have been started without LD_PRELOAD; record it directly to learn which",
+            program, unseen > 1 ? " and of other programs" : "");
 }
 
 void findings_add_run(struct findings *findings, const struct catalog *catalog, const struct pauses *pauses,
@@ -156,12 +178,13 @@ void findings_add_run(struct findings *findings, const struct catalog *catalog, 
     const bool misses_short_tasks =
         coverage.missing[SHORTFALL_SHORT_TASKS] > coverage.cpu_time / 10 && coverage_falls_short(&coverage);
     if (coverage_describe(&coverage, &sentence))
-        add(findings, FINDING_COVERAGE, name, "%s%s%s", buffer_string(&sentence),
-            misses_short_tasks ? "; for the short ones, " : "",
-            misses_short_tasks ? advice_on_short_tasks(catalog).text : "");
+        findings_add(findings, FINDING_COVERAGE, name, "%s%s%s", buffer_string(&sentence),
+                     misses_short_tasks ? "; for the short ones, " : "",
+                     misses_short_tasks ? advice_on_short_tasks(catalog).text : "");
     findings->failed |= sentence.failed;
     buffer_free(&sentence);
     add_trace_coverage(findings, catalog, name);
+    add_heap(findings, catalog, name);
     add_ending(findings, catalog, name);
     add_slowdown(findings, catalog, name);
     if (!add_pauses(findings, catalog, pauses, name))
@@ -195,15 +218,16 @@ void findings_add_samples(struct findings *findings, const struct catalog *catal
 {
     const struct event_type *busiest = busiest_event(catalog, tally);
     if (tally->lost)
-        add(findings, FINDING_LOSS, NULL, "%s lost %" PRIu64 " record%s (%.1f%%); %s",
-            catalog_number(catalog, FACT_DROPPED) ? "the recorder fell behind, and" : "the kernel",
-            tally->lost, plural_s(tally->lost),
-            100 * (double)tally->lost /
-                ((double)tally->lost + (double)tally->samples + 2 * (double)tally->spans),
-            advice_on_losses(catalog, busiest).text);
+        findings_add(findings, FINDING_LOSS, NULL, "%s lost %" PRIu64 " record%s (%.1f%%); %s",
+                     catalog_number(catalog, FACT_DROPPED) ? "the recorder fell behind, and" : "the kernel",
+                     tally->lost, plural_s(tally->lost),
+                     100 * (double)tally->lost /
+                         ((double)tally->lost + (double)tally->samples + 2 * (double)tally->spans),
+                     advice_on_losses(catalog, busiest).text);
     if (tally->throttles)
-        add(findings, FINDING_THROTTLING, NULL, "the kernel throttled sampling %" PRIu64 " time%s; %s",
-            tally->throttles, plural_s(tally->throttles), advice_on_throttling(catalog, busiest).text);
+        findings_add(findings, FINDING_THROTTLING, NULL,
+                     "the kernel throttled sampling %" PRIu64 " time%s; %s", tally->throttles,
+                     plural_s(tally->throttles), advice_on_throttling(catalog, busiest).text);
     for (size_t i = 0; i < MIN_OF(tally->cuts.count, CUTS_SHOWN); i++) {
         const struct finding finding = finding_of_cut(catalog, tally, &tally->cuts.items[i]);
         if (tally->cuts.items[i].percent >= NOTABLE_CUT_PERCENT)
@@ -218,11 +242,12 @@ void findings_add_count(struct findings *findings, const struct catalog *catalog
         return;
     const struct event_type *type = &catalog->event_types.items[event_type];
     /* Every wait is kept, as is every event with a period of 1, so nothing of those is an estimate. */
-    if (type->kind == TYPE_WAIT || type->origin == ORIGIN_INSTRUCTION_TRACE || type->period == 1 ||
+    if (type->kind == TYPE_WAIT || type->kind == TYPE_ALLOCATION ||
+        type->origin == ORIGIN_INSTRUCTION_TRACE || type->period == 1 ||
         (amount.samples && amount.period <= amount.samples))
         return;
-    add(findings, FINDING_FEW_SAMPLES, NULL,
-        "with only %" PRIu64 " sample%s of %.60s, a share can be off by %.0f points; %s", amount.samples,
-        plural_s(amount.samples), type->name, 100 / sqrt((double)MAX_OF(amount.samples, 1)),
-        advice_on_few_samples(catalog, type).text);
+    findings_add(findings, FINDING_FEW_SAMPLES, NULL,
+                 "with only %" PRIu64 " sample%s of %.60s, a share can be off by %.0f points; %s",
+                 amount.samples, plural_s(amount.samples), type->name,
+                 100 / sqrt((double)MAX_OF(amount.samples, 1)), advice_on_few_samples(catalog, type).text);
 }

@@ -61,6 +61,7 @@ bool sample_tally_add_event(struct sample_tally *tally, const struct catalog *ca
 {
     tally->lost += event->kind == EVENT_LOST ? event->lost.count : 0;
     tally->throttles += event->kind == EVENT_THROTTLE && event->throttle.is_on;
+    tally->blocks += event->kind == EVENT_HEAP && event->heap.action == HEAP_ALLOCATES;
     tally->spans += event->kind == EVENT_SPAN;
     if (event->kind == EVENT_MARKER)
         pauses_note_marker(&tally->pauses, catalog, event);

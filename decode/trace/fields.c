@@ -37,6 +37,8 @@ static const struct layout {
     [EVENT_WAKEUP] = {.numbers = {AT(wakeup.runnable), AT(wakeup.cause), AT(wakeup.waker), AT(wakeup.stack),
                                   AT(wakeup.displacer)}},
     [EVENT_COMMAND] = {{AT(command.parent_pid)}, .data = AT(command.arguments)},
+    [EVENT_HEAP] = {.numbers = {AT(heap.action), AT(heap.stack), AT(heap.size), AT(heap.excess),
+                                AT(heap.is_mapping), AT(heap.deviation)}},
 };
 // clang-format on
 

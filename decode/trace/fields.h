@@ -5,7 +5,7 @@
 #include "decode/model/event.h"
 
 enum {
-    MAX_STORED_NUMBERS = 5
+    MAX_STORED_NUMBERS = 6
 };
 
 struct stored_event {

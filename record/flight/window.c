@@ -12,8 +12,8 @@ enum {
 
 static bool is_running_total(const char *key)
 {
-    static const char *const keys[] = {FACT_COUNTED_TIME, FACT_SAMPLED_TIME, FACT_SETUID_EXECS,
-                                       FACT_CPU_TIME,     FACT_HELD_TIME,    FACT_DROPPED};
+    static const char *const keys[] = {FACT_COUNTED_TIME, FACT_SAMPLED_TIME, FACT_SETUID_EXECS, FACT_CPU_TIME,
+                                       FACT_HELD_TIME,    FACT_DROPPED,      FACT_HEAP_LOST};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;

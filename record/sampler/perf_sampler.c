@@ -88,7 +88,13 @@ static enum status catch_up(void *context, struct error *error)
     const bool has_all = drain_catch_up(perf->drain);
     TRY(feed_queued(perf, error));
     TRY(fetch_sides(perf, error));
-    return has_all ? feed_sides(perf, now, error) : STATUS_OK;
+    if (!has_all)
+        return STATUS_OK;
+    TRY(feed_sides(perf, now, error));
+    for (size_t i = 0; i < perf->side_count; i++)
+        if (perf->sides[i]->settle)
+            TRY(perf->sides[i]->settle(perf->sides[i], error));
+    return STATUS_OK;
 }
 
 static enum status collect(struct sampler *sampler, struct error *error)
@@ -168,12 +174,12 @@ static void destroy(struct sampler *sampler)
     struct perf_sampler *perf = perf_of(sampler);
     hardware_trace_destroy(perf->trace);
     open_events_close(&perf->events);
-    drain_destroy(perf->drain);
-    cpu_rings_close(&perf->rings);
-    event_plan_free(&perf->plan);
     for (size_t i = 0; i < perf->side_count; i++)
         if (perf->sides[i])
             perf->sides[i]->destroy(perf->sides[i]);
+    drain_destroy(perf->drain);
+    cpu_rings_close(&perf->rings);
+    event_plan_free(&perf->plan);
     free(perf);
 }
 
@@ -248,6 +254,9 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
     machine_config(context->machine)->probe_site_count = perf->plan.own.probes.sites.count;
     if (context->plan->settings->span.marks)
         TRY(marks_open(&perf->sides[perf->side_count++], context->machine, error));
+    if (context->heap)
+        TRY(heap_recorder_attach(context->heap, context->machine, context->command->pid,
+                                 drain_fd(perf->drain), &perf->sides[perf->side_count++], error));
     describe_on_cpu_event(perf);
     TRY(perf_attach(perf, error));
     TRY(hardware_trace_attach(perf->trace, error));

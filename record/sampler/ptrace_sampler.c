@@ -293,6 +293,8 @@ const char *ptrace_sampler_lacks(const struct record_plan *plan)
         return "-e or -c";
     if (plan->etm != ETM_OFF)
         return "instruction trace";
+    if (plan->heap_interval)
+        return "--heap";
     if (plan->has_spans || plan->flight.calls.count)
         return "spans or probes";
     if (plan->follows_waits)

@@ -5,6 +5,7 @@
 #include "decode/machine/machine.h"
 #include "decode/model/sample_tally.h"
 #include "record/command_launch.h"
+#include "record/heap/heap_recorder.h"
 #include "record/session/settings.h"
 
 struct sampler_context {
@@ -12,6 +13,7 @@ struct sampler_context {
     struct launched_command *command;
     struct machine *machine;
     const struct notifier *notifier;
+    struct heap_recorder *heap; /* or NULL */
 };
 
 /* The first event that samples time on a CPU. */

@@ -12,5 +12,7 @@ struct side_source {
     enum status (*fetch)(struct side_source *source, struct error *error);
     /* Gives the machine the records up to `time`. */
     enum status (*feed)(struct side_source *source, uint64_t time, struct error *error);
+    /* Runs when the machine has had every record up to now. May be NULL. */
+    enum status (*settle)(struct side_source *source, struct error *error);
     void (*destroy)(struct side_source *source);
 };

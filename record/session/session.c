@@ -30,7 +30,8 @@ static enum status accept_event(void *context, const struct event *event, struct
         accounting_note_event(&session->accounting, event);
     if (!sample_tally_add_event(&session->tally, &session->catalog, event))
         return FAIL_NO_MEMORY(error);
-    return sink_accept(&session->consumer.sink, event, error);
+    TRY(sink_accept(&session->consumer.sink, event, error));
+    return heap_recorder_note_event(session->heap, event, error);
 }
 
 static enum status refresh_process(void *context, uint32_t pid, struct process_reading *reading,
@@ -81,8 +82,12 @@ enum status session_prepare(struct session *session, const struct record_setting
             .pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS || session->plan.flight.keep}))
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
                     strerror(errno));
+    if (session->plan.heap_interval)
+        TRY(heap_recorder_create(&session->heap, session->plan.command[0], session->plan.heap_interval,
+                                 error));
     if (session->plan.command)
-        TRY(command_hold(&session->command, session->plan.command, streams, error));
+        TRY(command_hold(&session->command, session->plan.command, streams,
+                         heap_recorder_preload(session->heap), error));
     session->connection = connection_find(!session->plan.command);
     const struct image_search search = {.live = &live_system_proc,
                                         .describe_kernel = kernel_lookup,
@@ -102,7 +107,8 @@ static void close_sampler(struct session *session)
 
 static struct sampler_context context_of(struct session *session)
 {
-    return (struct sampler_context){&session->plan, &session->command, session->machine, &session->notifier};
+    return (struct sampler_context){&session->plan, &session->command, session->machine, &session->notifier,
+                                    session->heap};
 }
 
 static enum status open_sampler(struct session *session, struct error *error)
@@ -182,6 +188,7 @@ void session_free(struct session *session)
     close_sampler(session);
     command_abandon(&session->command);
     exec_watch_stop();
+    heap_recorder_destroy(session->heap);
     machine_destroy(session->machine);
     catalog_free(&session->catalog);
     sample_tally_free(&session->tally);

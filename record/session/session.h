@@ -31,6 +31,7 @@ struct session {
     struct buffer notes;      /* the notes that are not yet events, each ended by a NUL */
     struct machine *machine;
     struct sampler *sampler;
+    struct heap_recorder *heap; /* or NULL */
     struct accounting accounting;
     struct gauges gauges;
     struct connection connection;

@@ -6,6 +6,8 @@
 
 enum {
     DEFAULT_FREQUENCY = 999,
+    DEFAULT_HEAP_INTERVAL = 32 << 10,
+    MAX_HEAP_INTERVAL = 128 << 20,
     MAX_STACK_COPY = 65528,
     MAX_RING_SIZE = 1 << 30,
     MAX_AUX_SIZE = 128 << 20, /* a run of trace must fit in one chunk */
@@ -66,6 +68,14 @@ const struct option_spec span_options[] = {
      .help = "Time the sections that the program marks with ATrace, or by writing to trace_marker."},
     {"syscalls", 0, OPTION_FLAG, offsetof(struct span_settings, syscalls),
      .help = "Time every system call, with its stack and its error."},
+    {0},
+};
+
+const struct option_spec heap_options[] = {
+    {"heap", 0, OPTION_OPTIONAL_TEXT, 0, "BYTES",
+     .help = "Also sample the command's allocations, one in every BYTES on average. The default is 32K, and "
+             "1 keeps every "
+             "block."},
     {0},
 };
 
@@ -297,6 +307,28 @@ static enum status plan_etm(struct record_plan *plan, struct error *error)
     return plan_etm_sizes(plan, error);
 }
 
+static enum status plan_heap(struct record_plan *plan, struct error *error)
+{
+    const char *text = plan->settings->heap;
+    uint64_t interval = DEFAULT_HEAP_INTERVAL;
+    if (!text)
+        return STATUS_OK;
+    if (*text && (!parse_size(bytes_of_string(text), &interval) || !interval || interval > MAX_HEAP_INTERVAL))
+        return FAIL(error, STATUS_USAGE, "--heap takes a size from 1 to 128M, as in --heap=4K, not '%s'",
+                    text);
+    if (plan->scope == SCOPE_TARGETS || !plan->command)
+        return FAIL(error, STATUS_USAGE,
+                    "the heap of a running process cannot be seen, since a library must be preloaded; start "
+                    "the program "
+                    "under `eprof --heap -- COMMAND`, or sample page faults with -e page-faults");
+    if (!plan->inherits || plan->settings->target.threads_only)
+        return FAIL(
+            error, STATUS_USAGE,
+            "--heap follows every thread and process; drop --no-inherit, --inherit-threads or --per-thread");
+    plan->heap_interval = interval;
+    return STATUS_OK;
+}
+
 enum status record_plan_make(struct record_plan *plan, const struct record_settings *settings,
                              char *const *command, struct error *error)
 {
@@ -308,6 +340,7 @@ enum status record_plan_make(struct record_plan *plan, const struct record_setti
     TRY(plan_sampling(plan, error));
     TRY(plan_targets(plan, error));
     TRY(plan_etm(plan, error));
+    TRY(plan_heap(plan, error));
     if (plan->flight.keep && plan->etm != ETM_OFF && plan->etm != ETM_SNAPSHOTS)
         return FAIL(error, STATUS_USAGE,
                     "--keep cannot hold a whole instruction trace; give --snapshot for its last part");

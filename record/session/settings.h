@@ -67,6 +67,7 @@ struct record_settings {
     struct etm_record_settings etm;
     struct span_settings span;
     struct flight_settings flight;
+    const char *heap;
 };
 
 extern const struct option_spec target_options[];
@@ -74,6 +75,7 @@ extern const struct option_spec sampling_options[];
 extern const struct option_spec detail_options[];
 extern const struct option_spec etm_record_options[];
 extern const struct option_spec span_options[];
+extern const struct option_spec heap_options[];
 
 /* What becomes of instruction trace. */
 enum etm_mode {
@@ -105,7 +107,8 @@ struct record_plan {
     bool starts_paused;
     bool inherits;
     bool has_spans;
-    bool follows_waits; /* by --off-cpu, or by an option that implies it */
+    uint32_t heap_interval; /* 0 without --heap */
+    bool follows_waits;     /* by --off-cpu, or by an option that implies it */
     struct flight_plan flight;
     enum etm_mode etm;
     uint32_t aux_sample_size; /* from --aux-sample */

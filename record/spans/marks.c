@@ -143,7 +143,7 @@ enum status marks_open(struct side_source **source, struct machine *machine, str
     struct marks *marks = malloc(sizeof *marks);
     if (!marks)
         return FAIL_NO_MEMORY(error);
-    *marks = (struct marks){{PATIENCE_MS * NS_PER_MS, fetch, feed, destroy},
+    *marks = (struct marks){{PATIENCE_MS * NS_PER_MS, fetch, feed, NULL, destroy},
                             machine,
                             tracefs_open("trace_pipe", O_RDONLY | O_NONBLOCK),
                             .last_time = clock_now()};

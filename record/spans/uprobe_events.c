@@ -74,7 +74,7 @@ enum status uprobe_events_define(struct uprobe_events *events, const struct prob
                                  struct error *error)
 {
     const int fd = open_definitions();
-    if (fd < 0 && errno == ENOENT)
+    if (fd < 0 && errno == ENOENT && geteuid() == 0)
         return FAIL(error, STATUS_SYSTEM,
                     "this kernel has no uprobes; build it with CONFIG_UPROBE_EVENTS=y, or use --marks");
     if (fd < 0)

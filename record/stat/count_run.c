@@ -188,7 +188,7 @@ enum status count_run(const struct count_plan *plan, struct tally *tally, struct
     if (!signals_install((struct own_signals){0}))
         return FAIL(error, STATUS_SYSTEM, "cannot set up the count: %s; raise `ulimit -n`", strerror(errno));
     if (plan->command)
-        TRY(command_hold(&run.command, plan->command, COMMAND_SHARES_STREAMS, error));
+        TRY(command_hold(&run.command, plan->command, COMMAND_SHARES_STREAMS, NULL, error));
     /* The next run's command must inherit what this one did. */
     struct rlimit descriptors = {0};
     struct rusage usage = {0};

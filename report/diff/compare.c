@@ -24,6 +24,8 @@ static double worth_in_samples(const struct profile *profile, const struct weigh
                                struct amount amount)
 {
     const enum event_type_kind kind = profile_event(profile, weight->event_type)->kind;
+    if (kind == TYPE_ALLOCATION)
+        return (double)amount.period / (double)MAX_OF(profile->heap.interval, 1);
     return kind == TYPE_WAIT || !amount.samples ? (double)amount.period / NS_PER_MS : (double)amount.samples;
 }
 
@@ -47,6 +49,12 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
         comparison->experiment.samples[side] += worth_in_samples(profile, weight, amount);
         run->off_cpu_time += weight->event_type == profile->off_cpu_event ? weight->amount.period : 0;
         run->all_samples += profile_shows_event(profile, weight->event_type) ? weight->amount.samples : 0;
+    }
+    /* A run that has freed everything is the very result that one hopes for. It counts as one byte. */
+    if (!total.period && comparison->measure.unit == UNIT_BYTES &&
+        input_fact(run->input, FACT_HEAP_INTERVAL)) {
+        total.period = 1;
+        comparison->experiment.samples[side] += 1 / (double)profile->heap.interval;
     }
     if (!total.period)
         return FAIL(

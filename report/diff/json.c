@@ -1,6 +1,7 @@
 /* `diff --json`. docs/diff.md lists the keys. */
 #include "base/json.h"
 #include "base/parse.h"
+#include "decode/model/event_words.h"
 #include "report/diff/diff.h"
 
 const char *const outcome_names[] = {"pass", "regression", "trouble"};
@@ -100,7 +101,7 @@ enum status comparison_print_json(FILE *out, const struct comparison *comparison
     json_string(&json, "reason", gate && gate->outcome != OUTCOME_PASS ? gate->reason.message : NULL);
     json_bool(&json, "ended_alike", comparison->endings.outcome == OUTCOME_PASS);
     json_string(&json, "event", comparison_subject(comparison));
-    json_string(&json, "unit", comparison->measure.is_time ? "ns" : "events");
+    json_string(&json, "unit", unit_name(comparison->measure.unit));
     json_bool(&json, "normalized", comparison->experiment.shares_only);
     put_runs(&json, "old", comparison, SIDE_OLD);
     put_runs(&json, "new", comparison, SIDE_NEW);

@@ -1,3 +1,4 @@
+#include "decode/model/event_words.h"
 #include "report/diff/diff.h"
 #include "report/export/flame_svg.h"
 
@@ -12,7 +13,7 @@ enum {
 
 static struct short_text value_text(const struct comparison *comparison, double value)
 {
-    return comparison->measure.is_time ? duration_text(value) : count_text(fmin(value + 0.5, 0x1p63));
+    return amount_text(comparison->measure.unit, value);
 }
 
 static enum tint tint_of(struct change change)
@@ -245,8 +246,9 @@ enum status comparison_write_svg(FILE *out, const struct comparison *comparison,
              inputs->files.items[comparison->experiment.runs[SIDE_OLD]].path);
     const struct flame_graph graph = {
         title,
-        comparison->measure.is_time ? "ns"
-                                    : profile_event(comparison->profile, comparison->measure.event)->name,
+        comparison->measure.unit != UNIT_EVENTS
+            ? unit_name(comparison->measure.unit)
+            : profile_event(comparison->profile, comparison->measure.event)->name,
         &comparison->folded.tree,
         &comparison->profile->labels,
         totals,

@@ -192,7 +192,9 @@ static void print_samples(const struct firefox *writer, const struct track *trac
     const bool by_period = writer->by_period;
     const bool is_time = by_period && event->unit == UNIT_NANOSECONDS;
     fprintf(out, ",\"samples\":{\"length\":%zu,\"weightType\":\"%s\"", track->count,
-            is_time ? "tracing-ms" : "samples");
+            is_time                                  ? "tracing-ms"
+            : by_period && event->unit == UNIT_BYTES ? "bytes"
+                                                     : "samples");
     PRINT_COLUMN(out, "stack", track->count,
                  profile->weights.items[timeline[track->samples[row]].weight].node - 1);
     for (size_t i = 0; i < track->count; i++)

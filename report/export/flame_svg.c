@@ -1,7 +1,9 @@
 /* Each frame is an <svg> of its own, which clips its text, placed in percent of the picture's width. */
 #include "report/export/flame_svg.h"
 
+#include "base/embed.h"
 #include "base/escape.h"
+#include "decode/model/event_words.h"
 #include "report/export/encoding.h"
 #include "report/export/export.h"
 #include "report/export/tracks.h"
@@ -198,7 +200,7 @@ static bool write_svg(FILE *out, const struct profile *profile, const struct exp
     if (profile->weights.count) {
         const struct event_type *event = profile_event(profile, profile->main_event);
         if (has_periods)
-            graph.unit = event->unit == UNIT_NANOSECONDS ? "ns" : event->name;
+            graph.unit = event->unit != UNIT_EVENTS ? unit_name(event->unit) : event->name;
         buffer_printf(&title, ": %" PRIu64 " samples of %s",
                       profile->totals.items[profile->main_event].samples, event->name);
     }

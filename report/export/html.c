@@ -1,6 +1,7 @@
 /* Writes the viewer in report/viewer around a profile. Names and facts go in as JSON. The bulk goes in as
  * columns of LEB128 numbers, gzipped and in base64. report/viewer/data.js reads both. */
 
+#include "base/embed.h"
 #include "base/escape.h"
 #include "decode/model/advice.h"
 #include "report/export/encoding.h"

@@ -24,7 +24,12 @@ static enum status keep_event(void *context, const struct event *event, struct e
     } else if (event->kind == EVENT_GAUGE) {
         writer->scratch.size = 0;
         buffer_printf(&writer->scratch, "%s %s", event->gauge.sensor,
-                      event->gauge.kind == GAUGE_CPU_KHZ ? "kHz" : "m°C");
+                      event->gauge.kind == GAUGE_CPU_KHZ        ? "kHz"
+                      : event->gauge.kind == GAUGE_MILLICELSIUS ? "m°C"
+                                                                : "bytes");
+        if (event->gauge.kind == GAUGE_RESIDENT_BYTES)
+            buffer_printf(&writer->scratch, " resident in %u",
+                          writer->catalog->threads.items[event->thread].pid);
         if (inputs->current)
             buffer_printf(&writer->scratch, " in %s", inputs->files.items[inputs->current].path);
         moment.what = string_table_add(&writer->texts, buffer_string(&writer->scratch));

@@ -30,6 +30,7 @@ struct extent {
     uint64_t last;
     bool used;
     bool has_lines;
+    bool has_names;
 };
 
 struct pprof {
@@ -53,12 +54,40 @@ static void put_string(struct pprof *pprof, unsigned field, const char *text)
         proto_number(&pprof->out, field, string_table_add(&pprof->strings, text));
 }
 
-static void put_value_type(struct pprof *pprof, unsigned field, const char *name, bool is_time)
+static void put_value_type(struct pprof *pprof, unsigned field, const char *name, enum period_unit unit)
 {
     proto_begin(&pprof->out, field);
     put_string(pprof, VALUE_TYPE, name);
-    put_string(pprof, VALUE_UNIT, is_time ? "nanoseconds" : "count");
+    put_string(pprof, VALUE_UNIT,
+               unit == UNIT_NANOSECONDS ? "nanoseconds"
+               : unit == UNIT_BYTES     ? "bytes"
+                                        : "count");
     proto_end(&pprof->out);
+}
+
+/* What pprof's own heap profiles call the event, before "_objects" and "_space"; or NULL. */
+static const char *heap_column(const struct profile *profile, uint32_t type)
+{
+    static const char *const names[HEAP_MEASURE_COUNT] = {"inuse", "peak", "alloc"};
+    for (enum heap_measure measure = 0; profile->heap.interval && measure < HEAP_MEASURE_COUNT; measure++)
+        if (profile->heap.event_types[measure] == type)
+            return names[measure];
+    return NULL;
+}
+
+static const char *column_name(struct pprof *pprof, uint32_t type, bool is_count)
+{
+    const char *heap = heap_column(pprof->profile, type);
+    const char *event = pprof->catalog->event_types.items[type].name;
+    pprof->scratch.encoded.size = 0;
+    if (heap)
+        buffer_printf(&pprof->scratch.encoded, "%s_%s", heap, is_count ? "objects" : "space");
+    else
+        buffer_printf(&pprof->scratch.encoded, "%s%s", type || !is_count ? event : "",
+                      !is_count ? ""
+                      : type    ? "_samples"
+                                : "samples");
+    return buffer_string(&pprof->scratch.encoded);
 }
 
 /* Two columns for every event, even an idle one, since pprof merges only profiles with equal columns. */
@@ -66,22 +95,20 @@ static void put_columns(struct pprof *pprof)
 {
     const struct profile *profile = pprof->profile;
     if (!pprof->catalog->event_types.count) {
-        put_value_type(pprof, PROFILE_SAMPLE_TYPE, "samples", false);
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, "samples", UNIT_EVENTS);
         return;
     }
-    VEC_EACH (event, &pprof->catalog->event_types) {
-        pprof->scratch.encoded.size = 0;
-        if (event != pprof->catalog->event_types.items)
-            buffer_printf(&pprof->scratch.encoded, "%s_", event->name);
-        buffer_printf(&pprof->scratch.encoded, "samples");
-        put_value_type(pprof, PROFILE_SAMPLE_TYPE, buffer_string(&pprof->scratch.encoded), false);
-        put_value_type(pprof, PROFILE_SAMPLE_TYPE, event->name, event->unit == UNIT_NANOSECONDS);
+    for (uint32_t type = 0; type < pprof->catalog->event_types.count; type++) {
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, column_name(pprof, type, true), UNIT_EVENTS);
+        put_value_type(pprof, PROFILE_SAMPLE_TYPE, column_name(pprof, type, false),
+                       profile_event(profile, type)->unit);
     }
     const struct event_type *event = &pprof->catalog->event_types.items[profile->main_event];
     const struct amount total = profile->totals.items[profile->main_event];
-    put_string(pprof, PROFILE_DEFAULT_TYPE, event->name);
-    put_value_type(pprof, PROFILE_PERIOD_TYPE, event->name, event->unit == UNIT_NANOSECONDS);
-    proto_number(&pprof->out, PROFILE_PERIOD, total.period / MAX_OF(total.samples, 1));
+    put_string(pprof, PROFILE_DEFAULT_TYPE, column_name(pprof, profile->main_event, false));
+    put_value_type(pprof, PROFILE_PERIOD_TYPE, event->name, event->unit);
+    proto_number(&pprof->out, PROFILE_PERIOD,
+                 event->kind == TYPE_ALLOCATION ? event->period : total.period / MAX_OF(total.samples, 1));
 }
 
 static void put_tag(struct pprof *pprof, const char *key, unsigned field, uint64_t value)
@@ -123,11 +150,14 @@ static void put_sample(struct pprof *pprof, const struct weight *weight)
     const struct catalog *catalog = pprof->catalog;
     const struct thread *thread = &catalog->threads.items[weight->thread];
     struct string_table *strings = &pprof->strings;
+    const uint64_t count = heap_column(pprof->profile, weight->event_type)
+                               ? (uint64_t)(weight_heap_amount(pprof->profile, weight).blocks + 0.5)
+                               : weight->amount.samples;
     proto_begin(&pprof->out, PROFILE_SAMPLE);
     put_stack(pprof, weight->stack);
     proto_begin(&pprof->out, PPROF_SAMPLE_VALUES);
     for (uint32_t type = 0; type < catalog->event_types.count; type++) {
-        buffer_uleb(&pprof->out.encoded, type == weight->event_type ? weight->amount.samples : 0);
+        buffer_uleb(&pprof->out.encoded, type == weight->event_type ? count : 0);
         buffer_uleb(&pprof->out.encoded, type == weight->event_type ? weight->amount.period : 0);
     }
     proto_end(&pprof->out);
@@ -212,6 +242,7 @@ static void put_location(struct pprof *pprof, frame_id id)
     for (size_t i = run.count; i-- > 0;) {
         const struct label *label = &pprof->labels.items[run.ids[i]];
         extent->has_lines |= label->line != 0;
+        extent->has_names |= label->kind == LABEL_NAMED;
         add_line(pprof, label);
     }
     proto_bytes(&pprof->out, PROFILE_LOCATION, buffer_bytes(&pprof->scratch.encoded));
@@ -231,7 +262,7 @@ static void put_mapping(struct pprof *pprof, const struct image *image)
     proto_number(out, MAPPING_OFFSET, is_file(image) ? first : 0);
     put_string(pprof, MAPPING_FILE, image->identity.path);
     put_string(pprof, MAPPING_BUILD_ID, build_id_format(&image->identity.build_id, build_id));
-    proto_number(out, MAPPING_HAS_FUNCTIONS, true);
+    proto_number(out, MAPPING_HAS_FUNCTIONS, extent->has_names);
     proto_number(out, MAPPING_HAS_FILES, extent->has_lines);
     proto_number(out, MAPPING_HAS_LINES, extent->has_lines);
     proto_number(out, MAPPING_HAS_INLINES, pprof->labels.settings.inlines);

@@ -43,12 +43,14 @@ static void add_row(struct speedscope *writer, node_id node, uint64_t value)
 }
 
 /* Uses up the name and the rows. */
-static void print_profile(struct speedscope *writer, bool is_time)
+static void print_profile(struct speedscope *writer, enum period_unit unit)
 {
     FILE *out = writer->out;
     const struct call_tree *tree = &writer->profile->tree;
     fprintf(out, "%s\n{\"type\":\"sampled\",\"unit\":\"%s\",\"name\":", writer->has_profile ? "," : "",
-            is_time ? "nanoseconds" : "none");
+            unit == UNIT_NANOSECONDS ? "nanoseconds"
+            : unit == UNIT_BYTES     ? "bytes"
+                                     : "none");
     escape_print(out, buffer_string(&writer->name), ESCAPE_JSON);
     fputs(",\"samples\":[", out);
     for (size_t i = 0; i < writer->rows.count && !ferror(out); i++) {
@@ -77,7 +79,7 @@ static void print_all_threads(struct speedscope *writer, uint32_t event_type, bo
         if (weight->event_type == event_type)
             add_row(writer, weight->node, by_period ? weight->amount.period : weight->amount.samples);
     buffer_printf(&writer->name, "all threads: %s%s", by_period ? "" : "samples of ", event->name);
-    print_profile(writer, by_period && event->unit == UNIT_NANOSECONDS);
+    print_profile(writer, by_period ? event->unit : UNIT_EVENTS);
 }
 
 static void print_track(struct speedscope *writer, const struct track *track)
@@ -92,7 +94,7 @@ static void print_track(struct speedscope *writer, const struct track *track)
     }
     buffer_printf(&writer->name, "%s %u: %s", thread_name(catalog, track->thread),
                   profile_task_id(profile, track->thread, TASK_THREAD), event->name);
-    print_profile(writer, has_periods && event->unit == UNIT_NANOSECONDS);
+    print_profile(writer, has_periods ? event->unit : UNIT_EVENTS);
 }
 
 static void print_file(struct speedscope *writer, const struct tracks *tracks)

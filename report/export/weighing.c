@@ -56,6 +56,10 @@ bool counts_mislead(const struct profile *profile, uint32_t event_type)
 bool weighs_by_period(const struct profile *profile, uint32_t event_type,
                       const struct export_settings *settings)
 {
+    /* A sample of the heap is a sum, so their number means nothing. */
+    if (event_type < profile->inputs.catalog.event_types.count &&
+        profile_event(profile, event_type)->kind == TYPE_ALLOCATION)
+        return true;
     if (settings->period || settings->samples || !counts_mislead(profile, event_type))
         return settings->period;
     const struct event_type *type = profile_event(profile, event_type);

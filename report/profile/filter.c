@@ -359,13 +359,23 @@ static enum status clip_loss(const struct stage_link *link, struct event loss, u
     return sink_accept(&link->next, &loss, error);
 }
 
+bool filter_passes_thread(struct filter *filter, thread_id thread)
+{
+    return !filter->by_event || remembered(filter, &filter->of_threads, thread, judge_thread);
+}
+
+struct interval filter_time_range(const struct filter *filter)
+{
+    return (struct interval){time_stamp_of(filter, filter->from, 0),
+                             time_stamp_of(filter, filter->to, UINT64_MAX)};
+}
+
 bool filter_narrow(struct filter *filter, thread_id thread, uint64_t *start, uint64_t *end)
 {
     const bool is_moment = *start == *end;
     const uint64_t from = time_stamp_of(filter, filter->from, 0);
     const uint64_t to = time_stamp_of(filter, filter->to, UINT64_MAX);
-    if (!remembered(filter, &filter->of_threads, thread, judge_thread) || *start >= to ||
-        *end + is_moment <= from)
+    if (!filter_passes_thread(filter, thread) || *start >= to || *end + is_moment <= from)
         return false;
     *start = MAX_OF(*start, from);
     *end = MIN_OF(*end, to);
@@ -424,6 +434,12 @@ static enum status filter_event(void *state, const struct event *event, struct e
         is_sample ? filter->inputs->catalog.event_types.items[event->sample.event_type].kind : TYPE_COUNT;
     if (kind == TYPE_WAIT || kind == TYPE_RUNNING)
         return clip_wait(link, *event, error);
+    /* The heap's stage has applied the time. What is live belongs to no span. */
+    if (kind == TYPE_ALLOCATION) {
+        const char *name = filter->inputs->catalog.event_types.items[event->sample.event_type].name;
+        const bool passes = !filter->spans.conditions.count || strcmp(name, HEAP_TOTAL_EVENT) == 0;
+        return passes ? sink_accept(&link->next, event, error) : STATUS_OK;
+    }
     uint64_t start = event->time;
     uint64_t end = start + (event->kind == EVENT_SPAN ? event->span.duration : 0);
     const bool is_within = (is_sample && filter->spans.conditions.count) || event->kind == EVENT_SPAN

@@ -2,6 +2,7 @@
  * option by matching any item of its comma-separated list. Names may hold the wildcards * and ?. */
 #pragma once
 
+#include "report/profile/activity.h"
 #include "report/profile/call_tree.h"
 #include "report/profile/inputs.h"
 #include "report/profile/span_filter.h"
@@ -66,6 +67,9 @@ extern const struct stage filter_stage;
 /* For a stage that stands before that one: whether the thread passes in some of that time, which is then
  * narrowed to its first and last moments that do. */
 bool filter_narrow(struct filter *filter, thread_id thread, uint64_t *start, uint64_t *end);
+bool filter_passes_thread(struct filter *filter, thread_id thread);
+/* That of --time, on the clock of the recording that is being read. */
+struct interval filter_time_range(const struct filter *filter);
 /* Call it before each recording. */
 enum status filter_prepare(struct filter *filter, struct source *source, struct error *error);
 /* These two filter by library and function. They are no part of the stage, because JIT code may be named only

@@ -196,7 +196,9 @@ static void choose_main_event(struct profile *profile)
     unsigned best = 0;
     for (uint32_t type = 0; type < profile->totals.count; type++) {
         const bool on_cpu = profile->unfiltered.items[type].samples && type != profile->off_cpu_event;
-        const unsigned rank = profile_shows_event(profile, type) ? 1 + on_cpu : 0;
+        const unsigned rank = profile_shows_event(profile, type)
+                                  ? 1 + on_cpu + (profile_event(profile, type)->kind == TYPE_ALLOCATION)
+                                  : 0;
         if (rank > best) {
             best = rank;
             profile->main_event = type;
@@ -310,6 +312,7 @@ static void free_all_but_inputs(struct profile *profile)
     VEC_FREE(&profile->timeline);
     VEC_FREE(&profile->weights);
     activity_free(&profile->activity);
+    heap_free(&profile->heap);
     process_list_free(&profile->processes);
     task_table_free(&profile->tasks);
     call_tree_free(&profile->tree);

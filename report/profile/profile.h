@@ -6,6 +6,7 @@
 #include "decode/model/findings.h"
 #include "report/profile/activity.h"
 #include "report/profile/filter.h"
+#include "report/profile/heap.h"
 #include "report/profile/processes.h"
 #include "report/profile/task_table.h"
 
@@ -110,10 +111,11 @@ struct profile {
     VEC(struct timed_sample) timeline; /* in time order */
     struct activity activity;
     struct process_list processes;
+    struct heap heap;
     VEC(struct amount) totals;     /* by event type */
     VEC(struct amount) unfiltered; /* the same before the filters, without the counters of group reads */
-    /* The first event type with samples, preferring those that were sampled on the CPU. If no type has
-     * samples it is 0, which may not exist. */
+    /* The first event type with samples, preferring the heap, and then those that were sampled on the CPU. If
+     * no type has samples it is 0, which may not exist. */
     uint32_t main_event;
     uint32_t off_cpu_event; /* or NO_EVENT */
     uint64_t duration;      /* of the longest input */
@@ -138,6 +140,10 @@ void profile_free(struct profile *profile);
 
 /* Fails, with the likely cause, when no sample is left. */
 enum status profile_require_samples(const struct profile *profile, struct error *error);
+
+/* Of a weight of the heap, or else 0. Its blocks and variance are in proportion to those of one of its
+ * stacks. */
+struct heap_amount weight_heap_amount(const struct profile *profile, const struct weight *weight);
 
 /* The thread's name, or "[unknown]". */
 const char *thread_name(const struct catalog *catalog, thread_id thread);

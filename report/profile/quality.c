@@ -82,6 +82,10 @@ bool quality_count_stacks(struct profile *profile)
     }
     free(images);
     quality->samples = quality->tally.samples;
+    /* The heap's samples are sums. */
+    for (uint32_t type = 0; type < quality->tally.events.count; type++)
+        if (profile_event(profile, type)->kind == TYPE_ALLOCATION)
+            quality->samples -= quality->tally.events.items[type].all.samples;
     quality->tally.lost = quality->lost - quality->trace_gaps;
     quality->tally.throttles = quality->throttles;
     return ok && quality_conclude(profile);

@@ -56,6 +56,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {&symbolize_stage, NULL},
         {profile->inputs.settings.keeps_art_frames ? NULL : &java_frames_stage, NULL},
         {&extent_stage, &profile->inputs},
+        {needs->keeps_all_records ? NULL : &heap_stage, profile},
         {&census_stage, profile},
         {&task_table_stage, &profile->tasks},
         {&review_stage, profile},

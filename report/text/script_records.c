@@ -11,7 +11,7 @@ const char *event_kind_name(enum event_kind kind)
         "sample",        "lost",      "throttle", "fork",      "exec",       "exit",   "mmap",
         "switch",        "marker",    "gauge",    "note",      "namespaces", "cgroup", "ksymbol",
         "bpf",           "text_poke", "aux_info", "aux_hw_id", "aux_start",  "aux",    "code",
-        "branch_counts", "span",      "wakeup",   "command"};
+        "branch_counts", "span",      "wakeup",   "command",   "heap"};
     return kind < EVENT_KIND_COUNT && names[kind] ? names[kind] : "unknown";
 }
 
@@ -104,7 +104,10 @@ static void put_fields(struct script *script, const struct event *event)
         put_word(script, event->kind == EVENT_NOTE ? event->note : event->marker.text);
         break;
     case EVENT_GAUGE:
-        buffer_printf(out, event->gauge.kind == GAUGE_CPU_KHZ ? " %.0f MHz" : " %.1f C",
+        buffer_printf(out,
+                      event->gauge.kind == GAUGE_CPU_KHZ        ? " %.0f MHz"
+                      : event->gauge.kind == GAUGE_MILLICELSIUS ? " %.1f C"
+                                                                : " %.0f kB",
                       event->gauge.reading / 1e3);
         put_word(script, event->gauge.sensor);
         break;
@@ -151,6 +154,11 @@ static void put_fields(struct script *script, const struct event *event)
         buffer_printf(out, " duration_ns=%" PRIu64 " error=%u", event->span.duration, event->span.error);
         put_word(script, span_outcome_name(event->span.outcome));
         put_word(script, event->span.name);
+        break;
+    case EVENT_HEAP:
+        put_word(script, heap_action_name(event->heap.action));
+        buffer_printf(out, " size=%" PRIu64 " estimate=%" PRIu64 "%s", event->heap.size,
+                      event->heap.size + event->heap.excess, event->heap.is_mapping ? " mapping" : "");
         break;
     case EVENT_WAKEUP:
         put_wakeup(script, &event->wakeup);

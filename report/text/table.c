@@ -169,9 +169,14 @@ enum status table_print(struct table *table, const struct terminal *terminal, co
         else
             print_row(table, terminal, &table->cells.items[at]);
     }
+    table_free(table);
+    return failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
+}
+
+void table_free(struct table *table)
+{
     VEC_FREE(&table->columns);
     VEC_FREE(&table->cells);
     buffer_free(&table->text);
     *table = (struct table){0};
-    return failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }

@@ -34,3 +34,5 @@ void table_tint(struct table *table, enum tint tint);
 /* Prints the title, if there is one, and the table, and then frees it. */
 enum status table_print(struct table *table, const struct terminal *terminal, const char *title,
                         struct error *error);
+/* Frees one that is not printed. */
+void table_free(struct table *table);

@@ -138,3 +138,25 @@ struct short_text duration_text(double nanoseconds)
     snprintf(result.text, sizeof result.text, "%.*f %s", decimals, value, units[unit]);
     return result;
 }
+
+struct short_text bytes_text(double bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    size_t unit = 0;
+    for (; bytes >= 999.5 && unit + 1 < COUNT_OF(units); unit++)
+        bytes /= KIB;
+    struct short_text result;
+    snprintf(result.text, sizeof result.text, "%.*f %s",
+             unit == 0 || bytes >= 99.95 ? 0
+             : bytes >= 9.995            ? 1
+                                         : 2,
+             bytes, units[unit]);
+    return result;
+}
+
+struct short_text amount_text(enum period_unit unit, double amount)
+{
+    if (unit == UNIT_NANOSECONDS || unit == UNIT_BYTES)
+        return unit == UNIT_BYTES ? bytes_text(amount) : duration_text(amount);
+    return count_text(amount < 0x1p63 ? (uint64_t)(amount + 0.5) : BIT(63));
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "decode/model/event_type.h"
 
 #include <stdio.h>
 
@@ -42,6 +43,10 @@ struct short_text {
 struct short_text count_text(uint64_t count);
 /* "1.23 s", "45.6 ms" */
 struct short_text duration_text(double nanoseconds);
+/* "912 B", "1.50 MiB" */
+struct short_text bytes_text(double bytes);
+/* One of those three, as the unit calls for. */
+struct short_text amount_text(enum period_unit unit, double amount);
 
 static inline double percent_of(double part, double whole)
 {

@@ -50,6 +50,18 @@ void path_append_text(struct buffer *out, const struct profile *profile, node_id
         buffer_printf(out, "%s(kernel: %s)", count ? " " : "", in_kernel);
 }
 
+void path_append_callers(struct buffer *out, const struct profile *profile, node_id node)
+{
+    for (size_t count = 0; node; node = profile->tree.items[node].parent, count++) {
+        const struct label *label = &profile->labels.items[profile->tree.items[node].label];
+        if (count && is_start_up(label->name))
+            return;
+        buffer_printf(out, "%s%s", count ? " < " : "", count < FRAMES_SHOWN ? label->text : "...");
+        if (count == FRAMES_SHOWN)
+            return;
+    }
+}
+
 void thread_append_text(struct buffer *out, const struct catalog *catalog, thread_id thread)
 {
     buffer_printf(out, "%s", thread_name(catalog, thread));

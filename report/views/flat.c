@@ -45,7 +45,8 @@ enum status flat_parse_keys(struct flat_options *options, const char *text, stru
 enum {
     TOTAL,
     SELF,
-    SAMPLES
+    SAMPLES,
+    VARIANCE_IN_KIB /* of the heap's self, over 1024 */
 };
 
 /* Numbers each distinct text from 0, and remembers what first had it. */
@@ -220,6 +221,7 @@ static void add_weight(struct flat *flat, struct forest *forest, uint32_t index)
     struct keyed_row *row = &flat->rows.items[forest->tree.items[copy].label];
     row->sums[SELF] += amount.period;
     row->sums[SAMPLES] += amount.samples;
+    row->sums[VARIANCE_IN_KIB] += (uint64_t)(weight_heap_amount(flat->profile, weight).variance / KIB);
     forest->periods.items[copy] += amount.period;
 }
 
@@ -285,15 +287,24 @@ static bool shows_event(const struct flat *flat, uint32_t event)
            profile_shows_event(flat->profile, event);
 }
 
+static bool shows_margin(const struct table *table, const struct flat *flat)
+{
+    return !table->is_csv && flat->measure->unit == UNIT_BYTES && flat->profile->heap.interval > 1;
+}
+
 static void add_columns(struct table *table, const struct flat *flat)
 {
     const struct catalog *catalog = &flat->profile->inputs.catalog;
     TABLE_COLUMNS(table, COLUMN_NUMBER, "Self");
     if (shows_total(flat->options))
         TABLE_COLUMNS(table, COLUMN_NUMBER, "Total");
-    TABLE_COLUMNS(table, COLUMN_NUMBER, "Samples");
-    if (table->is_csv || flat->measure->is_time)
-        TABLE_COLUMNS(table, COLUMN_NUMBER, table->is_csv ? "Period" : "Time");
+    const enum period_unit unit = flat->measure->unit;
+    if (table->is_csv || unit != UNIT_BYTES)
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Samples");
+    if (table->is_csv || unit != UNIT_EVENTS)
+        TABLE_COLUMNS(table, COLUMN_NUMBER, table->is_csv ? "Period" : unit == UNIT_BYTES ? "Bytes" : "Time");
+    if (shows_margin(table, flat))
+        TABLE_COLUMNS(table, COLUMN_NUMBER, "Margin");
     for (uint32_t event = 0; event < catalog->event_types.count; event++)
         if (shows_event(flat, event))
             TABLE_COLUMNS(table, COLUMN_NUMBER, catalog->event_types.items[event].name);
@@ -323,11 +334,14 @@ static void add_cells(struct table *table, struct flat *flat, const struct keyed
     table_percent(table, row->sums[SELF], whole);
     if (shows_total(flat->options))
         table_percent(table, row->sums[TOTAL], whole);
-    table_count(table, row->sums[SAMPLES]);
+    if (table->is_csv || flat->measure->unit != UNIT_BYTES)
+        table_count(table, row->sums[SAMPLES]);
     if (table->is_csv)
         table_count(table, row->sums[SELF]);
-    else if (flat->measure->is_time)
-        table_text(table, row->sums[SELF] ? duration_text(row->sums[SELF]).text : "");
+    else if (flat->measure->unit != UNIT_EVENTS)
+        table_text(table, row->sums[SELF] ? amount_text(flat->measure->unit, row->sums[SELF]).text : "");
+    if (shows_margin(table, flat))
+        table_text(table, margin_text(row->sums[VARIANCE_IN_KIB] * (double)KIB).text);
     for (uint32_t event = 0; event < flat->profile->inputs.catalog.event_types.count; event++) {
         if (!shows_event(flat, event))
             continue;

@@ -157,6 +157,9 @@ static enum status advise_on_count(struct notes *notes, const struct measure *me
 static void suggest_views(struct notes *notes, const struct details *details)
 {
     const struct activity *activity = &details->profile->activity;
+    if (details->profile->heap.has_changes && !details->profile->filter.settings.events.count)
+        HINT(next_note(notes), "For all functions and callers of the heap, use -e heap-live, heap-peak or "
+                               "heap-total; --lines adds the lines.");
     if (activity->waits.count && !activity->spans.count)
         HINT(next_note(notes), "--waits lists the longest waits, and who each waited for.");
     if (details->has_accesses && !details->keeps_accesses)

@@ -1,6 +1,7 @@
 /* The keys are a contract: docs/reading.md lists them. */
 #include "base/json.h"
 #include "decode/model/advice.h"
+#include "decode/model/event_words.h"
 #include "report/text/script.h"
 #include "report/views/info.h"
 
@@ -45,7 +46,7 @@ static void put_events(struct json *json, const struct profile *profile)
         json_string(json, "name", type->name);
         json_uint(json, "samples", profile->totals.items[id].samples);
         json_uint(json, "total", profile->totals.items[id].period);
-        json_string(json, "unit", type->unit == UNIT_NANOSECONDS ? "ns" : "events");
+        json_string(json, "unit", unit_name(type->unit));
         json_uint(json, type->frequency ? "frequency" : "period", type->frequency + type->period);
         put_complete_percent(json, profile, id);
         json_end(json);

@@ -153,8 +153,8 @@ static enum status print_events(const struct terminal *terminal, const struct pr
         const struct event_type *type = profile_event(profile, id);
         const struct amount total = profile->totals.items[id];
         table_text(&table, count_text(total.samples).text);
-        table_text(&table, type->unit == UNIT_NANOSECONDS ? duration_text(total.period).text
-                                                          : count_text(total.period).text);
+        table_text(&table, type->unit != UNIT_EVENTS ? amount_text(type->unit, (double)total.period).text
+                                                     : count_text(total.period).text);
         if (type->frequency || type->period)
             table_cell(&table, type->frequency ? "%s Hz" : "1 in %s",
                        count_text(type->frequency + type->period).text);

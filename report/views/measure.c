@@ -10,12 +10,12 @@ static struct measure with_total(struct measure measure)
 struct measure measure_of_event(const struct profile *profile, uint32_t event)
 {
     const bool counts_samples = profile->totals.items[event].period == 0;
-    return with_total((struct measure){.profile = profile,
-                                       .event = event,
-                                       .off_cpu_event = NO_EVENT,
-                                       .counts_samples = counts_samples,
-                                       .is_time = !counts_samples &&
-                                                  profile_event(profile, event)->unit == UNIT_NANOSECONDS});
+    return with_total(
+        (struct measure){.profile = profile,
+                         .event = event,
+                         .off_cpu_event = NO_EVENT,
+                         .counts_samples = counts_samples,
+                         .unit = counts_samples ? UNIT_EVENTS : profile_event(profile, event)->unit});
 }
 
 bool measure_of_wall_time(const struct profile *profile, struct measure *measure)
@@ -30,7 +30,8 @@ bool measure_of_wall_time(const struct profile *profile, struct measure *measure
     uint32_t running = profile->off_cpu_event;
     for (uint32_t type = 0; type < profile->inputs.catalog.event_types.count; type++)
         running = profile_event(profile, type)->kind == TYPE_RUNNING ? type : running;
-    *measure = with_total((struct measure){profile, running, profile->off_cpu_event, .is_time = true});
+    *measure =
+        with_total((struct measure){profile, running, profile->off_cpu_event, .unit = UNIT_NANOSECONDS});
     return true;
 }
 

@@ -24,6 +24,8 @@ enum status processes_print(const struct stall_view *view, struct error *error);
 /* Appends the innermost user frames of a path, and perhaps its innermost kernel function outside the
  * scheduler. */
 void path_append_text(struct buffer *out, const struct profile *profile, node_id node, bool shows_kernel);
+/* Appends the innermost frames the other way round, as in "leaf < caller". */
+void path_append_callers(struct buffer *out, const struct profile *profile, node_id node);
 /* Appends "NAME (tid N)". */
 void thread_append_text(struct buffer *out, const struct catalog *catalog, thread_id thread);
 /* The seconds from the start of the episode's recording. */

@@ -11,7 +11,7 @@ struct measure {
     uint32_t event;
     uint32_t off_cpu_event; /* NO_EVENT except for wall time */
     bool counts_samples;    /* the recording has no periods */
-    bool is_time;
+    enum period_unit unit;
     bool omits_idle;     /* the idle task counts only in `total` */
     struct amount total; /* in the measure's unit */
 };
@@ -106,6 +106,12 @@ enum status memory_print(const struct terminal *terminal, struct details *detail
 void branches_note_sample(struct details *details, const struct event *event);
 enum status branches_print(const struct terminal *terminal, struct details *details, size_t rows,
                            struct error *error);
+
+/* For a profile that has a heap. `rows` is 0 for the usual number of stacks. */
+enum status heap_summary_print(const struct terminal *terminal, struct profile *profile, size_t rows,
+                               struct error *error);
+/* Two standard deviations of bytes, as in "+-1.50 MiB"; "" for none. */
+struct short_text margin_text(double variance);
 
 /* Prints it as an item of a list. */
 void finding_print(const struct terminal *terminal, const struct finding *finding);

@@ -12,7 +12,7 @@ PATH+=:/usr/sbin:/sbin
 kernel=${1:-}
 declare -A suite_of=([4k]=bookworm-backports [16k]=bookworm-backports [5.10]=bullseye [7]=trixie-backports
     [qemu]=bookworm-backports)
-guest_packages=(busybox-static adbd linux-perf sqlite3 strace xz-utils python3-minimal)
+guest_packages=(busybox-static adbd linux-perf sqlite3 strace libstdc++6 xz-utils python3-minimal)
 arm32_packages=(libc6:armhf libgcc-s1:armhf libstdc++6:armhf)
 boot_modules=(virtio_pci virtio_blk virtio_net crc32c ext4)
 trace_modules=(coresight-{funnel,tmc,etm4x})

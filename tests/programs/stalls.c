@@ -247,6 +247,38 @@ static void flood(void)
     }
 }
 
+static void *answer(void *pipes)
+{
+    char byte;
+    for (const int *ends = pipes; read(ends[0], &byte, 1) == 1 && write(ends[3], &byte, 1) == 1;)
+        continue;
+    return NULL;
+}
+
+/* Each round makes three waits: one of each thread for the other, and a sleep that keeps the pace. */
+static void exchange(int waits_a_second)
+{
+    int ends[4];
+    char byte = 0;
+    pthread_t thread;
+    if (pipe(ends) != 0 || pipe(ends + 2) != 0 || pthread_create(&thread, NULL, answer, ends) != 0)
+        return;
+    for (long long next = now(CLOCK_MONOTONIC);
+         write(ends[1], &byte, 1) == 1 && read(ends[2], &byte, 1) == 1;) {
+        next += 3000LL * MS / waits_a_second;
+        clock_nanosleep(CLOCK_MONOTONIC, TIMER_ABSTIME,
+                        &(struct timespec){next / 1000 / MS, next % (1000LL * MS)}, NULL);
+    }
+}
+
+static void time_calls(int count)
+{
+    const long long start = now(CLOCK_MONOTONIC);
+    for (int i = 0; i < count; i++)
+        tiny();
+    printf("%lld\n", (now(CLOCK_MONOTONIC) - start) / count);
+}
+
 APART static void nap_for(int microseconds)
 {
     usleep(microseconds);
@@ -270,6 +302,10 @@ int main(int count, char **words)
         end_awkwardly();
     } else if (strcmp(scene, "flood") == 0) {
         flood();
+    } else if (strcmp(scene, "exchange") == 0) {
+        exchange(number);
+    } else if (strcmp(scene, "calls") == 0) {
+        time_calls(number);
     } else if (strcmp(scene, "naps") == 0) {
         for (int i = 0; i < 30; i++)
             nap_for(number);

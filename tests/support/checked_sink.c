@@ -11,8 +11,12 @@ static enum status check_event(void *context, const struct event *event, struct 
     catalog_name_frames(catalog);
     if (event->thread >= catalog->threads.count)
         abort();
-    if (event->kind == EVENT_SAMPLE &&
-        (sample->stack >= catalog->stacks.count || sample->event_type >= catalog->event_types.count))
+    struct event copy = *event;
+    const stack_id *stack = event_stack_field(&copy);
+    if ((stack && *stack >= catalog->stacks.count) ||
+        (event->kind == EVENT_SAMPLE && sample->event_type >= catalog->event_types.count) ||
+        (event->kind == EVENT_WAKEUP &&
+         MAX_OF(event->wakeup.waker, event->wakeup.displacer) >= catalog->threads.count))
         abort();
     /* Touches every byte, for the sanitizer. */
     const struct stored_event stored = event_to_stored(event);

@@ -237,6 +237,10 @@ static void describe_other(const struct describer *to, struct event event)
         describe_image(to, *image);
         *image = 0;
     }
+    if (event_stack_field(&event))
+        *event_stack_field(&event) = 0;
+    if (event.kind == EVENT_WAKEUP)
+        event.wakeup.waker = to->catalog->threads.items[event.wakeup.waker].tid;
     const struct stored_event stored = event_to_stored(&event);
     describe_bytes(to, (struct bytes){(const uint8_t *)stored.numbers, sizeof stored.numbers});
     describe_bytes(to, bytes_of_string(stored.text));
@@ -250,7 +254,8 @@ static enum status describe(void *context, const struct event *event, struct err
     const struct describer *to = context;
     const struct catalog *catalog = to->catalog;
     const struct thread *thread = &catalog->threads.items[event->thread];
-    const stack_id leaf = event->kind == EVENT_SAMPLE ? event->sample.stack : 0;
+    struct event copy = *event;
+    const stack_id leaf = event_stack_field(&copy) ? *event_stack_field(&copy) : 0;
     stack_id stack = leaf;
     buffer_printf(to->out, "%d %u %" PRIu64 "|", event->kind, event->cpu, event->time);
     for (unsigned depth = 0; stack >= CUT_LIMIT && depth < 32;

@@ -42,7 +42,7 @@ def check_service(printed, *options):
     lock, sleep, burst, crowded = found[10:50:10]
     assert largest_part(lock) == "blocked" and "look_up" in lock["stack"] and lock["stack"][0] == "_start"
     assert lock["by"]["thread"] == "compactor" and "rewrite_table" in lock["by"]["meanwhile"]
-    assert any("unlock" in frame for frame in lock["by"]["stack"])
+    assert "compactor" in lock["by"]["stack"] and "rewrite_table" not in lock["by"]["stack"]
     assert sleep["blocked_ns"] >= 149 * MS and "back_off" in sleep["stack"] and sleep["by"] is None
     assert burst["running_ns"] >= 145 * MS and burst["blocked_ns"] < 5 * MS
     # A busy host may keep the thread from its CPU for longer than it computes.
@@ -71,8 +71,9 @@ def check_syscalls(strace_table, *options):
     rows = re.findall(r"^ *[\d.]+ +[\d.]+ +\d+ +(\d+) +(\d*) *(?!total)([a-z]\w+)$", strace_table, re.M)
     found = spans(*options)
     assert found.pop("exit_group")["unfinished"] == 1 and len(rows) > 15
-    assert {name: (group["count"], group["errors"]) for name, group in found.items()} == {
-        name: (int(calls), int(errors or 0)) for calls, errors, name in rows}
+    ours = {(name, group["count"], group["errors"]) for name, group in found.items()}
+    theirs = {(name, int(calls), int(errors or 0)) for calls, errors, name in rows}
+    assert ours == theirs, (ours - theirs, theirs - ours)
     writes = found["pwrite64"]
     assert sum(row["count"] for row in writes["stacks"]) == writes["count"]
     assert sum(row["total_ns"] for row in writes["stacks"]) == pytest.approx(writes["total_ns"])

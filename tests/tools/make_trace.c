@@ -29,6 +29,7 @@
 
 enum {
     MAX_ITEMS = 64,
+    GIVEN_NUMBERS = 4,
     RANDOM_FUNCTIONS = 5000
 };
 
@@ -189,8 +190,8 @@ static void give_other(struct cursor *line)
 {
     struct event event = {
         .kind = number(line), .thread = current.thread, .cpu = current.cpu, .time = current.time};
-    struct stored_event stored;
-    for (size_t i = 0; i < MAX_STORED_NUMBERS; i++)
+    struct stored_event stored = {0};
+    for (size_t i = 0; i < GIVEN_NUMBERS; i++)
         stored.numbers[i] = number(line);
     stored.data = decode(rest(line));
     stored.text = (const char *)stored.data.data;

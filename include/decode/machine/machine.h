@@ -62,6 +62,7 @@ struct machine_config {
     const struct arch *kernel;
     const struct probe_site *probe_sites;
     size_t probe_site_count;
+    const char *hidden_path; /* of a library of eprof's own, whose frames no stack shows; or NULL */
     uint64_t pac_mask;
     uint32_t chain_limit;     /* perf_event_max_stack, for events that set none; 0 when unknown */
     bool emit_mappings;       /* give EVENT_MAP and keep every image, for AUX decoding */
@@ -171,6 +172,11 @@ enum status machine_fork(struct machine *machine, const struct record_origin *ch
 enum status machine_exec(struct machine *machine, const struct record_origin *origin, struct bytes name,
                          struct error *error);
 enum status machine_exit(struct machine *machine, const struct record_origin *origin, struct error *error);
+
+/* The stack of a thread that has copied its own registers and stack. */
+enum status machine_unwind_copy(struct machine *machine, struct task *task, uint64_t time,
+                                struct register_set registers, struct bytes copy, stack_id *stack,
+                                struct error *error);
 
 /* These tell the machine what existed before the recording, or what no record reports. */
 struct task_table *machine_tasks(struct machine *machine);

@@ -106,6 +106,11 @@ struct fact {
 #define FACT_FAILURE "failure"         /* with ENDING_FAILURE, the message */
 /* Why a flight recorder saved this trace. What came before FACT_START is then no part of it. */
 #define FACT_SAVED_ON "saved_on"
+#define FACT_HEAP_INTERVAL \
+    "heap_interval"                    /* the mean bytes between samples of the heap, if it was recorded */
+#define FACT_HEAP_LOST "heap_lost"     /* sampled blocks that found no room in the ring */
+#define FACT_HEAP_UNSEEN "heap_unseen" /* a program that ran without the library */
+#define FACT_HEAP_UNSEEN_COUNT "heap_unseen_count"
 
 /* Instruction trace: how long the threads ran, how much of that has no trace, and in how many stretches. */
 #define FACT_RUNNING_TIME "running_time"

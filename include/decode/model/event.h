@@ -36,6 +36,7 @@ enum event_kind {
     EVENT_SPAN,    /* it is given when it ends, and `time` is its start */
     EVENT_WAKEUP,  /* it tells how the wait ended whose sample comes next */
     EVENT_COMMAND, /* it comes after an exec, and before a process's first event in a segment */
+    EVENT_HEAP,
     EVENT_KIND_COUNT
 };
 
@@ -58,8 +59,12 @@ enum switch_kind {
 };
 enum gauge_kind {
     GAUGE_CPU_KHZ,
-    GAUGE_MILLICELSIUS
+    GAUGE_MILLICELSIUS,
+    GAUGE_RESIDENT_BYTES /* of the process of `thread`; the sensor is one of the words below */
 };
+#define RESIDENT_ANONYMOUS "anonymous" /* without the stacks */
+#define RESIDENT_STACKS "stacks"
+#define RESIDENT_FILES "files" /* with shared memory; a reading of all three ends with this one */
 /* perf's numbers. */
 enum aux_format {
     AUX_INTEL_PT = 1,
@@ -176,6 +181,26 @@ struct wakeup {
     thread_id displacer; /* which had the CPU for most of the runnable part; or 0 */
 };
 
+enum heap_action {
+    HEAP_ALLOCATES,
+    HEAP_FREES,
+    HEAP_HOLDS,   /* at a segment's start: all that is live of what this thread allocated with this stack */
+    HEAP_DOUBTS,  /* a free was lost, and may have been this block's; it counts as freed from here on */
+    HEAP_EXITS,   /* the process is gone, and has not freed its blocks */
+    HEAP_REPLACES /* an exec has done away with the process's blocks */
+};
+
+/* A change of the heap. The event's thread is always the one that allocated, so no reader need know
+ * addresses. */
+struct heap_change {
+    enum heap_action action;
+    stack_id stack;
+    uint64_t size;      /* of the block, as the program asked for it; under HEAP_HOLDS, a mean */
+    uint64_t excess;    /* how many more bytes the sample stands for */
+    bool is_mapping;    /* it is an anonymous mapping, and no part of the heap */
+    uint64_t deviation; /* of the estimate, under HEAP_HOLDS */
+};
+
 /* A stretch of one AUX buffer, as one of the kernel's AUX records describes it. */
 struct aux_run {
     uint64_t queue; /* which buffer */
@@ -216,6 +241,7 @@ struct event {
         struct { uint32_t image; struct bytes data; } branch_counts;          /* see etm/counts.h */
         struct span span;
         struct wakeup wakeup;
+        struct heap_change heap;
         /* A NUL ends each argument. Where the last has none, the rest of the list is not known. */
         struct { uint32_t parent_pid; struct bytes arguments; } command;
     };
@@ -236,6 +262,7 @@ static inline stack_id *event_stack_field(struct event *event)
     return event->kind == EVENT_SAMPLE   ? &event->sample.stack
            : event->kind == EVENT_SPAN   ? &event->span.stack
            : event->kind == EVENT_WAKEUP ? &event->wakeup.stack
+           : event->kind == EVENT_HEAP   ? &event->heap.stack
                                          : NULL;
 }
 

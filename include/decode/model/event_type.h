@@ -42,3 +42,6 @@ struct event_type {
 
 #define OFF_CPU_EVENT "off-cpu"
 #define WALL_CLOCK_EVENT "wall-clock"
+#define HEAP_LIVE_EVENT "heap-live"
+#define HEAP_PEAK_EVENT "heap-peak"
+#define HEAP_TOTAL_EVENT "heap-total"

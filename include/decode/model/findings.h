@@ -11,6 +11,7 @@ enum finding_kind {
     FINDING_COVERAGE,
     FINDING_PAUSE,
     FINDING_LOSS,
+    FINDING_HEAP,
     FINDING_THROTTLING,
     FINDING_SLOWDOWN,
     FINDING_CUT, /* from here on, the figures themselves show the trouble, so no warning need tell of it */
@@ -30,6 +31,9 @@ struct findings {
     bool failed; /* memory ran out */
 };
 
+/* `name` is that of the recording, if it is one of several, and otherwise NULL. */
+void findings_add(struct findings *findings, enum finding_kind kind, const char *name, const char *format,
+                  ...) __attribute__((format(printf, 4, 5)));
 /* Adds what holds for one whole recording, whose facts the catalog has now. `name` tells it from others that
  * are read with it, and may be NULL. */
 void findings_add_run(struct findings *findings, const struct catalog *catalog, const struct pauses *pauses,

@@ -41,6 +41,7 @@ struct sample_tally {
     uint64_t lost;
     uint64_t throttles;
     uint64_t spans;
+    uint64_t blocks; /* that were sampled in the heap */
     struct pauses pauses;
     struct map cut_index;
     struct arena names;

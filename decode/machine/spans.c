@@ -95,6 +95,7 @@ enum status spans_leave_program(struct machine *machine, struct task *task, uint
 {
     task->diversions.count = 0;
     task->last_hit = (struct probe_hit){0};
+    task->owes_exec_result = true;
     for (size_t i = task->spans.count; i-- > 0;)
         if (task->spans.items[i].kind != SPAN_SYSCALL)
             TRY(spans_end(machine, task, i, time, (struct span){.outcome = SPAN_ABANDONED}, error));
@@ -160,11 +161,13 @@ enum status spans_exit_syscall(struct machine *machine, const struct task_sample
     const unsigned width = taken->sample->user_registers.is_32_bit ? 32 : 64;
     const int64_t result = sign_extend(field_of(taken, 1), width);
     const struct span ending = {.error = result < 0 && result >= -MAX_ERRNO ? -result : 0};
+    const bool is_exec = task->owes_exec_result;
+    task->owes_exec_result = false;
     if (index < task->spans.count)
         return spans_end(machine, task, index, time, ending, error);
     /* The events start in the middle of the exec that runs the command. */
     const struct open_span exec = {SPAN_SYSCALL, .since = task->process->started_at, .name = "execve"};
-    return task->is_in_exec ? emit_span(machine, task, &exec, time, ending, error) : STATUS_OK;
+    return is_exec ? emit_span(machine, task, &exec, time, ending, error) : STATUS_OK;
 }
 
 /* ATrace writes "B|PID|NAME" to begin a span, and "E" or "E|PID" to end the newest. */

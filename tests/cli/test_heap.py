@@ -42,9 +42,9 @@ def exact(eprof, leaks, tmp_path_factory):
 def test_every_block_gives_exact_leaks_and_the_peak(exact):
     heaps.check_planted(0, exact)
     peak = by_function("heap-peak", exact)
-    assert peak["churn"] == 1 << 20 and peak["leak_by_new"] == 4000 * ROUNDS and not peak["burst"]
-    early = by_function("heap-peak", "--time", f",{moment_of(exact, 50 << 20) + 0.01}", exact)
-    assert early["burst"] == 50 << 20 and early["leak_by_new"] == 4000 * (ROUNDS // 4 + 1)
+    assert peak["burst"] == 50 << 20 and peak["leak_by_new"] == 4000 * (ROUNDS // 4 + 1) and not peak["churn"]
+    late = by_function("heap-peak", "--time", f"{moment_of(exact, 50 << 20) + 0.2},", exact)
+    assert late["churn"] == 1 << 20 and late["leak_by_new"] == 4000 * ROUNDS and not late["burst"]
 
 
 def moment_of(trace, size):
@@ -129,15 +129,17 @@ def heaptrack(*command):
 
 
 @pytest.mark.parametrize("name", ["sqlite3", "c++"])
-def test_totals_and_leaks_agree_with_heaptrack(eprof, leaks, name):
+def test_totals_and_leaks_agree_with_heaptrack_and_valgrind(eprof, leaks, name):
     command = (require("sqlite3"), ":memory:", SQL_JOB) if name == "sqlite3" else (
         require("clang-format"), PROGRAMS / "regex_use.cc")
     total, peak, live = heaptrack(*command)
     eprof("--heap=1", "--", *command)
     ours = [sum(by_function(f"heap-{event}").values()) for event in ("total", "peak", "live")]
     print(ours, total, peak, live)
-    # heaptrack brings libstdc++, with its 72 KB for exceptions, and has the libraries free their own at the exit.
-    assert ours == pytest.approx([total, peak, live], abs=90_000) and ours[0] > 3_000_000
+    # heaptrack brings libstdc++, with its 72 KB for exceptions, and stops before the libraries' destructors run.
+    assert ours[:2] == pytest.approx([total, peak], abs=80_000) and ours[0] > 1_000_000 and ours[2] <= live + 80_000
+    said = run(require("valgrind"), "--run-libc-freeres=no", "--run-cxx-freeres=no", *command).stderr
+    assert ours[2] == int(re.search(r"in use at exit: ([\d,]+)", said)[1].replace(",", ""))
 
 
 def test_exports_and_diff_are_in_bytes(eprof, leaks, exact):

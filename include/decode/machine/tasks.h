@@ -109,8 +109,9 @@ struct task {
     uint32_t kernel_tid; /* as tracepoints have it, if that differs; otherwise 0 */
     struct process *process;
     char name[TASK_NAME_SIZE];
-    bool is_in_exec; /* no sample has shown the new program's registers yet */
-    bool is_ignored; /* it has none of the recording's events */
+    bool is_in_exec;       /* no sample has shown the new program's registers yet */
+    bool owes_exec_result; /* it has run exec, and no system call has returned since */
+    bool is_ignored;       /* it has none of the recording's events */
     bool has_exited;
     bool is_exit_old; /* images have been unloaded once since its exit */
     bool is_overdue;  /* a main thread that lingers only because its process has other threads */

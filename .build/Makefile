@@ -67,12 +67,13 @@ $(OUT)/obj/%.o: %.c $(FLAGS_STAMP)
 	$(CCACHE) $(COMPILE) $(call speed_of,$<) $(if $(filter tests/%,$<),-Itests) \
 	    -MMD -MP -c $< -o $@
 
-# The compiler does not report what the assembler embeds.
-$(call objects_of,$(shell grep -li incbin $(SOURCES) /dev/null)): $(filter-out %.c %.h,$(TREE))
+# The compiler does not report what the assembler embeds, nor can it optimise such a file at link time.
+EMBEDDERS := $(call objects_of,$(shell grep -l EMBED_FILE $(SOURCES) /dev/null))
+$(EMBEDDERS): $(filter-out %.c %.h,$(TREE))
+$(EMBEDDERS): COMPILE += -fno-lto -Wa,-I$(OUT)
 
 # The viewer is embedded as one gzipped page, in less than a third of its size.
 $(call objects_of,report/export/html.c): $(OUT)/viewer.html.gz
-$(call objects_of,report/export/html.c): COMPILE += -Wa,-I$(OUT)
 $(OUT)/viewer.html.gz: $(filter report/viewer/%,$(TREE))
 	{ cat $(filter %.html,$^); echo '<style>'; cat $(filter %.css,$^); echo '</style><script>"use strict";'; \
 	    cat $(filter %.js,$^); echo '</script>'; } | gzip -9n >$@
@@ -87,7 +88,6 @@ preload_with = $1 $(PRELOAD_FLAGS) $(call preload_flags_of,$(shell $1 -dumpmachi
     -o $(basename $@) && gzip -9nf $(basename $@)
 PRELOAD_SOURCES := $(wildcard preload/*.[ch] include/preload/*.h include/arch/preload.h)
 $(call objects_of,record/heap/library.c): $(OUT)/preload.so.gz $(OUT)/preload-compat.so.gz
-$(call objects_of,record/heap/library.c): COMPILE += -Wa,-I$(OUT)
 $(OUT)/preload.so.gz: $(PRELOAD_SOURCES)
 	$(call preload_with,$(CC))
 $(OUT)/preload-compat.so.gz: $(PRELOAD_SOURCES)

@@ -6,7 +6,10 @@ GCC_FILES := $(dir $(shell $(CC) -print-libgcc-file-name))
 
 # Code that runs for every sample or trace packet is compiled for speed, and the rest for size. Such a file
 # says so itself, in a comment with these words, so that it keeps its speed wherever it moves.
-speed_of = $(if $(or $(filter tests/%,$1),$(findstring HOT FILE,$(file <$1))),-O2)
+speed_of = $(if $(or $(filter tests/%,$1),$(findstring HOT FILE,$(file <$1))),$(FOR_SPEED))
+# x86-64's string instructions take longer to start than a structure takes to clear or copy without them.
+SHORT_BLOCKS := strategy=vector_loop:512:noalign,libcall:-1:noalign
+FOR_SPEED := -O2 $(if $(filter x86_64,$(VARIANT)),-mmemset-$(SHORT_BLOCKS) -mmemcpy-$(SHORT_BLOCKS))
 
 # Unwind tables would be a tenth of the executable. eprof.debug has the same rules in .debug_frame.
 CODEGEN := -Os -g -fno-pie -ffunction-sections -fdata-sections -fstack-protector \

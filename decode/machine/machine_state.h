@@ -58,6 +58,19 @@ struct cpu_history {
     bool has_switched;
 };
 
+enum {
+    KERNEL_STEPS = 512
+};
+
+/* Which stack a kernel frame gave when it was last pushed onto `parent`. */
+struct kernel_step {
+    uint64_t address;
+    stack_id parent;
+    stack_id stack;
+    uint32_t segment;
+    bool is_return;
+};
+
 struct machine {
     struct machine_config config;
     struct machine_counts counts;
@@ -65,9 +78,10 @@ struct machine {
     struct map stream_by_id; /* to an index, plus 1 */
     struct task_table tasks;
     struct address_space kernel_space;
-    struct mapping whole_kernel; /* for kernel addresses outside `kernel_space` */
-    struct mapping live_page;    /* the last that the running kernel was asked about */
-    uint64_t losses;             /* how often a ring has dropped records of any kind */
+    struct mapping whole_kernel;                   /* for kernel addresses outside `kernel_space` */
+    struct mapping live_page;                      /* the last that the running kernel was asked about */
+    struct kernel_step kernel_steps[KERNEL_STEPS]; /* forgotten when the kernel's mappings change */
+    uint64_t losses;                               /* how often a ring has dropped records of any kind */
     uint64_t doubtful_samples;
 
     bool follows_off_cpu;

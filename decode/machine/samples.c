@@ -269,6 +269,21 @@ static stack_id push_finished_chain(struct delivery *delivery)
     return stack;
 }
 
+/* Under --off-cpu the same few kernel chains come thousands of times a second. */
+static stack_id push_kernel_frame(struct machine *machine, stack_id parent, uint64_t address, bool is_return)
+{
+    struct catalog *catalog = machine->config.catalog;
+    struct kernel_step *step = &machine->kernel_steps[hash_pair(parent, address) % KERNEL_STEPS];
+    if (step->stack && step->parent == parent && step->address == address && step->is_return == is_return &&
+        step->segment == catalog->segment)
+        return step->stack;
+    const struct frame frame = kernel_frame(machine, address, is_return);
+    const stack_id stack = catalog_stack(catalog, parent, catalog_frame(catalog, &frame));
+    if (frame.kind != FRAME_JIT)
+        *step = (struct kernel_step){address, parent, stack, catalog->segment, is_return};
+    return stack;
+}
+
 static void push_kernel_frames(const struct delivery *delivery, stack_id *stack)
 {
     struct machine *machine = delivery->machine;
@@ -281,10 +296,9 @@ static void push_kernel_frames(const struct delivery *delivery, stack_id *stack)
     if (stream->role == STREAM_SYSCALL_ENTRIES)
         return;
     for (size_t i = chain.size / WORD; i-- > repeats_leaf;)
-        *stack = push_frame(machine,
-                            kernel_frame(machine, word_at(chain, i), i > 0 && !stream->has_finished_chains));
+        *stack = push_kernel_frame(machine, *stack, word_at(chain, i), i > 0 && !stream->has_finished_chains);
     if (is_kernel_mode(delivery->sample->misc) && !chain.size)
-        *stack = push_frame(machine, kernel_frame(machine, delivery->sample->address, false));
+        *stack = push_kernel_frame(machine, *stack, delivery->sample->address, false);
 }
 
 static enum status build_stack(struct delivery *delivery, stack_id *stack, struct error *error)

@@ -1,4 +1,4 @@
-#include "decode/trace/fields.h"
+#include "decode/trace/fields.h" /* HOT FILE: the build compiles it for speed. */
 
 /* Where a field lies in struct event. Its size is 0 where the kind has no such field. */
 struct place {
@@ -47,12 +47,15 @@ struct stored_event event_to_stored(const struct event *event)
     const struct layout *layout = &layouts[event->kind];
     const uint8_t *bytes = (const uint8_t *)event;
     struct stored_event stored = {.text = ""};
-    for (size_t i = 0; i < MAX_STORED_NUMBERS; i++) {
-        memcpy(&stored.numbers[i], bytes + layout->numbers[i].offset, layout->numbers[i].size);
+    for (size_t i = 0; i < MAX_STORED_NUMBERS && layout->numbers[i].size; i++) {
+        struct cursor field = cursor_at((struct bytes){bytes, sizeof *event}, layout->numbers[i].offset);
+        stored.numbers[i] = cursor_uint(&field, layout->numbers[i].size);
         stored.count = stored.numbers[i] ? i + 1 : stored.count;
     }
-    memcpy(&stored.text, bytes + layout->text.offset, layout->text.size);
-    memcpy(&stored.data, bytes + layout->data.offset, layout->data.size);
+    if (layout->text.size)
+        memcpy(&stored.text, bytes + layout->text.offset, sizeof stored.text);
+    if (layout->data.size)
+        memcpy(&stored.data, bytes + layout->data.offset, sizeof stored.data);
     return stored;
 }
 
@@ -60,13 +63,15 @@ void event_from_stored(struct event *event, const struct stored_event *stored)
 {
     const struct layout *layout = &layouts[event->kind];
     uint8_t *bytes = (uint8_t *)event;
-    for (size_t i = 0; i < MAX_STORED_NUMBERS; i++) {
+    for (size_t i = 0; i < MAX_STORED_NUMBERS && layout->numbers[i].size; i++) {
         const struct place place = layout->numbers[i];
         const uint64_t number = place.size == sizeof(bool) ? stored->numbers[i] != 0 : stored->numbers[i];
         memcpy(bytes + place.offset, &number, place.size);
     }
-    memcpy(bytes + layout->text.offset, &stored->text, layout->text.size);
-    memcpy(bytes + layout->data.offset, &stored->data, layout->data.size);
+    if (layout->text.size)
+        memcpy(bytes + layout->text.offset, &stored->text, sizeof stored->text);
+    if (layout->data.size)
+        memcpy(bytes + layout->data.offset, &stored->data, sizeof stored->data);
 }
 
 uint32_t *event_image_field(struct event *event)

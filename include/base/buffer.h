@@ -33,7 +33,12 @@ static inline void buffer_u8(struct buffer *buffer, uint8_t byte)
 /* The low `size` bytes of `value`, little-endian. */
 static inline void buffer_uint(struct buffer *buffer, uint64_t value, size_t size)
 {
-    buffer_put(buffer, &value, size);
+    if (buffer->capacity - buffer->size < sizeof value || buffer->failed) {
+        buffer_put(buffer, &value, size);
+        return;
+    }
+    memcpy(buffer->data + buffer->size, &value, sizeof value);
+    buffer->size += size;
 }
 
 void buffer_uleb(struct buffer *buffer, uint64_t value);

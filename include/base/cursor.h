@@ -109,10 +109,16 @@ static inline void cursor_copy(struct cursor *cursor, void *out, size_t size)
 static inline uint64_t cursor_uint(struct cursor *cursor, size_t size)
 {
     uint64_t value = 0;
-    if (size > sizeof value)
+    if (size > sizeof value) {
         cursor_fail(cursor);
-    else
+    } else if (!__builtin_constant_p(size) && size && cursor_left(cursor) >= sizeof value) {
+        /* One load is far cheaper than a call of memcpy. */
+        memcpy(&value, cursor->data + cursor->at, sizeof value);
+        value &= UINT64_MAX >> (64 - 8 * size);
+        cursor->at += size;
+    } else {
         cursor_copy(cursor, &value, size);
+    }
     return value;
 }
 

@@ -249,6 +249,8 @@ static void look_ahead(const struct drain *drain, struct source *source)
     struct bytes payload;
     source->has_next = ring_peek(&source->ring, &source->next);
     if (source->has_next) {
+        /* A stack copy's length, and the next record, lie in another page that this CPU has not seen. */
+        __builtin_prefetch(source->next.body.data + source->next.body.size - WORD);
         perf_parse_origin(&drain->layout, &source->next, &origin, &payload);
         source->next_time = origin.time;
     }

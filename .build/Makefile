@@ -72,11 +72,12 @@ EMBEDDERS := $(call objects_of,$(shell grep -l EMBED_FILE $(SOURCES) /dev/null))
 $(EMBEDDERS): $(filter-out %.c %.h,$(TREE))
 $(EMBEDDERS): COMPILE += -fno-lto -Wa,-I$(OUT)
 
-# The viewer is embedded as one gzipped page, in less than a third of its size.
-$(call objects_of,report/export/html.c): $(OUT)/viewer.html.gz
+# The viewer is embedded as one gzipped page, without its comments and its indentation.
+WITHOUT_COMMENTS := sed -Ez 's,/\*([^*]|\*+[^*/])*\*+/,,g' | sed -E 's/^ +//; \,^//,d; /^$$/d'
+$(call objects_of,report/page/page.c): $(OUT)/viewer.html.gz
 $(OUT)/viewer.html.gz: $(filter report/viewer/%,$(TREE))
 	{ cat $(filter %.html,$^); echo '<style>'; cat $(filter %.css,$^); echo '</style><script>"use strict";'; \
-	    cat $(filter %.js,$^); echo '</script>'; } | gzip -9n >$@
+	    cat $(filter %.js,$^); echo '</script>'; } | $(WITHOUT_COMMENTS) | gzip -9n >$@
 
 # The heap's library is embedded for the variant's CPU, and an arm64 eprof has it for 32-bit programs too.
 PRELOAD_FLAGS := -std=c11 -Iinclude -iquote . $(WARNINGS) $(WERROR) -O2 -ffreestanding -fPIC -fvisibility=hidden \

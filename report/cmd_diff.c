@@ -19,6 +19,7 @@ struct diff_settings {
     bool wall;
     bool spans;
     const char *svg;
+    const char *page;
     bool csv;
     bool json;
     bool all;
@@ -46,6 +47,8 @@ static const struct option_spec diff_options[] = {
      .help = "Compare shares, for recordings that cover different amounts of work."},
     {"svg", 0, OPTION_TEXT, FIELD(svg), .value_name = "FILE",
      .help = "Also write a differential flame graph."},
+    {"html", 0, OPTION_TEXT, FIELD(page), .value_name = "FILE",
+     .help = "Also write a web page, with the change as a flame graph and a table."},
     {"csv", 0, OPTION_FLAG, FIELD(csv), .help = "Print every function's figures as CSV."},
     {"json", 0, OPTION_FLAG, FIELD(json), .help = "Print the whole comparison as JSON."},
     {"all", 0, OPTION_FLAG, FIELD(all), .help = "List every function, however small its change."},
@@ -61,7 +64,7 @@ struct diff {
     struct judgement gate;
 };
 
-static enum status show(const struct diff *diff, struct error *error)
+static enum status show(struct diff *diff, struct error *error)
 {
     const struct diff_settings *options = diff->options;
     const struct comparison *comparison = &diff->comparison;
@@ -75,6 +78,13 @@ static enum status show(const struct diff *diff, struct error *error)
         enum status status = output_open(&output, options->svg, OUTPUT_TEXT, error);
         if (status == STATUS_OK)
             status = comparison_write_svg(output.file, comparison, error);
+        TRY(output_close(&output, status, error));
+    }
+    if (options->page) {
+        struct output output;
+        enum status status = output_open(&output, options->page, OUTPUT_BINARY, error);
+        if (status == STATUS_OK)
+            status = comparison_write_html(output.file, comparison, &diff->profile, error);
         TRY(output_close(&output, status, error));
     }
     if (svg_is_all)
@@ -142,7 +152,11 @@ static enum status read_options(struct diff *diff, const struct invocation *invo
     double drift = DEFAULT_DRIFT_PERCENT;
     if (options->csv + options->json + (options->svg && strcmp(options->svg, "-") == 0) > 1)
         return FAIL(error, STATUS_USAGE, "--csv, --json and `--svg -` each take standard output; give one");
-    if (options->spans && (options->csv || options->svg || options->wall || options->normalize))
+    if (options->page && (strcmp(options->page, "-") == 0 || options->svg))
+        return FAIL(error, STATUS_USAGE,
+                    "--html needs a file's name, and its page has the graph of --svg; give one");
+    if (options->spans &&
+        (options->csv || options->svg || options->page || options->wall || options->normalize))
         return FAIL(error, STATUS_USAGE,
                     "--spans prints text or --json; for the functions inside a span, use --in-span NAME");
     if (options->fail_above)
@@ -151,7 +165,7 @@ static enum status read_options(struct diff *diff, const struct invocation *invo
         TRY(parse_percent("--drift", options->drift, &drift, error));
     diff->comparison.experiment =
         (struct experiment){.drift = drift / 100, .shares_only = options->normalize};
-    diff->settings.input.output = options->svg;
+    diff->settings.input.output = options->svg ? options->svg : options->page;
     diff->settings.labels.across_builds = true;
     return list_files(diff, invocation, error);
 }
@@ -238,7 +252,7 @@ const struct verb diff_verb = {
     .summary = "Show what got slower or faster between two recordings, and what is only noise.",
     .details =
         "Both should cover the same work. Functions are matched by name, so the binaries may be rebuilt.\n\n"
-        "  eprof diff --svg change.svg before.eprof after.eprof\n"
+        "  eprof diff --html change.html before.eprof after.eprof\n"
         "  eprof diff --fail-above 5 --old old*.eprof --new new*.eprof\n",
     PROFILE_VERB_OPTIONS(struct diff_settings, "Comparison", diff_options),
     .run = run_diff,

@@ -15,6 +15,8 @@ static const struct option_spec export_options[] = {
              "give other shares."},
     {"samples", 0, OPTION_FLAG, FIELD(samples),
      .help = "In folded and firefox, always give numbers of samples."},
+    {"no-source", 0, OPTION_FLAG, FIELD(omits_source),
+     .help = "In html, leave out the source text that --lines would embed."},
     {0},
 };
 
@@ -41,16 +43,23 @@ static enum status choose_format(const struct export_settings *settings, const s
     return STATUS_USAGE;
 }
 
+enum status export_load(struct profile *profile, const struct export_settings *settings,
+                        const struct profile_needs *needs, struct invocation *invocation)
+{
+    struct error emptiness;
+    TRY(profile_load(profile, &settings->profile, needs, invocation));
+    if (profile_require_samples(profile, &emptiness) == STATUS_OK)
+        quality_warn(profile);
+    else
+        say("%s", emptiness.message);
+    return STATUS_OK;
+}
+
 static enum status write_profile(const struct export_format *format, FILE *out,
                                  const struct export_settings *settings, struct invocation *invocation)
 {
     struct profile profile;
-    struct error emptiness;
-    enum status status = profile_load(&profile, &settings->profile, &format->needs, invocation);
-    if (status == STATUS_OK && profile_require_samples(&profile, &emptiness) != STATUS_OK)
-        say("%s", emptiness.message);
-    else if (status == STATUS_OK)
-        quality_warn(&profile);
+    enum status status = export_load(&profile, settings, &format->needs, invocation);
     if (status == STATUS_OK && !format->write(out, &profile, settings))
         status = FAIL_NO_MEMORY(&invocation->error);
     profile_free(&profile);

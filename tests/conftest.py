@@ -5,8 +5,10 @@ import pytest
 
 from support import build, needs
 from support.board import PAGE_SIZES, Board, boot
+from support.browser import chromium
 from support.c_tests import UnitFile
 from support.fuzz import FuzzFile
+from support.traces import make_trace
 
 
 @pytest.fixture(autouse=True)
@@ -142,3 +144,27 @@ def pytest_unconfigure(config):
 
     reporter.write_line(f"{count('passed')} passed, {count('failed', 'error')} failed, "
                         f"{count('skipped', 'xfailed')} skipped")
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as page:
+        yield page
+
+
+@pytest.fixture
+def page(browser):
+    browser.problems.clear()
+    yield browser
+    assert not browser.problems
+
+
+@pytest.fixture
+def show(page, eprof):
+    """Opens the page of a script's trace, or of trace.eprof."""
+    def open_page(script, *options, **settings):
+        if script is not None:
+            make_trace(script)
+        eprof("export", "-o", "page.html", *options)
+        page.open("page.html", **settings)
+    return open_page

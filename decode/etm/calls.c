@@ -147,6 +147,9 @@ static enum status follow_element(void *context, struct etm_origin *origin, cons
     struct etm_thread *thread = running_thread(calls, origin);
     if (!thread)
         return STATUS_NO_MEMORY;
+    thread->gaps +=
+        element->kind == ELEMENT_LOSS || element->kind == ELEMENT_GAP ||
+        (element->kind == ELEMENT_RESUME && (element->value || thread->transfer != TRANSFER_EXCEPTION));
     if (element->kind == ELEMENT_LOSS || (element->kind == ELEMENT_RESUME && element->value) ||
         (element->kind == ELEMENT_GAP && element->value == GAP_WRONG_CODE)) {
         etm_stack_drop(calls, thread);

@@ -85,10 +85,11 @@ static enum status give_block(void *context, const struct etm_thread *thread, co
     struct etm_stage *stage = context;
     struct catalog *catalog = stage->catalog;
     const struct frame frame = frame_in_image(catalog, block->image, block->offset, false, block->is_kernel);
-    struct event event = {.thread = thread->thread,
-                          .cpu = thread->cpu,
-                          .time = MAX_OF(thread->now.time, 1),
-                          .sample = {.address = block->start, .period = block->instructions}};
+    struct event event = {
+        .thread = thread->thread,
+        .cpu = thread->cpu,
+        .time = MAX_OF(thread->now.time, 1),
+        .sample = {.address = block->start, .period = block->instructions, .trace_gaps = thread->gaps}};
     const struct function *function = &catalog->functions.items[site->function];
     if (site->function && block->offset + block->size > function->start + function->size)
         return give_by_function(

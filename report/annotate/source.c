@@ -1,26 +1,16 @@
-#include "base/file.h"
-#include "decode/elf/lines.h"
 #include "report/annotate/annotate.h"
+#include "report/annotate/source_file.h"
 
 #include <inttypes.h>
 
 enum {
-    TAB_WIDTH = 4,
-    LONGEST_LINE = 400,
     INLINED_ROWS = 10
 };
 
 void table_code(struct table *table, struct bytes line)
 {
     struct buffer text = {0};
-    for (size_t i = 0; i < MIN_OF(line.size, LONGEST_LINE); i++) {
-        const bool is_tab = line.data[i] == '\t';
-        do
-            buffer_u8(&text, is_tab || !line.data[i] ? ' ' : line.data[i]);
-        while (is_tab && text.size % TAB_WIDTH && !text.failed);
-    }
-    while (text.size && (text.data[text.size - 1] == ' ' || text.data[text.size - 1] == '\r'))
-        text.size--;
+    source_append_line(&text, line);
     table_text(table, buffer_string(&text));
     table->failed |= text.failed;
     buffer_free(&text);
@@ -31,40 +21,18 @@ static const struct label *label_of_row(const struct annotation *annotation, con
     return &annotation->profile->labels.items[row->sums[ANNOTATED_LABEL]];
 }
 
-struct source_file {
-    struct bytes content;
-    bool is_found;
-    bool is_newer; /* than the program */
+/* One file's table, as it is filled. */
+struct listing {
+    struct table table;
+    uint64_t total;
+    uint64_t last_number;
 };
 
-static struct source_file map_source_at(const struct image *image, const char *path)
+static void add_line(struct listing *listing, const struct keyed_row *row, uint64_t number, struct bytes text)
 {
-    struct source_file source = {0};
-    source.is_found = file_map(path, &source.content, NULL) == STATUS_OK;
-    source.is_newer = source.is_found && image && image_source_is_newer(image, path);
-    return source;
-}
-
-static struct source_file map_source(const struct annotation *annotation, const struct label *line)
-{
-    const struct catalog *catalog = &annotation->profile->inputs.catalog;
-    const struct image *image = image_set_get(catalog->images, catalog->frames.items[line->frame].image);
-    const char *symfs = annotation->profile->inputs.search.symfs;
-    struct source_file source = map_source_at(image, line->file);
-    if (source.is_found || !symfs)
-        return source;
-    struct buffer other = {0};
-    buffer_printf(&other, "%s/%s", symfs, line->file);
-    source = map_source_at(image, buffer_string(&other));
-    buffer_free(&other);
-    return source;
-}
-
-static void add_line(struct table *table, const struct annotation *annotation, const struct keyed_row *row,
-                     uint64_t number, struct bytes text)
-{
-    table_percent(table, row ? row->sums[ANNOTATED_SELF] : 0, annotation->total);
-    table_percent(table, row ? row->sums[ANNOTATED_TOTAL] : 0, annotation->total);
+    struct table *table = &listing->table;
+    table_percent(table, row ? row->sums[ANNOTATED_SELF] : 0, listing->total);
+    table_percent(table, row ? row->sums[ANNOTATED_TOTAL] : 0, listing->total);
     if (number)
         table_cell(table, "%" PRIu64, number);
     else
@@ -73,30 +41,13 @@ static void add_line(struct table *table, const struct annotation *annotation, c
     table_code(table, text);
 }
 
-/* `rows` are one file's, in order. Gives the first that is past the end of the file. */
-static const struct keyed_row *add_source(struct table *table, const struct annotation *annotation,
-                                          struct bytes content, const struct keyed_row *rows,
-                                          const struct keyed_row *end, uint64_t context)
+static void add_found_line(void *state, const struct keyed_row *row, uint64_t number, struct bytes text)
 {
-    static const uint8_t byte_order_mark[] = {0xef, 0xbb, 0xbf};
-    struct cursor cursor = cursor_over(content);
-    if (content.size >= sizeof byte_order_mark &&
-        !memcmp(content.data, byte_order_mark, sizeof byte_order_mark))
-        cursor_skip(&cursor, sizeof byte_order_mark);
-    uint64_t shown = 0;
-    uint64_t show_until = 0;
-    for (uint64_t number = 1; cursor_left(&cursor) && (rows < end || number <= show_until); number++) {
-        const struct bytes text = cursor_until(&cursor, '\n');
-        if (number > show_until && (rows == end || number + context < rows->key[1]))
-            continue;
-        if (shown && shown + 1 < number)
-            add_line(table, annotation, NULL, 0, (struct bytes){0});
-        const bool is_hot = rows < end && rows->key[1] == number;
-        add_line(table, annotation, is_hot ? rows++ : NULL, number, text);
-        show_until = is_hot ? number + context : show_until;
-        shown = number;
-    }
-    return rows;
+    struct listing *listing = state;
+    if (listing->last_number && listing->last_number + 1 < number)
+        add_line(listing, NULL, 0, (struct bytes){0});
+    add_line(listing, row, number, text);
+    listing->last_number = number;
 }
 
 static enum status print_file(const struct terminal *terminal, const struct annotation *annotation,
@@ -104,27 +55,19 @@ static enum status print_file(const struct terminal *terminal, const struct anno
                               struct error *error)
 {
     const char *path = label_of_row(annotation, rows)->file;
-    const struct source_file source = map_source(annotation, label_of_row(annotation, rows));
-    struct table table = {0};
-    TABLE_COLUMNS(&table, COLUMN_NUMBER, "Self", "Total", "Line");
-    TABLE_COLUMNS(&table, COLUMN_TEXT, "");
-    rows = add_source(&table, annotation, source.content, rows, end, context);
+    struct source_file file = source_file_open(annotation->profile, label_of_row(annotation, rows));
+    struct listing listing = {.total = annotation->total};
+    TABLE_COLUMNS(&listing.table, COLUMN_NUMBER, "Self", "Total", "Line");
+    TABLE_COLUMNS(&listing.table, COLUMN_TEXT, "");
+    rows = source_file_visit(&file, rows, end, context, add_found_line, &listing);
     const bool is_short = rows < end;
     for (; rows < end; rows++)
-        add_line(&table, annotation, rows, rows->key[1], (struct bytes){0});
-    if (source.is_found)
-        file_unmap(source.content);
-    TRY(table_print(&table, terminal, *path ? path : "Code without a source line", error));
-    if (*path && is_short)
-        terminal_line(terminal, TINT_NONE, 2,
-                      source.is_found
-                          ? "  This file is shorter than the one that was compiled; has it changed?"
-                          : "  The source is not there; say where it is with --source-map OLD=NEW.");
-    else if (source.is_newer)
-        terminal_line(
-            terminal, TINT_BOLD, 2,
-            "  This file is newer than the program: if it was edited, these are the wrong lines. Give "
-            "the one that was compiled with --source-map OLD=NEW.");
+        add_line(&listing, rows, rows->key[1], (struct bytes){0});
+    source_file_close(&file);
+    TRY(table_print(&listing.table, terminal, *path ? path : "Code without a source line", error));
+    const char *doubt = source_file_doubt(&file, is_short);
+    if (*path && *doubt)
+        terminal_line(terminal, is_short ? TINT_NONE : TINT_BOLD, 2, "  %s", doubt);
     return STATUS_OK;
 }
 
@@ -140,13 +83,6 @@ static enum status print_inlined(const struct terminal *terminal, struct annotat
         table_text(&table, annotation->profile->labels.items[annotation->inlined.items[i].key[0]].text);
     }
     return table_print(&table, terminal, "Of which in inlined code", error);
-}
-
-static int in_source_order(const void *left, const void *right)
-{
-    const struct keyed_row *a = left;
-    const struct keyed_row *b = right;
-    return a->key[0] != b->key[0] ? COMPARE(a->key[0], b->key[0]) : COMPARE(a->key[1], b->key[1]);
 }
 
 enum status annotation_print_source(const struct terminal *terminal, struct annotation *annotation,
@@ -167,7 +103,7 @@ enum status annotation_print_source(const struct terminal *terminal, struct anno
             "It has no source lines here: build with -g, and give the unstripped file with --debug-dir.");
         return STATUS_OK;
     }
-    VEC_SORT(lines, in_source_order);
+    keyed_sums_sort_by_key(lines);
     for (size_t first = 0, end = 0; first < kept; first = end) {
         while (end < kept && lines->items[end].key[0] == lines->items[first].key[0])
             end++;

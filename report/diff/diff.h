@@ -88,7 +88,14 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
 /* `gate` is NULL without --fail-above. */
 enum status comparison_print_json(FILE *out, const struct comparison *comparison,
                                   const struct judgement *gate, struct error *error);
+struct comparison_title {
+    char text[416];
+};
+struct comparison_title comparison_title(const struct comparison *comparison);
 enum status comparison_write_svg(FILE *out, const struct comparison *comparison, struct error *error);
+/* `profile` is the comparison's. */
+enum status comparison_write_html(FILE *out, const struct comparison *comparison, struct profile *profile,
+                                  struct error *error);
 
 /* The words for scripts. */
 extern const char *const outcome_names[];

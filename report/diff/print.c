@@ -226,6 +226,15 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
     return table_print(&table, &(struct terminal){.out = out}, NULL, error);
 }
 
+struct comparison_title comparison_title(const struct comparison *comparison)
+{
+    const struct inputs *inputs = &comparison->profile->inputs;
+    struct comparison_title title;
+    snprintf(title.text, sizeof title.text, "From %.200s to %.200s", inputs->files.items[0].path,
+             inputs->files.items[comparison->experiment.runs[SIDE_OLD]].path);
+    return title;
+}
+
 enum status comparison_write_svg(FILE *out, const struct comparison *comparison, struct error *error)
 {
     const size_t count = comparison->of_paths.count;
@@ -240,12 +249,9 @@ enum status comparison_write_svg(FILE *out, const struct comparison *comparison,
         old_totals[node] = fmin(change.before, 0x1p63);
         significant[node] = change.is_significant;
     }
-    const struct inputs *inputs = &comparison->profile->inputs;
-    char title[512];
-    snprintf(title, sizeof title, "From %.200s to %.200s", inputs->files.items[0].path,
-             inputs->files.items[comparison->experiment.runs[SIDE_OLD]].path);
+    const struct comparison_title title = comparison_title(comparison);
     const struct flame_graph graph = {
-        title,
+        title.text,
         comparison->measure.unit != UNIT_EVENTS
             ? unit_name(comparison->measure.unit)
             : profile_event(comparison->profile, comparison->measure.event)->name,

@@ -10,6 +10,7 @@ struct export_settings {
     /* Where a format has one number a stack. With neither, weighs_by_period chooses. */
     bool period;
     bool samples;
+    bool omits_source;
     struct profile_settings profile;
 };
 
@@ -25,6 +26,10 @@ struct export_format {
     enum status (*convert)(const struct output *output, const struct export_settings *settings,
                            struct invocation *invocation);
 };
+
+/* Loads the profile, and warns of what is wrong with it. Call profile_free even when it fails. */
+enum status export_load(struct profile *profile, const struct export_settings *settings,
+                        const struct profile_needs *needs, struct invocation *invocation);
 
 /* Whether some thread, function or call path would have another share by its number of samples than by their
  * periods, as in `report`. True as well when memory runs out, since periods are never wrong. */

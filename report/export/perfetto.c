@@ -361,12 +361,7 @@ static enum status convert_to_perfetto(const struct output *output, const struct
 {
     struct perfetto writer = {.file = output->file, .catalog = &writer.profile.inputs.catalog};
     const struct profile_needs needs = {.activity = true, .observer = {keep_event, &writer}};
-    enum status status = profile_load(&writer.profile, &settings->profile, &needs, invocation);
-    struct error emptiness;
-    if (status == STATUS_OK && profile_require_samples(&writer.profile, &emptiness) != STATUS_OK)
-        say("%s", emptiness.message);
-    else if (status == STATUS_OK)
-        quality_warn(&writer.profile);
+    enum status status = export_load(&writer.profile, settings, &needs, invocation);
     if (status == STATUS_OK && !put_trace(&writer))
         status = FAIL_NO_MEMORY(&invocation->error);
     profile_free(&writer.profile);

@@ -8,6 +8,7 @@ struct collector {
     struct stage_link link;
     struct event wakeup; /* the latest */
     VEC(struct interval) losses;
+    VEC(struct interval) pauses;
     bool has_run_type;
     uint32_t run_type;
 };
@@ -49,6 +50,11 @@ static bool add_event(struct collector *collector, const struct event *event)
         return event->lost.are_only_samples || !event->lost.span ||
                VEC_PUSH(&collector->losses,
                         (struct interval){event->time - MIN_OF(event->lost.span, event->time), event->time});
+    case EVENT_MARKER:
+        if (event->marker.kind == MARKER_RESUME && collector->pauses.count)
+            collector->pauses.items[collector->pauses.count - 1].end = event->time;
+        return event->marker.kind != MARKER_PAUSE ||
+               VEC_PUSH(&collector->pauses, (struct interval){event->time, UINT64_MAX});
     case EVENT_SPAN:
         episode.time.end += MIN_OF(span->duration, UINT64_MAX - event->time);
         episode.stack = span->stack;
@@ -117,6 +123,55 @@ static bool merge_spans(struct activity *activity)
     return true;
 }
 
+/* Leaves out the pauses and the losses, in which a thread may have waited unseen. Both are sorted by their
+ * ends. */
+static bool add_running(struct collector *collector, struct episode stretch)
+{
+    struct profile *profile = collector->link.settings;
+    const struct interval *pauses = collector->pauses.items;
+    const struct interval *losses = collector->losses.items;
+    while (stretch.time.start < stretch.time.end) {
+        const size_t pause = UPPER_BOUND(i, collector->pauses.count, pauses[i].end > stretch.time.start);
+        const size_t loss = UPPER_BOUND(i, collector->losses.count, losses[i].end > stretch.time.start);
+        struct interval blind =
+            pause < collector->pauses.count ? pauses[pause] : (struct interval){UINT64_MAX, UINT64_MAX};
+        if (loss < collector->losses.count && losses[loss].start < blind.start)
+            blind = losses[loss];
+        struct episode part = stretch;
+        part.time.end = MIN_OF(part.time.end, blind.start);
+        if (part.time.start < part.time.end &&
+            filter_narrow(&profile->filter, part.thread, &part.time.start, &part.time.end) &&
+            !VEC_PUSH(&profile->activity.running, part))
+            return false;
+        stretch.time.start = blind.end;
+    }
+    return true;
+}
+
+/* Merges the waits and the samples of each task of this recording: it ran between any two of them. */
+static bool find_running(struct collector *collector, const struct activity *activity, uint32_t input)
+{
+    size_t wait = EPISODE_AFTER(&activity->waits, (task_key)input << 32, 0);
+    size_t run = EPISODE_AFTER(&activity->runs, (task_key)input << 32, 0);
+    struct episode stretch = {.task = UINT64_MAX};
+    while (wait < activity->waits.count || run < activity->runs.count) {
+        const bool is_wait = run == activity->runs.count ||
+                             (wait < activity->waits.count &&
+                              by_task_and_time(&activity->waits.items[wait], &activity->runs.items[run]) < 0);
+        const struct episode *next =
+            is_wait ? &activity->waits.items[wait++].episode : &activity->runs.items[run++];
+        const bool is_same_task = next->task == stretch.task;
+        if (is_same_task)
+            stretch.time.end = MAX_OF(stretch.time.end, next->time.start);
+        if (is_same_task && !is_wait)
+            continue;
+        if (!add_running(collector, stretch))
+            return false;
+        stretch = (struct episode){next->task, {next->time.end, next->time.end}, next->thread, 0};
+    }
+    return add_running(collector, stretch);
+}
+
 static enum status finish(void *state, struct error *error)
 {
     struct collector *collector = state;
@@ -138,13 +193,15 @@ static enum status finish(void *state, struct error *error)
         if (span->episode.task >> 32 == input)
             span->is_selected = filter_narrow(&profile->filter, span->episode.thread, &part.start, &part.end);
     }
-    return merge_spans(activity) ? STATUS_OK : FAIL_NO_MEMORY(error);
+    return merge_spans(activity) && find_running(collector, activity, input) ? STATUS_OK
+                                                                             : FAIL_NO_MEMORY(error);
 }
 
 static void release(void *state)
 {
     struct collector *collector = state;
     VEC_FREE(&collector->losses);
+    VEC_FREE(&collector->pauses);
 }
 
 const struct stage activity_stage = {sizeof(struct collector), .accept = accept_event, .finish = finish,
@@ -154,6 +211,7 @@ void activity_free(struct activity *activity)
 {
     VEC_FREE(&activity->waits);
     VEC_FREE(&activity->runs);
+    VEC_FREE(&activity->running);
     VEC_FREE(&activity->spans);
     VEC_FREE(&activity->in_spans);
     string_table_free(&activity->span_names);

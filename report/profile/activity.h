@@ -43,7 +43,8 @@ struct timed_span {
 /* A zeroed one is empty. */
 struct activity {
     VEC(struct wait) waits;
-    VEC(struct episode) runs; /* each is a moment */
+    VEC(struct episode) runs;    /* each is a moment */
+    VEC(struct episode) running; /* the time between waits, as far as it is certain and passes the filters */
     VEC(struct timed_span) spans;
     VEC(struct episode)
     in_spans; /* the stretches that spans other than system calls cover; they are disjoint */

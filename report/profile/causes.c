@@ -91,8 +91,7 @@ static bool is_within(const struct call_tree *tree, node_id node, node_id ancest
 }
 
 /* Someone who wakes a reader of a local socket does so in a soft interrupt of their own making. */
-static thread_id blamed_thread(const struct profile *profile, const struct wait *wait,
-                               enum thread_state state)
+thread_id wait_culprit(const struct profile *profile, const struct wait *wait, enum thread_state state)
 {
     const struct wakeup *wakeup = &wait->wakeup;
     if (state == STATE_RUNNABLE)
@@ -119,7 +118,7 @@ static const struct wait *main_wait(struct profile *profile, task_key task, stru
             if (!length || (state == STATE_BLOCKED &&
                             !is_within(&profile->tree, node_of(profile, wait->episode.stack), stack)))
                 continue;
-            const thread_id blamed = blamed_thread(profile, wait, state);
+            const thread_id blamed = wait_culprit(profile, wait, state);
             if (pass == 0)
                 KEYED_SUMS_ADD(&blames, .key = {blamed}, .sums = {length});
             else if (blames.count && blames.items[0].key[0] == blamed &&
@@ -146,7 +145,7 @@ static void add_culprits(struct profile *profile, struct cause *cause, const str
                          enum thread_state state, struct interval time)
 {
     while (wait && cause->culprit_count < MAX_CULPRITS) {
-        const thread_id thread = blamed_thread(profile, wait, state);
+        const thread_id thread = wait_culprit(profile, wait, state);
         if (!thread) {
             cause->last_wake = state == STATE_BLOCKED ? wait->wakeup.cause : WAKE_NEEDLESS;
             return;

@@ -37,3 +37,5 @@ struct cause cause_of_stretch(struct profile *profile, task_key task, struct int
 struct cause cause_of_wait(struct profile *profile, const struct wait *wait, enum thread_state state);
 /* Whether the thread asked to sleep or waited for work, outside any span. */
 bool wait_is_idle(const struct profile *profile, const struct wait *wait);
+/* The thread that ended the blocked part of a wait, or had the CPU in the runnable part; 0 for none. */
+thread_id wait_culprit(const struct profile *profile, const struct wait *wait, enum thread_state state);

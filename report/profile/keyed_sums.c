@@ -45,3 +45,15 @@ void keyed_sums_free(struct keyed_sums *sums)
     VEC_FREE(sums);
     map_free(&sums->index);
 }
+
+static int by_key(const void *left, const void *right)
+{
+    const struct keyed_row *a = left;
+    const struct keyed_row *b = right;
+    return a->key[0] != b->key[0] ? COMPARE(a->key[0], b->key[0]) : COMPARE(a->key[1], b->key[1]);
+}
+
+void keyed_sums_sort_by_key(struct keyed_sums *sums)
+{
+    VEC_SORT(sums, by_key);
+}

@@ -26,4 +26,6 @@ size_t keyed_sums_add(struct keyed_sums *sums, const struct keyed_row *row);
 /* Puts the greatest sums[by] first, then the greatest sums[0], then by key. Nothing may be added afterwards.
  */
 void keyed_sums_sort(struct keyed_sums *sums, size_t by);
+/* The same, by rising keys. */
+void keyed_sums_sort_by_key(struct keyed_sums *sums);
 void keyed_sums_free(struct keyed_sums *sums);

@@ -34,8 +34,8 @@ static enum status weigh_counters(void *state, const struct event *event, struct
     for (size_t i = 0; i < sample->detail->counter_count; i++) {
         const struct counter_value counter = sample->detail->counters[i];
         struct event reading = *event;
-        reading.sample =
-            (struct sample){counter.event_type, sample->stack, sample->address, counter.value, NULL, true};
+        reading.sample = (struct sample){counter.event_type, sample->stack, sample->address, counter.value,
+                                         .is_counter_reading = true};
         if (counter.event_type != sample->event_type && counter.value)
             TRY(sink_accept(next, &reading, error));
     }

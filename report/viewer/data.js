@@ -1,11 +1,11 @@
-// The profile, as report/export/html.c wrote it into the page.
+// The profile, as report/page wrote it into the page.
 
 const LABEL_ROOT = 0;
 const LABEL_TRUNCATED = 1;
 const LABEL_UNKNOWN = 4;
 
-/** Gives a function that reads the next column. @param {string} base64 */
-async function openColumns(base64) {
+/** @param {string} base64 @returns {Promise<Columns>} */
+async function readColumns(base64) {
     const text = atob(base64);
     const packed = new Uint8Array(text.length);
     for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
@@ -18,11 +18,25 @@ async function openColumns(base64) {
         for (; bytes[at] > 127; scale *= 128) value += (bytes[at++] - 128) * scale;
         return value + bytes[at++] * scale;
     };
-    return () => {
+    const columns = new Map();
+    while (at < bytes.length) {
+        const name = new TextDecoder().decode(bytes.subarray(at, (at = bytes.indexOf(0, at))));
+        at++;
         const column = new Float64Array(next());
         for (let i = 0; i < column.length; i++) column[i] = next();
-        return column;
-    };
+        columns.set(name, column);
+    }
+    return columns;
+}
+
+/**
+ * The columns of one table, which are empty if the page lacks it.
+ * @template {string} Name
+ * @param {Columns} columns @param {string} table @param {Name[]} names
+ */
+function tableOf(columns, table, ...names) {
+    const pairs = names.map((name) => [name, columns.get(`${table}.${name}`) ?? new Float64Array()]);
+    return /** @type {Record<Name, Float64Array>} */ (Object.fromEntries(pairs));
 }
 
 /**
@@ -55,6 +69,18 @@ class Nodes {
         }
     }
 
+    /** Turns the file's numbers of nodes into ours, in place. @param {Float64Array[]} columns */
+    renumber(...columns) {
+        for (const column of columns) column.forEach((old, i) => (column[i] = this.renumbered[old]));
+    }
+
+    /** The outermost first. @param {number} node */
+    pathTo(node) {
+        const path = [];
+        for (; node; node = this.parent[node]) path.push(node);
+        return path.reverse();
+    }
+
     /** Marks the nodes that pass a test, and all that they call. @param {(node: number) => boolean} test */
     under(test) {
         const marks = new Uint8Array(this.count);
@@ -67,28 +93,90 @@ class Nodes {
 }
 
 class Profile {
-    /** @param {Names} names @param {() => Float64Array} nextColumn */
-    constructor(names, nextColumn) {
+    /** @param {Names} names @param {Columns} columns */
+    constructor(names, columns) {
         this.names = names;
         this.facts = new Map(names.facts);
         this.labels = names.labels.map((_, id) => this.readLabel(id));
-        this.nodes = new Nodes(nextColumn(), nextColumn(), this.labels);
-
-        const [eventOf, threadOf, nodeOf, time, weight] = Array.from({ length: 5 }, nextColumn);
-        const node = new Int32Array(time.length);
-        for (let i = 0; i < time.length; i++) {
-            time[i] += i && time[i - 1];
-            node[i] = this.nodes.renumbered[nodeOf[weight[i]]];
-        }
-        /** An entry may stand for `count` samples. `cpu` is one more than the CPU's number, or 0. */
-        this.samples = { time, node, period: nextColumn(), count: nextColumn(), cpu: nextColumn() };
-        this.duration = names.duration + 1;
-        for (let i = 0; i < time.length; i++) {
-            const lasts = names.events[eventOf[weight[i]]][2];
-            this.duration = Math.max(this.duration, time[i] + 1 + lasts * this.samples.period[i]);
-        }
-        this.tracks = this.makeTracks(weight, eventOf, threadOf);
+        const tree = tableOf(columns, "node", "parent", "label");
+        this.nodes = new Nodes(tree.parent, tree.label, this.labels);
         this.libraries = this.rankLibraries();
+        this.losses = tableOf(columns, "loss", "start", "length", "count");
+        /** @type {Map<string, Thread>} */
+        this.threadsByKey = new Map();
+        /** @type {Thread[]} */
+        this.threadsById = [];
+        this.duration = names.duration + 1;
+        this.changes = names.diff ? readChanges(names, names.diff, columns, this.nodes) : null;
+        this.samples = this.readSamples(columns);
+        this.episodes = readEpisodes(this, columns);
+        this.heap = readHeap(this, columns);
+        this.traced = readTracedSteps(this, columns);
+        this.threads = this.rankThreads();
+        const to = names.to ? Math.min(names.to, this.duration) : this.duration;
+        /** All the time that the page has. @type {Span} */
+        this.span = names.from < to ? [names.from, to] : [0, this.duration];
+    }
+
+    /** A thread has an id for each name that it had. @param {number} id */
+    thread(id) {
+        if (this.threadsById[id]) return this.threadsById[id];
+        const [name, process, pid, tid] = this.names.threads[id];
+        const key = `${pid}/${tid}`;
+        const samples = this.names.events.map(() => []);
+        const lists = { samples, states: [], spans: [], heapSteps: [], tracedSteps: [] };
+        const thread = this.threadsByKey.get(key) ?? { key, name, process, pid, tid, ...lists };
+        this.threadsByKey.set(key, thread);
+        return (this.threadsById[id] = thread);
+    }
+
+    /**
+     * An entry may stand for `count` samples. `cpu` is one more than the CPU's number, or 0. `charged` is the
+     * node that gets its self time.
+     * @param {Columns} columns
+     */
+    readSamples(columns) {
+        const weights = tableOf(columns, "weight", "event", "thread", "node", "charged");
+        const { step, weight, ...rest } = tableOf(
+            columns,
+            "sample",
+            "step",
+            "weight",
+            "period",
+            "count",
+            "cpu",
+        );
+        weights.charged.forEach((distance, i) => (weights.charged[i] = weights.node[i] - distance));
+        this.nodes.renumber(weights.node, weights.charged);
+        const [time, node, charged] = [step, new Int32Array(step.length), new Int32Array(step.length)];
+        /** @type {Map<Thread, number>} */
+        const lastIds = new Map();
+        for (let i = 0, lastId = -1; i < time.length; i++) {
+            const [event, id] = [weights.event[weight[i]], weights.thread[weight[i]]];
+            time[i] += i && time[i - 1];
+            node[i] = weights.node[weight[i]];
+            charged[i] = weights.charged[weight[i]];
+            this.thread(id).samples[event].push(i);
+            if (id !== lastId) lastIds.set(this.thread(id), (lastId = id));
+            const length = this.names.events[event].kind === "wait" ? rest.period[i] : 0;
+            this.duration = Math.max(this.duration, time[i] + 1 + length);
+        }
+        for (const [thread, id] of lastIds) [thread.name, thread.process] = this.names.threads[id];
+        return { time, node, charged, ...rest };
+    }
+
+    /** The busiest process first, and in it the busiest thread. */
+    rankThreads() {
+        const threads = [...this.threadsByKey.values()];
+        /** @param {Thread} thread */
+        const own = (thread) => thread.samples[this.names.mainEvent]?.length ?? 0;
+        /** @type {Map<number, number>} */
+        const ofProcess = new Map();
+        for (const thread of threads)
+            ofProcess.set(thread.pid, (ofProcess.get(thread.pid) ?? 0) + own(thread));
+        /** @param {Thread} thread */
+        const shared = (thread) => ofProcess.get(thread.pid) ?? 0;
+        return threads.sort((a, b) => shared(b) - shared(a) || a.pid - b.pid || own(b) - own(a));
     }
 
     /** For their colours: the one with the most nodes is 0. */
@@ -112,54 +200,10 @@ class Profile {
         return { name, text, library, file, line, func, kind, isKernel: !!isKernel, isInlined: !!isInlined };
     }
 
-    /**
-     * The busiest process first, and in it the busiest thread. A renamed thread has its last name.
-     * @param {Float64Array} weight @param {Float64Array} eventOf @param {Float64Array} threadOf
-     */
-    makeTracks(weight, eventOf, threadOf) {
-        const { threads, events } = this.names;
-        /** @type {Map<string, Track>} */
-        const byKey = new Map();
-        /** @type {Track[]} */
-        const byThread = [];
-        const ofWeight = Array.from(threadOf, (thread, i) => {
-            const [name, process, pid, tid] = threads[thread];
-            const event = eventOf[i];
-            const slot = thread * events.length + event;
-            if (byThread[slot]) return byThread[slot];
-            const key = `${pid}/${tid}`;
-            const track = byKey.get(`${key}/${event}`) ?? {
-                event,
-                key,
-                name,
-                process,
-                pid,
-                tid,
-                samples: [],
-                period: 0,
-            };
-            byKey.set(`${key}/${event}`, track);
-            return (byThread[slot] = track);
-        });
-        for (let i = 0; i < weight.length; i++) {
-            ofWeight[weight[i]].samples.push(i);
-            ofWeight[weight[i]].period += this.samples.period[i];
-        }
-        /** @type {Map<number, number>} */
-        const ofProcess = new Map();
-        for (const track of byKey.values()) {
-            [track.name, track.process] = threads[threadOf[weight[track.samples[track.samples.length - 1]]]];
-            ofProcess.set(track.pid, (ofProcess.get(track.pid) ?? 0) + track.samples.length);
-        }
-        /** @param {Track} track */
-        const busy = (track) => ofProcess.get(track.pid) ?? 0;
-        return [...byKey.values()].sort((a, b) => busy(b) - busy(a) || a.pid - b.pid || b.period - a.period);
-    }
-
-    /** The chosen one. A sample of blocked time lasts for its period. */
+    /** The chosen one. @returns {EventType} */
     get event() {
-        const [name, isTime, lasts] = this.names.events[state.event] ?? ["samples"];
-        return { name, isTime: !!isTime, lasts: !!lasts };
+        const none = { name: "samples", frequency: 0, isEstimate: false, hasCallers: false };
+        return this.names.events[state.event] ?? { ...none, kind: "count", unit: "events" };
     }
 }
 
@@ -168,5 +212,5 @@ async function loadProfile() {
     const names = JSON.parse(byId("names").textContent ?? "", (_, value) =>
         typeof value === "string" ? printable(value) : value,
     );
-    return new Profile(names, await openColumns(byId("columns").textContent ?? ""));
+    return new Profile(names, await readColumns(byId("columns").textContent ?? ""));
 }

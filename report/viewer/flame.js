@@ -2,6 +2,7 @@
 
 const FRAME_HEIGHT = 19;
 const NARROWEST_FRAME = 0.5;
+const READABLE_FRAME = 40;
 /** After this long, the rows that are out of sight wait until they are scrolled to. */
 const LAYOUT_MILLISECONDS = 80;
 
@@ -12,13 +13,11 @@ class FlameGraph {
         this.canvas = document.createElement("canvas");
         this.content = make("div", "", this.canvas);
         this.element.append(this.content);
-        this.tree = new CallTree(false);
-        /** Paths outlast a change of filters. @type {{zoomed: number[], selected: number[]}} */
-        this.paths = { zoomed: [], selected: [] };
-        /** @type {Branch} */
+        this.plainTree = this.tree = new CallTree(false);
         this.zoomed = this.tree.root;
-        /** @type {Branch} */
         this.selected = this.tree.root;
+        /** What the last drawing was made from. */
+        this.drawn = { ...state };
         /**
          * The frames that are wide enough, by depth. The last row is empty once all are known.
          * @type {Branch[][]}
@@ -28,24 +27,57 @@ class FlameGraph {
         this.element.onscroll = () => this.draw();
         this.canvas.onmousemove = (event) => this.hover(event);
         this.canvas.onmouseleave = (event) => showTooltip(event);
-        this.canvas.onclick = (event) => this.select(this.frameAt(event) ?? this.tree.root, false);
-        this.canvas.ondblclick = (event) => this.zoom(this.frameAt(event) ?? this.zoomed);
+        this.canvas.onclick = (event) => update(selecting(this.frameAt(event) ?? this.tree.root));
+        this.canvas.ondblclick = (event) => update(this.zoomingTo(this.frameAt(event) ?? this.zoomed));
+    }
+
+    /** It holds the stacks that the plain graph is zoomed to, and starts from matches that it would lack. */
+    invertedTree() {
+        const scope = this.plainTree.follow(state.zoom);
+        const tree = new CallTree(true, null, scope.parent && scope);
+        return !search.found || search.problem || tree.hits.length
+            ? tree
+            : new CallTree(true, search.found, tree.scope);
     }
 
     /** @param {boolean} isStale */
     render(isStale) {
-        if (isStale) {
-            if (this.tree.inverted !== state.inverted || this.tree.keys !== nodeKeys()) {
-                this.paths = { zoomed: [], selected: [] };
-                this.element.scrollTop = 0;
-            }
-            this.tree = new CallTree(state.inverted);
-            this.zoomed = this.tree.follow(this.paths.zoomed);
-            this.selected = this.tree.follow(this.paths.selected);
-        }
-        if (isStale || this.width !== this.element.clientWidth) this.rows = [];
-        this.width = this.element.clientWidth;
+        const { drawn, zoomed, element } = this;
+        /** @param {(keyof State)[]} keys */
+        const changed = (...keys) => keys.some((key) => drawn[key] !== state[key]);
+        if (isStale) this.plainTree = new CallTree(false);
+        if (!state.inverted) this.tree = this.plainTree;
+        else if (isStale || changed("inverted", "zoom", "query")) this.tree = this.invertedTree();
+        this.zoomed = this.tree.follow(state.inverted ? state.invertedZoom : state.zoom);
+        this.selected = this.tree.selected;
+        if (zoomed !== this.zoomed || this.width !== element.clientWidth) this.rows = [];
+        this.width = element.clientWidth;
+        if (changed("inverted", "zoom", "invertedZoom")) this.scrollTo(this.zoomed, 0);
+        if (changed("selected", "frame") && this.isLaidOut(this.selected))
+            this.scrollTo(
+                state.selected ? this.selected : this.zoomed,
+                state.selected ? element.scrollTop : 0,
+            );
+        this.drawn = { ...state };
         this.draw();
+    }
+
+    /**
+     * As near to `wanted` as keeps a branch, and some of its callees, in sight.
+     * @param {Branch} branch @param {number} wanted
+     */
+    scrollTo(branch, wanted) {
+        const { clientHeight } = this.element;
+        const top = branch.depth * FRAME_HEIGHT;
+        const below = branch === this.zoomed ? clientHeight / 2 : FRAME_HEIGHT;
+        this.layOut(Math.ceil((top + clientHeight) / FRAME_HEIGHT));
+        this.element.scrollTop = clamp(wanted, top + below - clientHeight, top);
+    }
+
+    /** @param {Branch} branch */
+    isLaidOut(branch) {
+        this.layOut(branch.depth + 1);
+        return this.rows[branch.depth]?.includes(branch);
     }
 
     /** @param {number} wanted the number of rows that must be there */
@@ -83,7 +115,14 @@ class FlameGraph {
         pen.translate(0, -scrollTop);
         for (const row of this.rows.slice(Math.floor(scrollTop / FRAME_HEIGHT), last))
             for (const branch of row) this.drawFrame(pen, branch, ink, match);
-        byId("unzoom").hidden = !this.zoomed.parent;
+        // A match that is too thin to draw gets a mark in its place.
+        pen.globalAlpha = 1;
+        pen.fillStyle = match;
+        for (const hit of this.tree.hits) {
+            const [x, width] = this.placeOf(hit);
+            if (width < 2 && x >= 0 && x < this.width)
+                pen.fillRect(x, hit.depth * FRAME_HEIGHT, 2, FRAME_HEIGHT - 1);
+        }
     }
 
     /**
@@ -96,9 +135,13 @@ class FlameGraph {
         const label = profile.labels[branch.label];
         const [x, width] = this.placeOf(branch);
         const y = branch.depth * FRAME_HEIGHT;
-        const isMatch = matches?.[branch.label];
-        pen.globalAlpha = !isMatch && (matches || branch.depth < this.zoomed.depth) ? 0.5 : 1;
-        pen.fillStyle = isMatch ? match : colorOf(label);
+        const isMatch = search.found?.[branch.label];
+        pen.globalAlpha = !isMatch && (search.found || branch.depth < this.zoomed.depth) ? 0.5 : 1;
+        pen.fillStyle = isMatch
+            ? match
+            : profile.changes
+              ? colorOfChange(changeOfBranch(branch))
+              : colorOf(label);
         pen.fillRect(x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1);
         pen.fillStyle = isMatch ? themeColor("back") : ink;
         if (width > 24) pen.fillText(fitText(pen, label.text, width - 8), x + 4, y + 13);
@@ -128,41 +171,37 @@ class FlameGraph {
         showTooltip(event, make("b", "", label.text.slice(0, 600)), describeBranch(branch), place);
     }
 
-    /** @param {Branch} branch */
-    select(branch, scrolls = true) {
-        this.selected = branch;
-        this.paths.selected = pathOf(branch);
-        this.layOut(branch.depth + 2);
-        const { scrollTop, clientHeight } = this.element;
-        const top = branch.depth * FRAME_HEIGHT;
-        if (scrolls) this.element.scrollTop = clamp(scrollTop, top + 2 * FRAME_HEIGHT - clientHeight, top);
-        announce(branch);
-    }
-
-    /** @param {Branch} branch */
-    zoom(branch) {
-        this.zoomed = branch;
-        this.paths.zoomed = pathOf(branch);
-        this.rows = [];
-        this.draw();
+    /** @param {Branch} branch @returns {Partial<State>} */
+    zoomingTo(branch) {
+        return state.inverted ? { invertedZoom: pathOf(branch) } : { zoom: pathOf(branch), invertedZoom: [] };
     }
 
     /**
-     * Selects a branch, and zooms to its caller if it is out of sight or too thin to read.
+     * Selects a branch, and zooms to a caller if it is out of sight or narrower than `least` pixels.
      * @param {Branch} branch
      */
-    reveal(branch) {
-        this.layOut(branch.depth + 1);
-        if (!this.rows[branch.depth]?.includes(branch)) {
-            let outer = branch;
-            while (outer.parent && outer.parent.total < 20 * branch.total) outer = outer.parent;
-            this.zoom(outer);
-        }
-        this.select(branch);
+    reveal(branch, least = 0) {
+        let outer = branch;
+        while (outer.parent && outer.parent.total < 8 * branch.total) outer = outer.parent;
+        const isInSight = this.isLaidOut(branch) && this.placeOf(branch)[1] >= least;
+        update({ ...selecting(branch), ...(isInSight ? {} : this.zoomingTo(outer)) });
     }
 
-    showMatch() {
-        this.reveal(this.tree.heaviestMatch());
+    /** @param {number} func */
+    showFunction(func) {
+        const branch = this.tree.branchOf(func, this.selected);
+        if (branch) this.reveal(branch, READABLE_FRAME);
+        else update({ selected: func, episode: -1 });
+    }
+
+    /** @returns {[number, number]} */
+    hits() {
+        return [this.tree.hits.length, this.tree.hits.indexOf(this.selected)];
+    }
+
+    /** @param {number} index */
+    showHit(index) {
+        this.reveal(this.tree.hits[index], READABLE_FRAME);
     }
 
     /** @param {KeyboardEvent} event */
@@ -178,16 +217,8 @@ class FlameGraph {
             Home: () => tree.root,
             End: () => tree.heaviestLeaf(selected),
         };
-        if (key === "Enter") this.zoom(selected);
+        if (key === "Enter") update(this.zoomingTo(selected));
         else if (key in moves) this.reveal(moves[key]() ?? selected);
         return key === "Enter" || key in moves;
     }
-}
-
-/** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
-function fitText(pen, text, room) {
-    let shown = text.slice(0, room / 3);
-    for (let width; shown.length > 1 && (width = pen.measureText(shown).width) > room;)
-        shown = `${text.slice(0, Math.max(0, Math.floor((shown.length * room) / width) - 1))}…`;
-    return shown;
 }

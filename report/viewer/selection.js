@@ -1,54 +1,91 @@
-// What the filters leave of the profile, and what the search finds in it.
+// What the filters leave of the profile.
 
-/** The tracks of the chosen event and process. */
-const listedTracks = () =>
-    profile.tracks.filter(
-        ({ event, pid }) => event === state.event && [`${pid}`, ""].includes(state.process),
+/** @param {Thread} thread */
+const samplesOf = (thread) => thread.samples[state.event] ?? [];
+
+/** The threads of the chosen process that have something to show, or are chosen. */
+const listedThreads = () =>
+    profile.threads.filter(
+        (thread) =>
+            [`${thread.pid}`, ""].includes(state.process) &&
+            (samplesOf(thread).length ||
+                (profile.event.kind === "heap" ? thread.heapSteps : thread.states).length ||
+                state.threads.includes(thread.key)),
     );
 
-function chosenTracks() {
+function chosenThreads() {
     const keys = new Set(state.threads);
-    return listedTracks().filter((track) => !keys.size || keys.has(track.key));
+    return profile.threads.filter(
+        ({ pid, key }) => [`${pid}`, ""].includes(state.process) && (!keys.size || keys.has(key)),
+    );
 }
 
-/** A test of whether a sample passes the filters on CPU and function. */
-function sampleFilter() {
-    const { nodes, samples } = profile;
-    const focused = state.focus ? nodes.under((node) => nodes.func[node] === state.focus) : null;
+/** A test of whether a CPU, as the samples number it, is chosen. */
+function cpuFilter() {
     const cpus = state.cpus ? state.cpus.split(",").map((range) => range.split("-").map(Number)) : null;
-    /** @param {number} cpu */
-    const isChosen = (cpu) => !cpus || cpus.some(([first, last = first]) => cpu >= first && cpu <= last);
-    return (/** @type {number} */ i) =>
-        (!focused || focused[samples.node[i]] > 0) && isChosen(samples.cpu[i] - 1);
+    return (/** @type {number} */ cpu) =>
+        !cpus || cpus.some(([first, last = first]) => cpu > first && cpu - 1 <= last);
 }
 
 /** The weight of each node under the current filters. */
 class Slice {
     constructor() {
         const { nodes } = profile;
+        /** Of the stacks that end at each node. */
+        this.leaves = new Float64Array(nodes.count);
+        /** The same, but a wait goes to the function that entered the kernel. */
         this.self = new Float64Array(nodes.count);
         this.samples = 0;
         this.period = 0;
-        this.passes = sampleFilter();
-        for (const track of chosenTracks()) this.add(track);
-        this.total = this.self.slice();
+        this.focused = state.focus ? nodes.under((node) => nodes.func[node] === state.focus) : null;
+        this.isChosenCpu = cpuFilter();
+        const steps = heapStepsInRange();
+        for (const thread of chosenThreads()) {
+            if (steps) this.addHeap(thread, steps);
+            else this.addSamples(thread);
+        }
+        this.total = this.leaves.slice();
         for (let node = nodes.count - 1; node > 0; node--) this.total[nodes.parent[node]] += this.total[node];
         this.sum = this.total[0];
         this.functions = this.sumBy((node) => nodes.func[node]);
     }
 
-    /** Of a wait, only the part inside the range counts. @param {Track} track */
-    add(track) {
-        const { time, node, period, count } = profile.samples;
-        const [from, to] = state.range ?? [0, Infinity];
-        const { lasts } = profile.event;
-        for (const i of track.samples) {
+    /** @param {number} node */
+    isFocused(node) {
+        return !this.focused || this.focused[node] > 0;
+    }
+
+    /** @param {number} node @param {number} cpu */
+    passes(node, cpu = 0) {
+        return this.isFocused(node) && this.isChosenCpu(cpu);
+    }
+
+    /** Of a wait, only the part inside the range counts. @param {Thread} thread */
+    addSamples(thread) {
+        const { time, node, charged, period, count, cpu } = profile.samples;
+        const { kind } = profile.event;
+        const [from, to] = (kind !== "heap" && state.range) || [0, Infinity];
+        const lasts = kind === "wait";
+        for (const i of samplesOf(thread)) {
             if (time[i] >= to) break;
             const part = lasts ? Math.min(time[i] + period[i], to) - Math.max(time[i], from) : period[i];
-            if ((time[i] < from && !(lasts && part > 0)) || !this.passes(i)) continue;
-            this.self[node[i]] += state.byPeriod ? part : count[i];
+            if ((time[i] < from && !(lasts && part > 0)) || !this.passes(node[i], cpu[i])) continue;
+            const amount = state.byPeriod ? part : count[i];
+            this.leaves[node[i]] += amount;
+            this.self[charged[i]] += amount;
             this.samples += count[i];
             this.period += part;
+        }
+    }
+
+    /** @param {Thread} thread @param {{first: number, end: number, growth: Float64Array}} steps */
+    addHeap(thread, { first, end, growth }) {
+        const { step, node } = profile.heap;
+        for (const i of thread.heapSteps) {
+            if (step[i] < first || step[i] >= end || !this.passes(node[i])) continue;
+            this.leaves[node[i]] += growth[i];
+            this.self[node[i]] += growth[i];
+            this.period += growth[i];
         }
     }
 
@@ -75,28 +112,6 @@ class Slice {
         }
         return { self, total, keys: keys.sort((a, b) => self[b] - self[a] || total[b] - total[a]) };
     }
-}
-
-/** Marks the labels that the search matches; null without a search. */
-function findMatches() {
-    const query = state.query.trim();
-    if (!query) return null;
-    const literal = new RegExp(query.replace(/\W/g, "\\$&"), "i");
-    let pattern = literal;
-    try {
-        if (/^\/.+\/$/.test(query)) pattern = new RegExp(query.slice(1, -1), "i");
-    } catch {
-        // Half a pattern, still being typed, is taken as text.
-    }
-    const { labels } = profile;
-    const byName = Uint8Array.from(
-        labels,
-        ({ text, library }, id) => +(id > 0 && (library === query || pattern.test(text))),
-    );
-    // Part of a library's name is a last resort, since a program is often named like its functions.
-    return byName.includes(1)
-        ? byName
-        : Uint8Array.from(labels, ({ library }, id) => +(id > 0 && pattern.test(library)));
 }
 
 /** The label of each node, as the views tell them apart. */

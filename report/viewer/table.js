@@ -1,103 +1,16 @@
-// The trees and the function table. A list makes elements only for the rows in sight.
+// The trees and the function table.
 
-const ROW_HEIGHT = 22;
 const INDENT = 12;
 
-class RowList {
-    /**
-     * @param {string} id
-     * @param {(index: number, first: number, last: number) => HTMLElement} makeRow
-     * @param {(index: number, event?: MouseEvent) => void} onMove
-     */
-    constructor(id, makeRow, onMove) {
-        this.element = byId(id);
-        this.head = make("div", "head");
-        this.body = make("div", "");
-        this.element.append(this.head, this.body);
-        this.makeRow = makeRow;
-        this.onMove = onMove;
-        this.count = 0;
-        this.cursor = -1;
-        this.element.onscroll = () => this.draw();
-        this.body.onclick = (event) => {
-            const row = /** @type {Element} */ (event.target).closest("[data-row]");
-            if (row) onMove((this.cursor = Number(row.getAttribute("data-row"))), event);
-        };
-    }
-
-    draw(count = this.count) {
-        this.count = count;
-        Object.assign(this.body.style, { height: `${count * ROW_HEIGHT}px`, paddingTop: "0" });
-        const first = Math.floor(this.element.scrollTop / ROW_HEIGHT);
-        const last = Math.min(count, first + Math.ceil(this.element.clientHeight / ROW_HEIGHT) + 1);
-        const rows = [];
-        for (let index = first; index < last; index++) {
-            const row = this.makeRow(index, first, last);
-            row.dataset.row = `${index}`;
-            row.id = `${this.element.id}-${index}`;
-            row.classList.toggle("cursor", index === this.cursor);
-            rows.push(row);
-        }
-        this.body.style.paddingTop = `${first * ROW_HEIGHT}px`;
-        this.body.replaceChildren(...rows);
-        this.element.setAttribute("aria-activedescendant", `${this.element.id}-${this.cursor}`);
-    }
-
-    /** @param {number} index */
-    moveTo(index) {
-        if (!this.count) return;
-        this.cursor = clamp(index, 0, this.count - 1);
-        const top = this.cursor * ROW_HEIGHT;
-        const room = this.element.clientHeight - this.head.offsetHeight;
-        this.element.scrollTop = clamp(this.element.scrollTop, top + ROW_HEIGHT - room, top);
-        this.onMove(this.cursor);
-    }
-
-    /** @param {KeyboardEvent} event */
-    onKey({ key }) {
-        const page = Math.floor(this.element.clientHeight / ROW_HEIGHT) - 2;
-        /** @type {Record<string, number>} */
-        const steps = {
-            ArrowUp: -1,
-            ArrowDown: 1,
-            PageUp: -page,
-            PageDown: page,
-            Home: -Infinity,
-            End: Infinity,
-        };
-        if (key in steps) this.moveTo(this.cursor + steps[key]);
-        return key in steps;
-    }
-}
-
-/** @param {number} amount */
-function shareCell(amount, whole = slice.sum) {
-    const cell = make("span", "share", amount ? formatShare(amount, whole) : "");
-    cell.style.setProperty("--share", `${(100 * amount) / whole}%`);
-    return cell;
-}
-
-/** @param {number} id */
-function nameCell(id) {
-    const label = profile.labels[id];
-    const swatch = make("span", "swatch");
-    swatch.style.background = colorOf(label);
-    const cell = make("span", matches?.[id] ? "name match" : "name", swatch, label.text);
-    if (label.isInlined) cell.append(make("small", "", " inlined"));
-    cell.title = label.text;
-    return cell;
-}
+/** What makes a table start again at its top. */
+const tableArrangement = () => `${state.order} ${state.lines} ${state.query}`;
 
 /** @param {number} id @param {number} total @param {number} self @param {boolean} isSelected */
 function tableRow(id, total, self, isSelected, name = nameCell(id)) {
     /** @param {number} amount */
     const cells = (amount) => [shareCell(amount), make("span", "amount", amount ? formatAmount(amount) : "")];
     const library = make("span", "library", profile.labels[id].library);
-    const row = make("div", "row", ...cells(total), ...cells(self), name, library);
-    row.role = "row";
-    row.ariaSelected = `${isSelected}`;
-    for (const cell of row.children) cell.role = "gridcell";
-    return row;
+    return gridRow([...cells(total), ...cells(self), name, library], isSelected);
 }
 
 /** @param {(title: string, className: string) => HTMLElement} makeCell */
@@ -121,32 +34,34 @@ class TreeTable {
     /** @param {string} id @param {boolean} inverted */
     constructor(id, inverted) {
         this.tree = new CallTree(inverted);
+        this.selected = this.tree.root;
         /** @type {OpenRows} */
         this.open = new Map();
-        /** @type {number[]} */
-        this.path = [];
         /** With each branch, the open rows among its siblings. @type {[Branch, OpenRows][]} */
         this.rows = [];
-        this.query = "";
+        this.arrangement = tableArrangement();
         this.list = new RowList(id, this.makeRow.bind(this), (index, event) => {
             const isTwisty = /** @type {Element | undefined} */ (event?.target)?.matches(".twisty");
             if (isTwisty || event?.detail === 2) this.toggle(index);
-            this.path = pathOf(this.rows[index][0]);
-            announce(this.rows[index][0]);
+            else update(selecting(this.rows[index][0]));
         });
         this.list.head.append(tableHead((title, className) => make("span", className, title)));
     }
 
-    /** @param {boolean} isStale */
+    /** A search puts its matches at the top of an inverted tree. @param {boolean} isStale */
     render(isStale) {
-        if (isStale) {
-            this.tree = new CallTree(this.tree.inverted);
-            if (!this.tree.inverted) this.openFirstPath();
+        const { inverted, tops } = this.tree;
+        if (isStale || (inverted && tops !== search.found)) {
+            this.tree = new CallTree(inverted, inverted ? search.found : null);
+            if (!inverted) this.openFirstPath();
         }
-        if (isStale || this.query !== state.query) this.listRows();
-        if (this.query !== state.query && matches) this.goTo(this.tree.heaviestMatch());
-        this.query = state.query;
-        this.list.draw(this.rows.length);
+        this.selected = this.tree.selected;
+        this.openTo(this.selected);
+        this.listRows();
+        const cursor = this.rows.findIndex((row) => row[0] === this.selected);
+        const startsOver = this.arrangement !== tableArrangement();
+        this.arrangement = tableArrangement();
+        this.list.show(this.rows.length, cursor, startsOver && search.found ? null : state.frame, startsOver);
     }
 
     /** Unless the user has opened something here, shows the start of the heaviest path. */
@@ -168,30 +83,19 @@ class TreeTable {
         }
     }
 
-    /** A search leaves only its matches at the top of an inverted tree. */
     listRows() {
         /** @type {[Branch, OpenRows][]} */
         const pending = [];
         /** @param {Branch[]} branches @param {OpenRows} open */
         const add = (branches, open) =>
             [...branches].reverse().forEach((branch) => pending.push([branch, open]));
-        const tops = this.tree.childrenOf(this.tree.root);
-        add(
-            tops.filter((branch) => !this.tree.inverted || !matches || matches[branch.label]),
-            this.open,
-        );
+        add(this.tree.childrenOf(this.tree.root), this.open);
         this.rows = [];
         for (let row; (row = pending.pop());) {
             this.rows.push(row);
             const inner = row[1].get(row[0].label);
             if (inner) add(this.tree.childrenOf(row[0]), inner);
         }
-        this.list.cursor = this.indexOf(this.tree.follow(this.path));
-    }
-
-    /** @param {Branch | null} branch */
-    indexOf(branch) {
-        return this.rows.findIndex((row) => row[0] === branch);
     }
 
     /**
@@ -203,7 +107,7 @@ class TreeTable {
         const shallowest = Math.min(...this.rows.slice(first, last).map((row) => row[0].depth));
         const name = nameCell(branch.label);
         name.prepend(make("span", "twisty"));
-        name.style.textIndent = `min(${(branch.depth - shallowest) * INDENT}px, 60%)`;
+        name.style.setProperty("--indent", `${(branch.depth - shallowest) * INDENT}px`);
         const row = tableRow(branch.label, branch.total, branch.self, index === this.list.cursor, name);
         row.ariaLevel = `${branch.depth}`;
         if (this.tree.childrenOf(branch).length) row.ariaExpanded = `${open.has(branch.label)}`;
@@ -214,22 +118,23 @@ class TreeTable {
     toggle(index) {
         const [branch, open] = this.rows[index];
         if (!open.delete(branch.label)) open.set(branch.label, new Map());
-        this.listRows();
-        this.list.cursor = index;
-        this.list.draw(this.rows.length);
+        update(selecting(branch));
     }
 
-    /** @param {Branch} branch */
-    goTo(branch) {
-        this.query = state.query;
-        this.openTo(branch);
-        this.listRows();
-        this.list.draw(this.rows.length);
-        if (this.indexOf(branch) >= 0) this.list.moveTo(this.indexOf(branch));
+    /** @param {number} func */
+    showFunction(func) {
+        const branch = this.tree.branchOf(func, this.selected);
+        update(branch ? selecting(branch) : { selected: func, episode: -1 });
     }
 
-    showMatch() {
-        this.goTo(this.tree.heaviestMatch());
+    /** @returns {[number, number]} */
+    hits() {
+        return [this.tree.hits.length, this.tree.hits.indexOf(this.selected)];
+    }
+
+    /** @param {number} index */
+    showHit(index) {
+        update(selecting(this.tree.hits[index]));
     }
 
     /** @param {KeyboardEvent} event */
@@ -239,75 +144,94 @@ class TreeTable {
         const [branch, open] = this.rows[cursor];
         const isLeaf = !this.tree.childrenOf(branch).length;
         const isOpen = open.has(branch.label) && !isLeaf;
-        if (event.key === "*") this.goTo(this.tree.heaviestLeaf(branch));
+        if (event.key === "*") update(selecting(this.tree.heaviestLeaf(branch)));
         else if (event.key === "ArrowRight" && (isOpen || isLeaf)) this.list.moveTo(cursor + Number(isOpen));
-        else if (event.key === "ArrowLeft" && !isOpen) this.goTo(branch.parent ?? branch);
+        else if (event.key === "ArrowLeft" && !isOpen)
+            update(selecting(branch.parent?.parent ? branch.parent : branch));
         else if (["Enter", "ArrowRight", "ArrowLeft"].includes(event.key)) this.toggle(cursor);
         else return this.list.onKey(event);
         return true;
     }
 }
 
+/** A heading that sorts by its column. @param {string} column @param {string} className */
+function sortButton(column, className) {
+    const first = /name|library/.test(className) ? column : `-${column}`;
+    const other = first === column ? `-${column}` : column;
+    const button = makeButton(column, () => update({ order: state.order === first ? other : first }));
+    button.className = className;
+    return button;
+}
+
+/** The costs of functions, in a profile. */
+const COST_COLUMNS = {
+    head: () => tableHead(sortButton),
+    list() {
+        const { labels, nodes } = profile;
+        const { keys, total, self } = state.lines
+            ? slice.sumBy((node) => nodes.label[node])
+            : slice.functions;
+        /** @type {Record<string, (id: number) => number | string>} */
+        const orders = {
+            Total: (id) => total[id],
+            Self: (id) => self[id],
+            Function: (id) => labels[id].text,
+            Library: (id) => labels[id].library,
+        };
+        /** @param {number} id @param {boolean} isSelected */
+        const makeRow = (id, isSelected) => tableRow(id, total[id], self[id], isSelected);
+        return { ids: keys, orders, makeRow };
+    },
+};
+
 /** @implements {View} */
 class FunctionTable {
-    constructor() {
+    /** @param {typeof COST_COLUMNS} columns */
+    constructor(columns) {
+        this.columns = columns;
+        this.content = columns.list();
         /** @type {number[]} */
         this.rows = [];
-        this.sums = slice.functions;
-        this.order = { column: "Self", sign: -1 };
-        this.query = "";
+        this.arrangement = "";
         /** @type {RowList} */
         this.list = new RowList(
             "functions",
-            (index) => {
-                const id = this.rows[index];
-                return tableRow(id, this.sums.total[id], this.sums.self[id], index === this.list.cursor);
-            },
-            (index) => update({ selected: profile.labels[this.rows[index]].func }),
+            (index) => this.content.makeRow(this.rows[index], index === this.list.cursor),
+            (index) => this.showHit(index),
         );
-        this.list.head.append(
-            tableHead((column, className) => {
-                const button = make("button", className, column);
-                button.onclick = () => {
-                    const sign = column === this.order.column ? -this.order.sign : className ? 1 : -1;
-                    this.order = { column, sign };
-                    this.render(true);
-                };
-                return button;
-            }),
-        );
+        this.list.head.append(columns.head());
     }
 
     /** @param {boolean} isStale */
     render(isStale) {
-        if (isStale || this.query !== state.query) this.listRows();
-        this.query = state.query;
+        const isNew = this.arrangement !== tableArrangement();
+        if (isStale || isNew) this.listRows();
+        const own = this.rows.indexOf(state.frame[state.frame.length - 1]);
         /** @param {number} id */
         const isSelected = (id) => profile.labels[id]?.func === state.selected;
-        if (!isSelected(this.rows[this.list.cursor])) this.list.cursor = this.rows.findIndex(isSelected);
-        this.list.draw(this.rows.length);
+        const cursor = isSelected(this.rows[own]) ? own : this.rows.findIndex(isSelected);
+        this.list.show(this.rows.length, cursor, state.selected, isNew && !!this.arrangement);
+        this.arrangement = tableArrangement();
     }
 
     listRows() {
-        const { labels, nodes } = profile;
-        const { column, sign } = this.order;
-        this.sums = state.lines ? slice.sumBy((node) => nodes.label[node]) : slice.functions;
-        /** @type {Record<string, (id: number) => number | string>} */
-        const keys = {
-            Total: (id) => this.sums.total[id],
-            Self: (id) => this.sums.self[id],
-            Function: (id) => labels[id].text,
-            Library: (id) => labels[id].library,
-        };
-        const key = keys[column];
-        this.rows = this.sums.keys.filter((id) => !matches || matches[id]);
+        const [column, sign] = [state.order.replace("-", ""), state.order[0] === "-" ? -1 : 1];
+        const { ids, orders } = (this.content = this.columns.list());
+        const key = Object.hasOwn(orders, column) ? orders[column] : () => 0;
+        this.rows = ids.filter((id) => !search.found || search.found[id]);
         this.rows.sort((a, b) => sign * (Number(key(a) > key(b)) - Number(key(a) < key(b))));
         for (const button of this.list.head.querySelectorAll("button"))
             button.ariaSort = button.textContent !== column ? null : sign > 0 ? "ascending" : "descending";
     }
 
-    showMatch() {
-        this.list.moveTo(0);
+    /** @returns {[number, number]} */
+    hits() {
+        return [this.rows.length, this.list.cursor];
+    }
+
+    /** @param {number} index */
+    showHit(index) {
+        update({ selected: profile.labels[this.rows[index]].func, frame: [this.rows[index]], episode: -1 });
     }
 
     /** @param {KeyboardEvent} event */

@@ -15,6 +15,11 @@ function make(tag, className, ...children) {
     return element;
 }
 
+/** @param {string} text @param {() => void} onclick */
+function makeButton(text, onclick) {
+    return Object.assign(make("button", "", text), { onclick });
+}
+
 /** Spells out the characters that are invisible or rearrange a line. @param {string} text */
 function printable(text) {
     return text.replace(/[\p{Cc}\u2028-\u202e\u2066-\u2069]/gu, (character) => {
@@ -42,17 +47,45 @@ function formatScaled(value, units) {
 /** @param {number} nanoseconds */
 const formatTime = (nanoseconds) => formatScaled(nanoseconds, [" ns", " µs", " ms", " s"]);
 
+/** @param {number} bytes */
+function formatBytes(bytes) {
+    const step = clamp(Math.floor(Math.log2(bytes * 1.025) / 10), 0, 4);
+    const scaled = bytes / 1024 ** step;
+    const unit = ["B", "KiB", "MiB", "GiB", "TiB"][step];
+    return `${step && scaled < 100 ? scaled.toPrecision(3) : Math.round(scaled)} ${unit}`;
+}
+
+/** With the decimals that tell times of `detail` apart. @param {number} time @param {number} detail */
+function formatSeconds(time, detail) {
+    return (time / 1e9).toFixed(clamp(Math.ceil(9 - Math.log10(detail)), 3, 9));
+}
+
+/** @param {number} count @param {string} noun */
+const countOf = (count, noun) => `${formatCount(count)} ${noun}${count === 1 ? "" : "s"}`;
+
+/** @param {string} clause */
+const sentence = (clause) => `${clause.replace(/^./, (first) => first.toUpperCase())}.`;
+
+/** As one word of a shell's command. @param {string} text */
+const shellWord = (text) => (/^[\w./,:+=-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
+
 /** A weight, without the event's name. @param {number} amount */
 function formatAmount(amount) {
-    if (state.byPeriod && profile.event.isTime) return formatTime(amount);
+    const { unit } = profile.event;
+    if (state.byPeriod && unit !== "events") return unit === "ns" ? formatTime(amount) : formatBytes(amount);
     return amount < 1e5 ? formatCount(amount) : formatScaled(amount, ["", " k", " M", " G", " T"]);
 }
 
 /** A weight of the current slice, in full. @param {number} amount */
 function describeAmount(amount) {
-    const unit = !state.byPeriod ? " samples" : profile.event.isTime ? "" : ` ${profile.event.name}`;
-    return `${formatShare(amount, slice.sum)} (${formatAmount(amount)}${unit})`;
+    const { name, unit } = profile.event;
+    const noun = unit === "events" ? ` ${profile.names.diff?.subject ?? name}` : "";
+    const text = state.byPeriod ? formatAmount(amount) + noun : countOf(amount, "sample");
+    return `${formatShare(amount, slice.sum)} (${text})`;
 }
+
+/** @param {{name: string, tid: number}} thread */
+const describeThread = ({ name, tid }) => `${name} ${tid}`;
 
 /** @param {Label} label */
 const describePlace = (label) => label.library + (label.isInlined ? ", inlined" : "");
@@ -98,4 +131,12 @@ function showTooltip(event, ...lines) {
     const below = event.clientY + 18;
     tooltip.style.left = `${clamp(event.clientX + 12, 0, innerWidth - width - 4)}px`;
     tooltip.style.top = `${below + height < innerHeight ? below : event.clientY - height - 8}px`;
+}
+
+/** @param {CanvasRenderingContext2D} pen @param {string} text @param {number} room */
+function fitText(pen, text, room) {
+    let shown = text.slice(0, room / 3);
+    for (let width; shown.length > 1 && (width = pen.measureText(shown).width) > room;)
+        shown = `${text.slice(0, Math.max(0, Math.floor((shown.length * room) / width) - 1))}…`;
+    return shown;
 }

@@ -1,50 +1,69 @@
 // Each thread's activity over time. Dragging across it picks the range that every view shows.
 
-const BAR_WIDTH = 2;
 const LEAST_DRAG = 3;
+const CURVE_HEIGHT = 64;
 
-/** The time that one sample stands for: the median of some gaps between samples. @param {Track[]} tracks */
-function samplingInterval(tracks) {
-    const { time } = profile.samples;
-    const gaps = [];
-    for (const { samples } of tracks.slice(0, 8))
-        for (let i = 1; i < samples.length; i += 1 + (samples.length >> 8))
-            gaps.push(time[samples[i]] - time[samples[i - 1]]);
-    return gaps.sort((a, b) => a - b)[gaps.length >> 1] || 1;
+/** @returns {Span} */
+const timelineSpan = () => state.window ?? profile.span;
+
+/** @param {number} one @param {number} other @param {Partial<State>} more */
+function setRange(one, other, more = {}) {
+    const [from, to] = [Math.min(one, other), Math.max(one, other)].map(Math.round);
+    const fits = from >= timelineSpan()[0] && to <= timelineSpan()[1];
+    update({ range: [from, Math.max(to, from + 1)], window: fits ? state.window : null, ...more });
+}
+
+/**
+ * Tells a drag to the side from a click. A finger that scrolls is neither.
+ * @param {HTMLElement} element @param {PointerEvent} press
+ * @param {(event: PointerEvent) => void} onDrag @param {() => void} onClick
+ */
+function followDrag(element, press, onDrag, onClick) {
+    if (press.button) return;
+    const isTouch = press.pointerType === "touch";
+    let isDrag = false;
+    element.setPointerCapture(press.pointerId);
+    element.onpointermove = (event) => {
+        const across = Math.abs(event.clientX - press.clientX);
+        isDrag ||= isTouch
+            ? across > Math.max(3 * LEAST_DRAG, Math.abs(event.clientY - press.clientY))
+            : across >= LEAST_DRAG;
+        if (isDrag) onDrag(event);
+    };
+    element.onpointerup = (event) => (isDrag ? onDrag(event) : onClick());
+    element.onlostpointercapture = () => (element.onpointermove = element.onpointerup = null);
 }
 
 class Timeline {
     constructor() {
-        /** @type {Track[]} */
-        this.tracks = [];
-        /** Drawing one costs a pass over its samples. @type {Map<Track | null, HTMLElement>} */
+        /** @type {Thread[]} */
+        this.threads = [];
+        /** Drawing one costs a pass over its samples. @type {Map<Thread, HTMLElement[]>} */
         this.graphs = new Map();
-        /** @type {Uint8Array | null} */
-        this.marked = null;
-        this.interval = 1;
-        /** The first graph, of all threads, sets the scale for the others; 0 until it has. */
-        this.leastFull = 0;
+        /** @type {Uint8Array} */
+        this.marked = new Uint8Array();
+        /** What fills a thread's bars. */
+        this.full = 1;
         this.width = 0;
         this.list = new RowList("timeline", this.makeRow.bind(this), (index, event) => {
             if (!event) this.list.draw();
             else if (/** @type {Element} */ (event.target).closest(".name")) this.pick(index, event);
         });
+        const { hasStates, hasSpans } = profile.episodes;
         const { element } = this.list;
+        this.list.rowHeight += LANE_HEIGHT * (Number(hasStates) + Number(hasSpans));
+        element.style.setProperty("--row", `${this.list.rowHeight}px`);
         element.onpointerdown = (event) => this.drag(event);
         element.onmouseleave = (event) => showTooltip(event);
         element.onmousemove = (event) => this.hover(event);
-    }
-
-    /** @returns {Span} */
-    get span() {
-        return state.window ?? [0, profile.duration];
+        element.ondblclick = (event) => this.episodeAt(event) >= 0 && chooseEpisode(this.episodeAt(event));
     }
 
     /** @param {boolean} isStale whether more than the range has changed */
     render(isStale) {
-        const [from, to] = this.span;
+        const [from, to] = timelineSpan();
         const { element } = this.list;
-        const [start, end] = state.range ?? this.span;
+        const [start, end] = state.range ?? timelineSpan();
         element.classList.toggle("ranged", start > from || end < to);
         element.style.setProperty("--before", `${(100 * (start - from)) / (to - from)}%`);
         element.style.setProperty("--after", `${(100 * (to - end)) / (to - from)}%`);
@@ -53,162 +72,153 @@ class Timeline {
 
     /** Marks the samples under the search's matches, or else under the selected function. */
     redraw() {
-        const { nodes } = profile;
-        const [found, keys] = [matches, nodeKeys()];
+        const { nodes, event } = profile;
+        const [found, keys] = [search.found, nodeKeys()];
         this.marked = nodes.under((node) =>
             found ? found[keys[node]] > 0 : nodes.func[node] === state.selected,
         );
-        this.tracks = listedTracks();
-        this.interval = samplingInterval(this.tracks);
+        this.threads = listedThreads();
         this.graphs.clear();
-        this.leastFull = 0;
-        const ruler = make("span", "graph");
-        this.list.head.replaceChildren(make("div", "row", make("span", "name"), ruler));
-        this.list.body.style.height = `${this.tracks.length * ROW_HEIGHT}px`;
+        const ruler = make("span", "graph ruler");
+        this.list.head.replaceChildren(make("div", "row", make("span", "name"), make("span", "load"), ruler));
+        this.list.body.style.height = `${this.threads.length * this.list.rowHeight}px`;
         this.width = ruler.clientWidth;
-        ruler.append(this.drawRuler());
-        if (this.tracks.length > 1) {
-            const name = make("span", "name", `${formatCount(this.tracks.length)} threads`);
-            name.onclick = () => update({ threads: [] });
-            this.list.head.append(make("div", "row", name, this.graphOf(null)));
-        }
-        this.list.draw(this.tracks.length);
+        ruler.append(drawRuler(this.width));
+        const isHeap = event.kind === "heap";
+        const bars = this.barsOf(chosenThreads());
+        const all = state.threads.length && !samplesHaveLengths() ? this.barsOf(this.threads) : bars;
+        this.full = samplesHaveLengths() ? 1 : Math.max(...all.sums);
+        if (this.threads.length > 1 || isHeap)
+            this.list.head.append(this.makeSumRow(bars, isHeap ? CURVE_HEIGHT : ROW_HEIGHT));
+        this.list.draw(this.threads.length);
+        renderLegend();
+    }
+
+    /** @param {Thread[]} threads */
+    barsOf(threads) {
+        return (profile.event.kind === "heap" ? heapBars : sampleBars)(threads, this.marked, this.width);
+    }
+
+    /** The row of all chosen threads together. @param {Bars} bars @param {number} height */
+    makeSumRow(bars, height) {
+        const canvas = document.createElement("canvas");
+        const most = Math.max(...bars.sums, samplesHaveLengths() ? 1 : 0);
+        bars.draw(penFor(canvas, this.width, height), height - 1, height - 3, most);
+        const text =
+            profile.event.kind === "heap"
+                ? `Heap, to ${formatBytes(most)}`
+                : countOf(this.threads.length, "thread");
+        const name = Object.assign(make("span", "name", text), { onclick: () => update({ threads: [] }) });
+        const row = make("div", "row sum", name, make("span", "load"), make("span", "graph", canvas));
+        row.style.height = `${height}px`;
+        return row;
     }
 
     /** @param {number} index */
     makeRow(index) {
-        const track = this.tracks[index];
-        const isChosen = state.threads.includes(track.key);
-        const name = make("span", "name", track.name, make("small", "", ` ${track.tid}`));
-        name.title = `${track.name} ${track.tid}, in ${track.process} ${track.pid}`;
-        const row = make(
-            "div",
-            state.threads.length && !isChosen ? "row excluded" : "row",
-            name,
-            this.graphOf(track),
-        );
+        const thread = this.threads[index];
+        const isChosen = state.threads.includes(thread.key);
+        const name = make("span", "name", thread.name, make("small", "", ` ${thread.tid}`));
+        name.title = `${describeThread(thread)}, in ${thread.process} ${thread.pid}`;
+        const cells = this.graphs.get(thread) ?? this.drawThread(thread);
+        this.graphs.set(thread, cells);
+        const row = make("div", state.threads.length && !isChosen ? "row excluded" : "row", name, ...cells);
         row.role = "option";
         row.ariaSelected = `${isChosen}`;
         return row;
     }
 
-    /** @param {Track | null} track null for all that are chosen */
-    graphOf(track) {
-        const graph =
-            this.graphs.get(track) ?? make("span", "graph", this.drawBars(track ? [track] : chosenTracks()));
-        this.graphs.set(track, graph);
-        return graph;
-    }
-
-    /**
-     * Spreads each sample over the time that it stands for, so a thread that always runs has full bars of 1.
-     * @param {Track[]} tracks
-     * @returns {Float32Array[]} the bars of marked, kernel and user samples
-     */
-    measureBars(tracks) {
-        const { samples, nodes, labels } = profile;
-        const { lasts } = profile.event;
-        const count = Math.ceil(this.width / BAR_WIDTH);
-        const layers = [0, 1, 2].map(() => new Float32Array(count));
-        const [from, to] = this.span;
-        const scale = this.width / BAR_WIDTH / (to - from);
-        for (const track of tracks) {
-            for (const i of track.samples) {
-                const length = lasts ? samples.period[i] : this.interval;
-                const start = (samples.time[i] - from) * scale;
-                const end = Math.min(start + length * scale, count);
-                if (end <= 0 || !slice.passes(i)) continue;
-                const node = samples.node[i];
-                const layer = layers[this.marked?.[node] ? 0 : labels[nodes.label[node]].isKernel ? 1 : 2];
-                const height = lasts ? 1 : samples.count[i];
-                for (let bar = Math.max(Math.floor(start), 0); bar < end; bar++)
-                    layer[bar] += height * (Math.min(end, bar + 1) - Math.max(start, bar));
-            }
-        }
-        return layers;
-    }
-
-    /** @param {Track[]} tracks */
-    drawBars(tracks) {
+    /** The share of the window that its samples stand for, and its lanes. @param {Thread} thread */
+    drawThread(thread) {
         const canvas = document.createElement("canvas");
-        const pen = penFor(canvas, this.width, ROW_HEIGHT);
-        const layers = this.measureBars(tracks);
-        const sums = layers[0].map((marked, bar) => marked + layers[1][bar] + layers[2][bar]);
-        // A high percentile and not the peak, so that one burst of samples does not flatten the rest.
-        const busy = sums.filter(Boolean).sort();
-        const high = busy[Math.floor(busy.length * 0.98)] ?? 1;
-        this.leastFull ||= Math.min(high, 1);
-        const full = Math.max(this.leastFull, high);
-        const filled = new Float32Array(sums.length);
-        ["match", "kernel", "user"].forEach((color, index) => {
-            pen.fillStyle = themeColor(color);
-            layers[index].forEach((amount, bar) => {
-                if (!amount) return;
-                const height = (amount / sums[bar]) * clamp(sums[bar] / full, 0.08, 1) * (ROW_HEIGHT - 3);
-                filled[bar] += height;
-                pen.fillRect(bar * BAR_WIDTH, ROW_HEIGHT - 1 - filled[bar], BAR_WIDTH, height);
-            });
-        });
-        return canvas;
-    }
-
-    drawRuler() {
-        const canvas = document.createElement("canvas");
-        const pen = penFor(canvas, this.width, ROW_HEIGHT);
-        const [from, to] = this.span;
-        const scale = this.width / (to - from);
-        const power = 10 ** Math.max(0, Math.floor(Math.log10(90 / scale)));
-        const step = power * ([1, 2, 5].find((factor) => factor * power * scale >= 90) ?? 10);
-        const [unit, size] = to < 1e9 ? ["ms", 1e6] : ["s", 1e9];
-        pen.fillStyle = themeColor("dim");
-        for (let tick = Math.ceil(from / step); tick * step < to && tick < Number.MAX_SAFE_INTEGER; tick++) {
-            const x = Math.round((tick * step - from) * scale);
-            pen.fillRect(x, 8, 1, ROW_HEIGHT);
-            pen.fillText(`${(tick * step) / size} ${unit}`, x + 4, 16);
-        }
-        pen.fillStyle = themeColor("bad");
-        for (const [, time] of profile.names.markers)
-            pen.fillRect((time - from) * scale - 1, 0, 3, ROW_HEIGHT);
-        return canvas;
+        const { rowHeight } = this.list;
+        const pen = penFor(canvas, this.width, rowHeight);
+        const bars = this.barsOf([thread]);
+        bars.draw(
+            pen,
+            rowHeight - 1 - (profile.episodes.hasStates ? LANE_HEIGHT : 0),
+            ROW_HEIGHT - 3,
+            this.full,
+        );
+        drawEpisodes(pen, thread, this.width, rowHeight);
+        const load = (100 * BAR_WIDTH * bars.sums.reduce((sum, bar) => sum + bar, 0)) / this.width;
+        return [
+            make("small", "load", samplesHaveLengths() ? `${Math.round(load)}%` : ""),
+            make("span", "graph", canvas),
+        ];
     }
 
     /** @param {MouseEvent} event */
     timeAt({ clientX }) {
-        const [from, to] = this.span;
+        const [from, to] = timelineSpan();
         const left = this.list.head.querySelector(".graph")?.getBoundingClientRect().left ?? 0;
         return from + clamp((clientX - left) / this.width, 0, 1) * (to - from);
+    }
+
+    /** The time that a pixel stands for. */
+    get detail() {
+        return (timelineSpan()[1] - timelineSpan()[0]) / this.width;
+    }
+
+    /** The span in a row's upper lane or the wait in its lower one; -1 for none. @param {MouseEvent} event */
+    episodeAt(event) {
+        const { rowHeight, head, body } = this.list;
+        const { kind, start, length, hasSpans } = profile.episodes;
+        const y = event.clientY - body.getBoundingClientRect().top;
+        const thread = this.threads[Math.floor(y / rowHeight)];
+        const [time, reach] = [this.timeAt(event), LEAST_DRAG * this.detail];
+        const isOnGraph = event.clientX >= (head.querySelector(".graph")?.getBoundingClientRect().left ?? 0);
+        if (!thread || !isOnGraph || event.clientY < head.getBoundingClientRect().bottom) return -1;
+        // Each lane reaches into the bars, for the sake of fingers.
+        const isUpper = hasSpans && y % rowHeight < 2 * LANE_HEIGHT;
+        if (!isUpper && y % rowHeight < rowHeight - 2 * LANE_HEIGHT) return -1;
+        const near = (isUpper ? thread.spans : thread.states).filter(
+            (id) => start[id] - reach < time && time < start[id] + length[id] + reach,
+        );
+        const under = near.filter(
+            (id) => length[id] > reach && start[id] <= time && time < start[id] + length[id],
+        );
+        const id = under.at(-1) ?? near.find((other) => kind[other] !== RUNNING) ?? -1;
+        return kind[id] === RUNNING ? -1 : id;
     }
 
     /** @param {MouseEvent} event */
     hover(event) {
         if (event.buttons || !(/** @type {Element} */ (event.target).closest(".graph")))
             return showTooltip(event);
-        const now = this.timeAt(event);
-        const reach = (LEAST_DRAG * (this.span[1] - this.span[0])) / this.width;
-        const near = profile.names.markers.filter(([, time]) => Math.abs(time - now) < reach);
-        showTooltip(event, formatTime(now), ...near.slice(0, 8).map(([text]) => text));
+        const id = this.episodeAt(event);
+        if (id >= 0) return showTooltip(event, make("b", "", episodeName(id)), ...describeEpisode(id));
+        const [now, reach] = [this.timeAt(event), LEAST_DRAG * this.detail];
+        const { start, length, count } = profile.losses;
+        const lost = count.reduce(
+            (sum, more, i) => sum + (start[i] - reach < now && now < start[i] + length[i] + reach ? more : 0),
+            0,
+        );
+        const lines = timelineMarkers()
+            .filter(([, time]) => Math.abs(time - now) < reach)
+            .map(([text]) => text);
+        if (lost) lines.unshift(`${countOf(lost, "record")} lost`);
+        if (profile.event.kind === "heap") {
+            const curve = heapCurve(chosenThreads());
+            const step = clamp(Math.round(now / profile.heap.stepLength) - 1, 0, curve.length - 1);
+            lines.unshift(`${formatBytes(curve[step])} live`);
+        }
+        showTooltip(event, `${formatSeconds(now, this.detail)} s`, ...lines.slice(0, 8));
     }
 
-    /** A click without a drag clears the range. @param {PointerEvent} press */
+    /**
+     * A click selects a wait, a span or a moment of the heap. Elsewhere, a mouse clears the range.
+     * @param {PointerEvent} press
+     */
     drag(press) {
-        if (press.button || !(/** @type {Element} */ (press.target).closest(".graph"))) return;
-        const { element } = this.list;
-        const anchor = this.timeAt(press);
-        /** @param {PointerEvent} event */
-        const follow = (event) => {
-            if (Math.abs(event.clientX - press.clientX) < LEAST_DRAG) update({ range: state.window });
-            else this.setRange(anchor, this.timeAt(event));
+        if (!(/** @type {Element} */ (press.target).closest(".graph"))) return;
+        const [anchor, episode] = [this.timeAt(press), this.episodeAt(press)];
+        const click = () => {
+            if (episode >= 0) update({ episode });
+            else if (profile.event.kind === "heap") setRange(timelineSpan()[0], anchor);
+            else if (press.pointerType !== "touch") update({ range: state.window, episode: -1 });
         };
-        element.setPointerCapture(press.pointerId);
-        element.onpointermove = element.onpointerup = follow;
-        element.onlostpointercapture = () => (element.onpointermove = element.onpointerup = null);
-    }
-
-    /** @param {number} one @param {number} other */
-    setRange(one, other) {
-        const [from, to] = [Math.min(one, other), Math.max(one, other)].map(Math.round);
-        const fits = from >= this.span[0] && to <= this.span[1];
-        update({ range: [from, Math.max(to, from + 1)], window: fits ? state.window : null });
+        followDrag(this.list.element, press, (event) => setRange(anchor, this.timeAt(event)), click);
     }
 
     /**
@@ -216,7 +226,7 @@ class Timeline {
      * @param {number} index @param {MouseEvent | KeyboardEvent} event
      */
     pick(index, event) {
-        const { key } = this.tracks[index];
+        const { key } = this.threads[index];
         const others = state.threads.filter((chosen) => chosen !== key);
         const isNew = others.length === state.threads.length;
         if (event.ctrlKey || event.metaKey || event.shiftKey)
@@ -226,18 +236,18 @@ class Timeline {
 
     /** @param {KeyboardEvent} event */
     onKey(event) {
-        const [from, to] = this.span;
+        const [from, to] = timelineSpan();
         const tenth = (to - from) / 10;
-        const [start, end] = state.range ?? this.span;
+        const [start, end] = state.range ?? timelineSpan();
         const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
         if (direction && end - start >= to - from) {
-            this.setRange(from, from + tenth);
+            setRange(from, from + tenth);
         } else if (direction && event.shiftKey) {
-            this.setRange(start, clamp(end + (direction * tenth) / 2, start + tenth / 10, to));
+            setRange(start, clamp(end + (direction * tenth) / 2, start + tenth / 10, to));
         } else if (direction) {
             const shift = clamp((direction * (end - start)) / 2, from - start, to - end);
-            this.setRange(start + shift, end + shift);
-        } else if (["Enter", " "].includes(event.key) && this.tracks[this.list.cursor]) {
+            setRange(start + shift, end + shift);
+        } else if (["Enter", " "].includes(event.key) && this.threads[this.list.cursor]) {
             this.pick(this.list.cursor, event);
         } else {
             return this.list.onKey(event);

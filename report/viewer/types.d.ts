@@ -1,8 +1,15 @@
-/** The JSON that report/export/html.c writes. Truth values are 0 and 1, and times are nanoseconds. */
+/** The JSON that report/page writes. Times are nanoseconds from the start of the recording. */
 interface Names {
     title: string;
-    mainEvent: number;
+    /** The start of the recording on its own clock, or 0 for several. */
+    origin: number;
     duration: number;
+    /** What --time left; `to` is 0 without an end. */
+    from: number;
+    to: number;
+    filters: [option: string, value: string][];
+    mainEvent: number;
+    events: EventType[];
     /** A label with a line has its file as `place`, and takes its name and library from `func`. */
     labels: [
         name: string,
@@ -14,20 +21,52 @@ interface Names {
         inlined: number,
     ][];
     threads: [name: string, process: string, pid: number, tid: number][];
-    /** The last two are the percentages of complete stacks, or -1 without call graphs. */
-    events: [name: string, isTime: number, isBlockedTime: number, byPeriod: number, bySamples: number][];
     facts: [key: string, value: string][];
     inputs: [path: string, damagedBytes: number][];
     samples: number;
     lost: number;
-    finished: number;
+    finished: boolean;
     forMoreSamples: string;
     cuts: [library: string, cause: string, fix: string, samples: number, percent: number, event: number][];
-    findings: [title: string, text: string, isWarning: number][];
+    findings: [title: string, text: string, isWarning: boolean][];
     notes: string[];
     markers: [text: string, time: number][];
     gauges: [name: string, isFrequency: number, lowest: number, mean: number, highest: number][];
+    spanNames?: string[];
+    causes?: [episode: number, ...lines: string[]][];
+    heap?: { interval: number; stepLength: number; peakTime: number };
+    lacksSteps?: boolean;
+    sources?: { path: string; lines: [number: number, text: string][]; doubt: string }[];
+    diff?: Comparison;
 }
+
+interface EventType {
+    name: string;
+    kind: "count" | "cpu" | "wait" | "wall" | "running" | "heap";
+    unit: "ns" | "bytes" | "events";
+    /** Samples a second, or 0 for a fixed period. */
+    frequency: number;
+    /** Its samples are not all of its events. */
+    isEstimate: boolean;
+    hasCallers: boolean;
+}
+
+interface Change {
+    before: number;
+    after: number;
+    isSignificant: boolean;
+}
+
+interface Comparison extends Change {
+    subject: string;
+    unit: EventType["unit"];
+    isScaled: boolean;
+    resolution: string;
+    trouble: string;
+    warnings: string[];
+}
+
+type Columns = Map<string, Float64Array>;
 
 /** A function, or one line of it. */
 interface Label {
@@ -44,18 +83,20 @@ interface Label {
     isInlined: boolean;
 }
 
-/** One thread's samples of one event. */
-interface Track {
-    event: number;
-    /** The same for one thread in every event. */
+/** Its lists hold indexes into the profile's tables. */
+interface Thread {
     key: string;
     name: string;
     process: string;
     pid: number;
     tid: number;
-    /** Indexes into the profile's samples, in time order. */
-    samples: number[];
-    period: number;
+    /** By event, in time order. */
+    samples: number[][];
+    /** Episodes, the longest first. */
+    states: number[];
+    spans: number[];
+    heapSteps: number[];
+    tracedSteps: number[];
 }
 
 /** One path in a call tree. */
@@ -67,7 +108,7 @@ interface Branch {
     total: number;
     /** The amount to its left in a flame graph. */
     start: number;
-    /** Until its children are known: the profile's nodes that it stands for, and each one's amount. */
+    /** The profile's nodes that it stands for, and each one's amount. */
     nodes: number[];
     amounts: number[];
     children: Branch[] | null;
@@ -78,7 +119,7 @@ type OpenRows = Map<number, OpenRows>;
 
 type Span = [from: number, to: number];
 
-/** All that the user has chosen. */
+/** All that the user has chosen. The address holds all but the theme. */
 interface State {
     event: number;
     byPeriod: boolean;
@@ -89,21 +130,38 @@ interface State {
     range: Span | null;
     /** The part of the recording that the timeline shows. */
     window: Span | null;
+    /** The instructions that the chart of calls shows. */
+    calls: Span | null;
     /** Functions' labels, or 0. */
     focus: number;
     selected: number;
+    /** Paths of labels. `frame` is the selected function's branch, if it still leads to that function. */
+    frame: number[];
+    zoom: number[];
+    invertedZoom: number[];
+    /** The selected wait or span, or -1. */
+    episode: number;
     tab: string;
     inverted: boolean;
     lines: boolean;
     query: string;
+    /** The table's column, after a minus if it falls. */
+    order: string;
+    /** The side panel's list that is shown whole. */
+    expanded: string;
     dark: boolean;
 }
 
 interface View {
     /** Shows the current state; `isStale` when the numbers have changed since it last did. */
     render(isStale: boolean): void;
-    /** Moves to the heaviest match of the search. */
-    showMatch(): void;
     /** Gives whether it used the key. */
-    onKey(event: KeyboardEvent): boolean;
+    onKey?(event: KeyboardEvent): boolean;
+    /** The selected branch, in a view of a tree. */
+    selected?: Branch;
+    /** Selects a function, and brings it into sight. */
+    showFunction?(func: number): void;
+    /** How many matches of the search it has, and which of those is selected, or -1. */
+    hits?(): [count: number, current: number];
+    showHit?(index: number): void;
 }

@@ -96,16 +96,23 @@ static void append_doing(struct buffer *out, const struct profile *profile, enum
     }
 }
 
-static void print_line(const struct stall_view *view, struct buffer *line)
+/* Where a cause's lines go. */
+struct teller {
+    struct profile *profile;
+    void (*take_line)(void *context, const char *line);
+    void *context;
+};
+
+static void end_line(const struct teller *teller, struct buffer *line)
 {
-    terminal_line(view->terminal, TINT_NONE, INDENT, "      %s", buffer_string(line));
-    view->profile->tree.failed |= line->failed;
+    teller->take_line(teller->context, buffer_string(line));
+    teller->profile->tree.failed |= line->failed;
     line->size = 0;
 }
 
-static void print_culprit(const struct stall_view *view, const struct culprit *culprit, struct buffer *line)
+static void tell_culprit(const struct teller *teller, const struct culprit *culprit, struct buffer *line)
 {
-    const struct profile *profile = view->profile;
+    const struct profile *profile = teller->profile;
     const struct catalog *catalog = &profile->inputs.catalog;
     const uint64_t *times = culprit->division.times;
     const bool was_recorded = times[STATE_RUNNING] || times[STATE_RUNNABLE] || times[STATE_BLOCKED];
@@ -118,29 +125,42 @@ static void print_culprit(const struct stall_view *view, const struct culprit *c
     }
     if (!was_recorded)
         buffer_printf(line, "; record with -a to see what that thread does");
-    print_line(view, line);
+    end_line(teller, line);
     if (culprit->has_displaced || !was_recorded)
         return;
     buffer_printf(line, "for %s of that time, %s ",
                   duration_text((double)times[culprit->division.largest]).text,
                   thread_name(catalog, culprit->thread));
     append_doing(line, profile, culprit->division.largest, culprit->meanwhile);
-    print_line(view, line);
+    end_line(teller, line);
+}
+
+void cause_tell(struct profile *profile, const struct cause *cause,
+                void (*take_line)(void *context, const char *line), void *context)
+{
+    const struct teller *teller = &(struct teller){profile, take_line, context};
+    struct buffer line = {0};
+    buffer_printf(&line, "it ");
+    append_doing(&line, teller->profile, cause->division.largest, cause->stack);
+    end_line(teller, &line);
+    for (size_t i = 0; i < cause->culprit_count; i++)
+        tell_culprit(teller, &cause->culprits[i], &line);
+    if (cause->last_wake == WAKE_BY_INTERRUPT || cause->last_wake == WAKE_BY_SOFTIRQ) {
+        buffer_printf(&line, "until a timer or a device woke it");
+        end_line(teller, &line);
+    }
+    buffer_free(&line);
+}
+
+static void print_line(void *context, const char *line)
+{
+    terminal_line(context, TINT_NONE, INDENT, "      %s", line);
 }
 
 void cause_print(const struct stall_view *view, const struct cause *cause)
 {
-    struct buffer line = {0};
-    buffer_printf(&line, "it ");
-    append_doing(&line, view->profile, cause->division.largest, cause->stack);
-    print_line(view, &line);
-    for (size_t i = 0; i < cause->culprit_count; i++)
-        print_culprit(view, &cause->culprits[i], &line);
-    if (cause->last_wake == WAKE_BY_INTERRUPT || cause->last_wake == WAKE_BY_SOFTIRQ) {
-        buffer_printf(&line, "until a timer or a device woke it");
-        print_line(view, &line);
-    }
-    buffer_free(&line);
+    struct terminal terminal = *view->terminal;
+    cause_tell(view->profile, cause, print_line, &terminal);
 }
 
 /* The user function of a path. A thread that is preempted may be anywhere, so that tells no causes apart. */

@@ -30,7 +30,10 @@ void path_append_callers(struct buffer *out, const struct profile *profile, node
 void thread_append_text(struct buffer *out, const struct catalog *catalog, thread_id thread);
 /* The seconds from the start of the episode's recording. */
 double seconds_into_recording(const struct profile *profile, task_key task, uint64_t time);
-/* Prints, indented, where the time went and who is to blame. */
+/* Tells, line by line, where the time went and who is to blame. */
+void cause_tell(struct profile *profile, const struct cause *cause,
+                void (*take_line)(void *context, const char *line), void *context);
+/* Prints those lines, indented. */
 void cause_print(const struct stall_view *view, const struct cause *cause);
 /* A number that is the same for causes that read the same. */
 uint64_t cause_key(const struct profile *profile, const struct cause *cause);

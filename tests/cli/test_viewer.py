@@ -5,78 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from support.browser import chromium
 from support.build import compile_program
 from support.consumers import node_modules
 from support.exports import ESCAPED_NAMES, HOSTILE_SCENE, SCENE
 from support.run import wait_until
 from support.traces import make_trace
-
-FRAME_HEIGHT = 19
-SELECTED_ROW = "main [aria-selected=true] .name"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as page:
-        yield page
-
-
-@pytest.fixture
-def page(browser):
-    browser.problems.clear()
-    yield browser
-    assert not browser.problems
-
-
-@pytest.fixture
-def show(page, eprof):
-    """Opens the page of a script's trace, or of trace.eprof."""
-    def open_page(script, *options, **settings):
-        if script is not None:
-            make_trace(script)
-        eprof("export", "-o", "page.html", *options)
-        page.open("page.html", **settings)
-    return open_page
-
-
-def frame_point(page, across, depth):
-    box = page.box("#flame canvas")
-    return box["x"] + box["width"] * across, box["y"] + (depth + 0.5) * FRAME_HEIGHT
-
-
-def frame_at(page, across, depth):
-    """The name that the tooltip gives there, if any."""
-    page.hover(frame_point(page, across, depth))
-    return next(iter(page.texts("#tooltip b")), None)
-
-
-def color_at(page, across, depth):
-    return page.evaluate(f"""(canvas => [...canvas.getContext("2d").getImageData(
-        canvas.width * {across}, {depth * FRAME_HEIGHT + 3}, 1, 1).data])(
-        document.querySelector("#flame canvas"))""")
-
-
-def drag_range(page, *places):
-    page.drag(*(page.point("#timeline .graph", across=place) for place in places))
-
-
-def table(page):
-    """The rows in sight: (name, total, self)."""
-    return [(cells[4], cells[0], cells[2]) for cells in page.rows("main [data-row]")]
-
-
-def names(page):
-    return [row[0] for row in table(page)]
-
-
-def details(page):
-    """By heading: the rows of the side panel."""
-    return {cells[0]: cells[1:] for cells in page.rows("#details section")}
-
-
-def samples(page):
-    return int(page.text("#summary").split()[0].replace(",", ""))
+from support.viewer import (FRAME_HEIGHT, SELECTED_ROW, color_at, details, drag_range, frame_at, frame_point,
+                            names, open_tab, samples, table)
 
 
 def test_flame_graph_zooms_and_inverts(page, show):
@@ -105,7 +40,7 @@ def test_search_counts_a_stack_once_and_marks_frames(page, show):
     assert color_at(page, 0.6, 2) != plain and color_at(page, 0.4, 2)[3] < 255
     page.press("Enter")
     assert page.text("#status").startswith("walk: Total 14.3%")
-    for query, share in (("/^(mem|def)/", "35.7%"), ("libz", "14.3%"), ("/(/", "0.0%"), ("m.in", "0.0%")):
+    for query, share in (("/^(mem|def)/", "35.7%"), ("libz", "14.3%"), ("ibc", "21.4%")):
         page.press("/", *query)
         assert page.text("#matched").startswith(f"Matched {share}")
         page.press("Escape")
@@ -225,7 +160,7 @@ def test_quality(page, show):
          "emit 9 0 1800000 0 0 cpu0\nunfinished")
     page.click("#verdict.bad")
     text = page.text("#quality")
-    assert "105 samples, 85.7% complete stacks, 12 lost" in text and "cut off" in text
+    assert "105 samples, 12 lost" in text and "85.7% complete stacks" in text and "cut off" in text
     rows = page.rows("#quality tr")
     assert rows[1][:2] == ["20 (14.3%)", "libz.so"]
     assert "deeper" in rows[1][2] and "--call-graph full" in rows[1][3]
@@ -254,7 +189,7 @@ def test_themes_and_narrow_screens(page, show):
     assert brightness() > 200 and max(color_at(page, 0.5, 1)[:3]) > 200
     page.click(frame_point(page, 0.3, 2))
     assert page.text("#details h2") == "parse"
-    for tab in "12345":
+    for tab in "123456":
         page.press(tab)
         assert page.evaluate("[document.body.scrollWidth, document.body.scrollHeight]") == [360, 640]
     page.press("1")
@@ -273,6 +208,8 @@ def test_names_stay_text(page, show):
     page.press("/", *"__proto__", "Enter")
     assert page.text("#details h2") == "__proto__"
     page.press("2", "3", "5")
+    assert "--lines" in page.text("#source pre")
+    open_tab(page, "Quality")
     assert set(page.texts("#quality td")) > expected
     assert page.evaluate("[document.scripts.length, document.images.length]") == [3, 0]
 
@@ -280,7 +217,7 @@ def test_names_stay_text(page, show):
 def test_an_empty_profile_says_so(page, show):
     show("")
     assert page.text("#verdict") == "No samples"
-    for tab in "123450":
+    for tab in "1234560":
         page.press(tab, "ArrowDown", "End", "Enter", "ArrowRight", "*", "f", "i")
     assert page.text("#status") == "No samples to show."
 

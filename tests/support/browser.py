@@ -76,8 +76,12 @@ class Page:
         self.resize(*size)
         self.call("Emulation.setEmulatedMedia",
                   features=[{"name": "prefers-color-scheme", "value": "dark" if dark else "light"}])
+        self.call("Page.navigate", url="about:blank")
+        self._load("Page.navigate", url=Path(path).resolve().as_uri() + fragment)
+
+    def _load(self, method, **params):
         self.evaluate("window.isOldPage = true")
-        self.call("Page.navigate", url=Path(path).resolve().as_uri() + fragment)
+        self.call(method, **params)
         wait_until(lambda: self.problems or self.evaluate(
             "!window.isOldPage && document.readyState == 'complete' && !document.body?.ariaBusy"), "the page")
         assert not self.problems
@@ -131,6 +135,24 @@ class Page:
         self._mouse("mousePressed", start, button="left", clickCount=1)
         self._mouse("mouseMoved", end, button="left", buttons=1)
         self._mouse("mouseReleased", end, button="left", clickCount=1)
+
+    def touch(self, *points):
+        """Puts a finger down at the first point, moves it through the others, and lifts it."""
+        self.call("Emulation.setTouchEmulationEnabled", enabled=True)
+        for index, (x, y) in enumerate(points):
+            self.call("Input.dispatchTouchEvent", type="touchMove" if index else "touchStart",
+                      touchPoints=[{"x": x, "y": y}])
+            self.settle()
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.settle()
+        self.call("Emulation.setTouchEmulationEnabled", enabled=False)
+
+    def go(self, steps):
+        """Back, or forward."""
+        self.evaluate(f"new Promise(done => (addEventListener('popstate', done), history.go({steps})))")
+
+    def reload(self):
+        self._load("Page.reload")
 
     def scroll(self, selector, distance):
         offset = f"document.querySelector({json.dumps(selector)}).scrollTop"

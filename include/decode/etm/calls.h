@@ -78,6 +78,7 @@ struct etm_thread {
     uint32_t cpu;
     struct etm_cost now;
     VEC(struct etm_call) stack;
+    uint32_t gaps; /* how often it has run code that the trace does not show, other than the kernel's */
 
     uint32_t program;
     enum etm_transfer transfer; /* how the flow goes on to the next place */

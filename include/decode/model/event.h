@@ -137,6 +137,7 @@ struct sample {
     uint64_t period;
     const struct sample_detail *detail; /* NULL for a plain sample */
     bool is_counter_reading;            /* a stage made it from a counter that was read with another sample */
+    uint32_t trace_gaps; /* of instruction trace: it changes where some of the thread's trace is missing */
 };
 
 enum span_kind {

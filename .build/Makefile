@@ -68,7 +68,7 @@ $(OUT)/obj/%.o: %.c $(FLAGS_STAMP)
 	    -MMD -MP -c $< -o $@
 
 # The compiler does not report what the assembler embeds, nor can it optimise such a file at link time.
-EMBEDDERS := $(call objects_of,$(shell grep -l EMBED_FILE $(SOURCES) /dev/null))
+EMBEDDERS := $(call objects_of,$(shell grep -lE 'EMBED_FILE|incbin' $(SOURCES) /dev/null))
 $(EMBEDDERS): $(filter-out %.c %.h,$(TREE))
 $(EMBEDDERS): COMPILE += -fno-lto -Wa,-I$(OUT)
 

@@ -71,7 +71,7 @@ static void first_free(void *block)
 
 __attribute__((noinline)) static void *sample_malloc(size_t size)
 {
-    if (!start())
+    if (!start() || !next.malloc)
         return NULL;
     return note_allocation(UNSAMPLED(next.malloc(size)), size);
 }

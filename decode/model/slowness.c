@@ -24,7 +24,7 @@ enum status span_condition_parse(struct span_condition *condition, const char *o
     const struct bytes time = text_trim(cursor_bytes(&cursor, cursor_left(&cursor)));
     /* A C++ name may hold the mark too, but no number follows it there. */
     const bool is_part_of_name =
-        mark && memchr(name.data, '<', name.size) && !(time.size && isdigit(time.data[0]));
+        mark && memchr(text.data, '<', name.size) && !(time.size && isdigit(time.data[0]));
     if (mark && !is_part_of_name)
         TRY(parse_time_option(option, time, &condition->longer_than, error));
     name = text_trim(is_part_of_name ? text : name);

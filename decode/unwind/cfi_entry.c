@@ -44,7 +44,8 @@ uint64_t cfi_read_pointer(struct cursor *cursor, const struct image_section *sec
         cursor_skip(cursor, align_up(place, word_size) - place);
     else if (relation != DW_EH_PE_absptr)
         cursor_fail(cursor);
-    return bit_field(base + read_number(cursor, encoding & 0x0f, word_size), 0, 8 * word_size);
+    const uint64_t pointer = base + read_number(cursor, encoding & 0x0f, word_size);
+    return word_size == sizeof(uint32_t) ? (uint32_t)pointer : pointer;
 }
 
 /* What every entry starts with. */

@@ -77,7 +77,7 @@ static enum status frame(struct window *window, const struct window_segment *fir
         const char *key = about.facts.items[i].key;
         const uint64_t recorded = catalog_number(&about, key);
         uint64_t value = recorded;
-        if (strcmp(key, FACT_START) == 0 || strcmp(key, FACT_DATE) == 0)
+        if (strcmp(key, FACT_START) == 0 || strcmp(key, FACT_DATE) == 0 || strcmp(key, FACT_UPTIME) == 0)
             value += age;
         else if (strcmp(key, FACT_WALL_TIME) == 0)
             value = now - first->start;

@@ -51,7 +51,7 @@ static struct heap_process *find_process(const struct heap_recorder *heap, uint3
 /* NULL when memory runs out. */
 static struct heap_process *get_process(struct heap_recorder *heap, uint32_t pid)
 {
-    if (!find_process(heap, pid) &&
+    if (!map_get(&heap->by_pid, pid) &&
         (!VEC_PUSH(&heap->processes, (struct heap_process){{heap->machine, .pid = pid}, .threads = 1}) ||
          !map_add(&heap->by_pid, pid, heap->processes.count)))
         return NULL;

@@ -28,6 +28,8 @@ enum status session_start(struct session *session, struct error *error)
 {
     session->start_time = clock_now();
     catalog_set_number(&session->catalog, FACT_START, session->start_time);
+    catalog_set_number(&session->catalog, FACT_UPTIME,
+                       clock_read(CLOCK_BOOTTIME) - (clock_now() - session->start_time));
     catalog_set_number(&session->catalog, FACT_DATE, clock_read(CLOCK_REALTIME));
     session->is_paused = session->plan.starts_paused;
     if (!session->is_paused)

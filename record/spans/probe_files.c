@@ -30,7 +30,7 @@ static bool add_file(struct listing *listing, const char *path, const struct arc
     if (!file || (arch && file->arch != arch))
         return false;
     VEC_EACH (known, listing->files)
-        if (file_identity((*known)->identity.path) == file_identity(path))
+        if (*known && file_identity((*known)->identity.path) == file_identity(path))
             return true;
     listing->failed |= listing->files->count < MAX_FILES && !VEC_PUSH(listing->files, image);
     return true;

@@ -336,5 +336,7 @@ static bool write_firefox(FILE *out, const struct profile *profile, const struct
     return ok;
 }
 
-const struct export_format firefox_format = {
-    .name = "firefox", .suffix = ".firefox.json", .needs = {.timeline = true}, .write = write_firefox};
+const struct export_format firefox_format = {.name = "firefox",
+                                             .suffix = ".firefox.json",
+                                             .needs = {.timeline = true, .splits_idle = true},
+                                             .write = write_firefox};

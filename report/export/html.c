@@ -38,7 +38,8 @@ static enum status convert_to_html(const struct output *output, const struct exp
 {
     struct profile profile;
     struct page page = {.profile = &profile};
-    const struct profile_needs needs = {.timeline = true, .activity = true, .observer = {observe, &page}};
+    const struct profile_needs needs = {
+        .timeline = true, .activity = true, .splits_idle = true, .observer = {observe, &page}};
     enum status status = export_load(&profile, settings, &needs, invocation);
     if (status == STATUS_OK && !write_page(output->file, &page, settings))
         status = FAIL_NO_MEMORY(&invocation->error);

@@ -65,6 +65,32 @@ void perfetto_end_packet(struct perfetto *writer)
     writer->out.encoded.size = 0;
 }
 
+/* A time without a clock counts as BOOTTIME, and one whose clock has no snapshot is dropped. */
+static void put_clocks(struct perfetto *writer)
+{
+    const uint64_t readings[][2] = {{TRACE_MONOTONIC, catalog_number(writer->catalog, FACT_START)},
+                                    {TRACE_BOOTTIME, catalog_number(writer->catalog, FACT_UPTIME)}};
+    writer->has_clocks = writer->profile.inputs.files.count == 1 && readings[0][1] && readings[1][1];
+    if (!writer->has_clocks)
+        return;
+    perfetto_begin_packet(writer, TRACK_SEQUENCE, 0);
+    proto_begin(&writer->out, PACKET_CLOCKS);
+    for (size_t i = 0; i < COUNT_OF(readings); i++) {
+        proto_begin(&writer->out, CLOCKS_CLOCK);
+        proto_number(&writer->out, READING_CLOCK, readings[i][0]);
+        proto_number(&writer->out, READING_TIME, readings[i][1]);
+        proto_end(&writer->out);
+    }
+    perfetto_end_packet(writer);
+}
+
+static void put_time(struct perfetto *writer, uint64_t time)
+{
+    proto_number(&writer->out, PACKET_TIME, time);
+    if (writer->has_clocks)
+        proto_number(&writer->out, PACKET_CLOCK, TRACE_MONOTONIC);
+}
+
 bool perfetto_is_new(struct perfetto *writer, uint64_t key)
 {
     if (map_get(&writer->defined, key))
@@ -204,7 +230,7 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
     if (is_new_entry(writer, sequence, 0, 0))
         start_sequence(writer, sequence, writer->catalog->event_types.items[moment->event_type].name);
     perfetto_begin_packet(writer, sequence, SEQUENCE_CONTINUES);
-    proto_number(&writer->out, PACKET_TIME, moment->time);
+    put_time(writer, moment->time);
     if (is_new_entry(writer, sequence, INTERNED_STACK, node))
         intern_stack(writer, sequence, node);
     proto_begin(&writer->out, PACKET_PERF_SAMPLE);
@@ -219,7 +245,7 @@ static void put_sample(struct perfetto *writer, const struct moment *moment, nod
 
 void perfetto_begin_track_event(struct perfetto *writer, uint64_t uuid, uint64_t time, unsigned type)
 {
-    proto_number(&writer->out, PACKET_TIME, time);
+    put_time(writer, time);
     proto_begin(&writer->out, PACKET_TRACK_EVENT);
     proto_number(&writer->out, SLICE_TYPE, type);
     proto_number(&writer->out, SLICE_TRACK, uuid);
@@ -247,6 +273,9 @@ static void move_calls(struct perfetto *writer, struct calls *calls, node_id tar
 {
     const struct call_node *nodes = writer->profile.tree.items;
     const struct label *labels = writer->profile.labels.items;
+    writer->has_cut_calls |= nodes[target].depth > MAX_NESTING;
+    while (nodes[target].depth > MAX_NESTING)
+        target = nodes[target].parent;
     uint32_t shared = MIN_OF(nodes[calls->node].depth, nodes[target].depth);
     for (node_id from = calls->node, to = target; from != to;) {
         const uint32_t depth = MAX_OF(nodes[from].depth, nodes[to].depth);
@@ -341,6 +370,7 @@ static bool put_trace(struct perfetto *writer)
         return false;
     perfetto_begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_STARTS);
     perfetto_end_packet(writer);
+    put_clocks(writer);
     warn_of_weights(&writer->profile);
     align_first_input(writer);
     define_tasks(writer);
@@ -353,6 +383,10 @@ static bool put_trace(struct perfetto *writer)
     perfetto_put_activity(writer);
     VEC_EACH (calls, &writer->calls)
         move_calls(writer, calls, 0, calls->time);
+    if (writer->has_cut_calls)
+        say("Perfetto cannot nest calls more than %d deep, so the deeper ones are left out; the page shows "
+            "them",
+            MAX_NESTING);
     return !writer->failed && !writer->out.encoded.failed && !writer->scratch.failed;
 }
 
@@ -360,7 +394,8 @@ static enum status convert_to_perfetto(const struct output *output, const struct
                                        struct invocation *invocation)
 {
     struct perfetto writer = {.file = output->file, .catalog = &writer.profile.inputs.catalog};
-    const struct profile_needs needs = {.activity = true, .observer = {keep_event, &writer}};
+    const struct profile_needs needs = {
+        .activity = true, .splits_idle = true, .observer = {keep_event, &writer}};
     enum status status = export_load(&writer.profile, settings, &needs, invocation);
     if (status == STATUS_OK && !put_trace(&writer))
         status = FAIL_NO_MEMORY(&invocation->error);

@@ -7,8 +7,9 @@
 
 // clang-format off
 enum { TRACE_PACKET = 1 };
-enum { PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_TRACK_EVENT, PACKET_INTERNED, PACKET_FLAGS,
-       PACKET_DEFAULTS = 59, PACKET_TRACK, PACKET_PERF_SAMPLE = 66 };
+enum { PACKET_CLOCKS = 6, PACKET_TIME = 8, PACKET_SEQUENCE = 10, PACKET_TRACK_EVENT, PACKET_INTERNED, PACKET_FLAGS,
+       PACKET_CLOCK = 58, PACKET_DEFAULTS, PACKET_TRACK, PACKET_PERF_SAMPLE = 66 };
+enum { CLOCKS_CLOCK = 1, READING_CLOCK = 1, READING_TIME, TRACE_MONOTONIC = 3, TRACE_BOOTTIME = 6 };
 enum { SEQUENCE_STARTS = 1, SEQUENCE_CONTINUES };
 enum { INTERNED_EVENT_NAME = 2, INTERNED_FUNCTION_NAME = 5, INTERNED_FRAME, INTERNED_STACK,
        INTERNED_BUILD_ID = 16, INTERNED_PATH, INTERNED_MAPPING = 19 };
@@ -39,6 +40,7 @@ enum track_kind {
 enum {
     TRACK_SEQUENCE = 1, /* of all but perf samples, which have one for each event after it */
     COUNTED_CPUS = 8192,
+    MAX_NESTING = 250, /* past 255 slices, Perfetto drops a begin but applies its end */
 };
 
 /* A sample, a marker or a sensor's reading. */
@@ -73,6 +75,8 @@ struct perfetto {
     struct keyed_sums counts; /* the periods so far, by CPU and event */
     VEC(label_id) path;
     struct buffer scratch;
+    bool has_clocks;
+    bool has_cut_calls;
     bool failed;
 };
 

@@ -2,10 +2,6 @@
  */
 #include "report/export/perfetto.h"
 
-enum {
-    MAX_NESTING = 256
-};
-
 struct slice_edge {
     uint64_t track;
     task_key task;

@@ -141,5 +141,5 @@ static bool write_speedscope(FILE *out, const struct profile *profile, const str
 
 const struct export_format speedscope_format = {.name = "speedscope",
                                                 .suffix = ".speedscope.json",
-                                                .needs = {.timeline = true},
+                                                .needs = {.timeline = true, .splits_idle = true},
                                                 .write = write_speedscope};

@@ -62,7 +62,8 @@ void inputs_merge_facts(struct inputs *inputs)
         VEC_EACH (fact, &input->facts) {
             if (catalog_fact(catalog, fact->key))
                 continue;
-            if (!strcmp(fact->key, FACT_DATE) || !strcmp(fact->key, FACT_START))
+            if (!strcmp(fact->key, FACT_DATE) || !strcmp(fact->key, FACT_START) ||
+                !strcmp(fact->key, FACT_UPTIME))
                 catalog_set_fact(catalog, fact->key, fact->value);
             else if (adds_up(fact->key))
                 add_up(inputs, fact->key);

@@ -36,8 +36,9 @@ struct profile_needs {
     bool timeline;
     bool activity;
     bool processes;
-    bool wall_time; /* adds the samples of running_time_stage */
-    bool skips_aux; /* the observer gets AUX events, which do not become samples */
+    bool wall_time;   /* adds the samples of running_time_stage */
+    bool skips_aux;   /* the observer gets AUX events, which do not become samples */
+    bool splits_idle; /* see idle_stage */
     bool by_cpu;
     bool by_input;
     bool by_address;        /* by the catalog's stack, which keeps offsets, as well as by path */

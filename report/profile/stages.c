@@ -65,6 +65,7 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
         {needs->activity ? &activity_stage : NULL, profile},
         {needs->processes ? &process_stage : NULL, profile},
         {filter->by_event || filter->settings.events.count ? &filter_stage : NULL, filter},
+        {needs->splits_idle ? &idle_stage : NULL, &profile->tasks},
     };
     return source_read(&profile->inputs.source, stages, COUNT_OF(stages), sink, error);
 }

@@ -1,6 +1,9 @@
 #include "report/profile/task_table.h" /* HOT FILE: the build compiles it for speed. */
 
+#include <stdio.h>
+
 enum {
+    FIRST_IDLE_ID = 9000000,
     REPEAT_STEP = 10000000,
     KERNEL_ID_LIMIT = 1 << 22 /* no task has an id from here to REPEAT_STEP */
 };
@@ -64,6 +67,45 @@ static enum status follow_tasks(void *state, const struct event *event, struct e
 }
 
 const struct stage task_table_stage = {sizeof(struct stage_link), .accept = follow_tasks};
+
+struct idle_splitter {
+    struct stage_link link;
+    struct map threads; /* by the original thread and the CPU */
+};
+
+static enum status split_idle(void *state, const struct event *event, struct error *error)
+{
+    struct idle_splitter *splitter = state;
+    struct catalog *catalog = splitter->link.source->catalog;
+    if (event->kind != EVENT_SAMPLE || catalog->threads.items[event->thread].tid ||
+        event->cpu >= REPEAT_STEP - FIRST_IDLE_ID)
+        return sink_accept(&splitter->link.next, event, error);
+    const uint64_t key = (uint64_t)event->thread << 32 | event->cpu;
+    struct event moved = *event;
+    moved.thread = map_get(&splitter->threads, key);
+    if (!moved.thread) {
+        struct thread thread = catalog->threads.items[event->thread];
+        char name[64];
+        snprintf(name, sizeof name, "%s/%u", thread.name ? catalog_text(catalog, thread.name) : "CPU",
+                 event->cpu);
+        thread.name = catalog_string(catalog, bytes_of_string(name));
+        thread.pid = FIRST_IDLE_ID;
+        thread.tid = FIRST_IDLE_ID + event->cpu;
+        moved.thread = catalog_thread(catalog, &thread);
+        if (catalog->failed || !map_add(&splitter->threads, key, moved.thread))
+            return FAIL_NO_MEMORY(error);
+    }
+    return follow_tasks(&splitter->link, &moved, error);
+}
+
+static void release_splitter(void *state)
+{
+    struct idle_splitter *splitter = state;
+    map_free(&splitter->threads);
+}
+
+const struct stage idle_stage = {sizeof(struct idle_splitter), .accept = split_idle,
+                                 .release = release_splitter};
 
 void task_table_free(struct task_table *table)
 {

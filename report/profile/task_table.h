@@ -29,6 +29,9 @@ struct task_table {
 
 /* Fills the table that is its settings. */
 extern const struct stage task_table_stage;
+/* For the formats that give each thread a track: the samples of thread 0, which is every CPU's idle thread,
+ * go to a thread for each CPU. Its settings are the table too. */
+extern const struct stage idle_stage;
 void task_table_free(struct task_table *table);
 
 /* A zeroed entry for a thread that was in no event. */

@@ -76,8 +76,11 @@ const formatGrowth = (difference, whole, digits = 1) =>
     `${difference < 0 ? "" : "+"}${((100 * difference) / (whole || 1)).toFixed(digits)}%`;
 
 /** @param {Change} change */
-const formatChange = ({ before, after }) =>
-    !before && after ? "new" : before && !after ? "gone" : formatGrowth(after - before, before);
+function formatChange({ before, after }) {
+    if (!before !== !after) return after ? "new" : "gone";
+    if (after > 10 * before) return `×${Math.round(after / before)}`;
+    return formatGrowth(after - before, before, after < 2 * before ? 1 : 0);
+}
 
 /** @param {Change} change */
 function describeChange(change) {

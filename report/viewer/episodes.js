@@ -23,6 +23,8 @@ function readEpisodes(owner, columns) {
         "blocked",
     );
     owner.nodes.renumber(places.node, more.culpritNode);
+    // A stack that is only "[truncated]" tells nothing.
+    places.node.forEach((node, id) => owner.nodes.label[node] === LABEL_TRUNCATED && (places.node[id] = 0));
     places.kind.forEach((kind, id) => {
         const thread = owner.thread(places.thread[id]);
         (kind < SPAN ? thread.states : thread.spans).push(id);

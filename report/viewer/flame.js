@@ -143,6 +143,7 @@ class FlameGraph {
               ? colorOfChange(changeOfBranch(branch))
               : colorOf(label);
         pen.fillRect(x, y, width > 2 ? width - 1 : width, FRAME_HEIGHT - 1);
+        pen.globalAlpha = 1;
         pen.fillStyle = isMatch ? themeColor("back") : ink;
         if (width > 24) pen.fillText(fitText(pen, label.text, width - 8), x + 4, y + 13);
         if (state.selected && label.func === state.selected) {

@@ -1,7 +1,7 @@
 // How far the figures can be trusted: the badge, the notice over the views, and the Quality view.
 
 const ENOUGH_SAMPLES = 200;
-const INTERNAL_FACTS = /^(start|pac_mask|options|ring_limit|time_.*|unsampled_.*)$/;
+const INTERNAL_FACTS = /^(start|uptime|pac_mask|options|ring_limit|time_.*|unsampled_.*)$/;
 
 /** Of what is shown, rounded down so that 100 means all. */
 function completePercent() {

@@ -85,7 +85,7 @@ function describeAmount(amount) {
 }
 
 /** @param {{name: string, tid: number}} thread */
-const describeThread = ({ name, tid }) => `${name} ${tid}`;
+const describeThread = ({ name, tid }) => (tid ? `${name} ${tid}` : name);
 
 /** @param {Label} label */
 const describePlace = (label) => label.library + (label.isInlined ? ", inlined" : "");

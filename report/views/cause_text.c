@@ -15,7 +15,13 @@ static bool is_scheduler(const char *name)
            strstr(name, "exit_to_user") || strstr(name, "irqentry") || strstr(name, "notify_resume");
 }
 
-static bool is_start_up(const char *name)
+/* A board's libc is stripped, so its own helpers have only offsets. */
+static bool is_nameless_in_libc(const struct label *label)
+{
+    return label->kind == LABEL_NAMELESS && text_starts_with(label->library, "libc.");
+}
+
+static bool is_start_up_function(const char *name)
 {
     static const char *const prefixes[] = {"_start",         "__libc_start",    "__libc_init", "start_thread",
                                            "__start_thread", "__pthread_start", "clone",       "__clone",
@@ -24,6 +30,15 @@ static bool is_start_up(const char *name)
         if (text_starts_with(name, prefixes[i]))
             return true;
     return false;
+}
+
+/* Whether the node, and perhaps all that is above it, only starts the program or the thread. */
+static bool is_start_up(const struct profile *profile, node_id node)
+{
+    const struct call_node *nodes = profile->tree.items;
+    while (node && is_nameless_in_libc(&profile->labels.items[nodes[node].label]))
+        node = nodes[node].parent;
+    return !node || is_start_up_function(profile->labels.items[nodes[node].label].name);
 }
 
 void path_append_text(struct buffer *out, const struct profile *profile, node_id node, bool shows_kernel)
@@ -37,12 +52,13 @@ void path_append_text(struct buffer *out, const struct profile *profile, node_id
     for (; node && labels[nodes[node].label].frame_kind == FRAME_KERNEL; node = nodes[node].parent)
         if (!in_kernel && !is_scheduler(labels[nodes[node].label].name) && (shows_kernel || !has_user_frames))
             in_kernel = labels[nodes[node].label].name;
+    while (is_nameless_in_libc(&labels[nodes[node].label]) && !is_start_up(profile, node))
+        node = nodes[node].parent;
     const char *names[FRAMES_SHOWN];
     size_t count = 0;
-    for (; node && count < FRAMES_SHOWN && !(count && is_start_up(labels[nodes[node].label].name));
-         node = nodes[node].parent)
+    for (; node && count < FRAMES_SHOWN && !(count && is_start_up(profile, node)); node = nodes[node].parent)
         names[count++] = labels[nodes[node].label].text;
-    if (node && !is_start_up(labels[nodes[node].label].name))
+    if (node && !is_start_up(profile, node))
         buffer_printf(out, "... > ");
     for (size_t i = count; i-- > 0;)
         buffer_printf(out, "%s%s", names[i], i ? " > " : "");
@@ -54,7 +70,7 @@ void path_append_callers(struct buffer *out, const struct profile *profile, node
 {
     for (size_t count = 0; node; node = profile->tree.items[node].parent, count++) {
         const struct label *label = &profile->labels.items[profile->tree.items[node].label];
-        if (count && is_start_up(label->name))
+        if (count && is_start_up(profile, node))
             return;
         buffer_printf(out, "%s%s", count ? " < " : "", count < FRAMES_SHOWN ? label->text : "...");
         if (count == FRAMES_SHOWN)

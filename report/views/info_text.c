@@ -34,9 +34,9 @@ static void print_files(const struct terminal *terminal, const struct info *info
 /* These serve eprof itself, or are told in other words. */
 static bool is_internal(const char *key)
 {
-    static const char *const keys[] = {FACT_START,       FACT_PAC_MASK,     FACT_OPTIONS,
-                                       FACT_RING_LIMIT,  FACT_COUNTED_TIME, FACT_SAMPLED_TIME,
-                                       FACT_LEFT_RUNNING};
+    static const char *const keys[] = {FACT_START,        FACT_PAC_MASK,     FACT_OPTIONS,
+                                       FACT_RING_LIMIT,   FACT_COUNTED_TIME, FACT_SAMPLED_TIME,
+                                       FACT_LEFT_RUNNING, FACT_UPTIME};
     for (size_t i = 0; i < COUNT_OF(keys); i++)
         if (strcmp(key, keys[i]) == 0)
             return true;

@@ -15,7 +15,8 @@ start = time.monotonic()
 for _ in range(25):
     json.loads(json.dumps(rows))
 print("took", time.monotonic() - start)"""
-RECORDERS = {"alone": (), "eprof --heap": (EPROF, "--heap", "--"), "heaptrack": (require("heaptrack"), "-o", "track")}
+RECORDERS = {"alone": (), "eprof --heap": (EPROF, "--heap", "--"),
+             "heaptrack": (require("heaptrack"), "-o", "track")}
 
 
 def compare(what, *command, rounds=7):
@@ -28,7 +29,8 @@ def compare(what, *command, rounds=7):
                 said = Program(words[0], env={"PYTHONMALLOC": "malloc"})(*words[1:]).stdout
                 times[name].append(float(said.partition("took ")[2].split()[0]))
     alone = min(times.pop("alone"))
-    print(f"{what}: {alone:.2f} s alone; " + ", ".join(f"{name} {min(taken) / alone:.2f} times" for name, taken in times.items()))
+    print(f"{what}: {alone:.2f} s alone; " +
+          ", ".join(f"{name} {min(taken) / alone:.2f} times" for name, taken in times.items()))
 
 
 def recorder_memory(*arguments):
@@ -42,6 +44,7 @@ def recorder_memory(*arguments):
 
 compare("Python, lists of dicts to JSON and back", "/usr/bin/python3", "-c", JSON_JOB)
 compare("two threads that only allocate", leaks(), "threads", "20000000")
-for scene, what, size in (("threads", "10.6 GB allocated and freed", 20_000_000), ("leak", "60 MB leaked", 4000)):
+for scene, what, size in (("threads", "10.6 GB allocated and freed", 20_000_000),
+                          ("leak", "60 MB leaked", 4000)):
     print(f"the recorder's own memory, with {what}: {recorder_memory(scene, size):.1f} MB; "
           f"with ten times that: {recorder_memory(scene, 10 * size):.1f} MB")

@@ -24,8 +24,8 @@ def wakers():
             about = info()
             shares.append(int(about["facts"]["recorder_cpu_time"]) / int(about["facts"]["wall_time"]))
     waits = next(event["samples"] for event in about["events"] if event["name"] == "off-cpu")
-    print(f"at {waits / 5:.0f} switches a second, with wakers, the recorder takes {statistics.median(shares):.1%} "
-          f"of a core; {about['lost']} lost")
+    print(f"at {waits / 5:.0f} switches a second, with wakers, the recorder takes "
+          f"{statistics.median(shares):.1%} of a core; {about['lost']} lost")
 
 
 def one_span():
@@ -34,7 +34,8 @@ def one_span():
 
     span = cost("--span", "tiny")
     bare = cost("--call-graph", "none", "-c", "1000000000", "-e", f"uprobe:{program}:tiny")
-    print(f"one span costs the program {span} ns, and a bare uprobe that only counts {bare} ns: {span / bare:.1f} times")
+    print(f"one span costs the program {span} ns, and a bare uprobe that only counts {bare} ns: "
+          f"{span / bare:.1f} times")
 
 
 def resident_mb(pid):
@@ -44,7 +45,8 @@ def resident_mb(pid):
 
 def flight():
     peaks = []
-    with eprof.start("--keep", "30s", "--", "sh", "-c", "while :; do ls / | wc -l >/dev/null; done") as recorder:
+    with eprof.start("--keep", "30s", "--", "sh", "-c",
+                     "while :; do ls / | wc -l >/dev/null; done") as recorder:
         for _ in range(10):
             end, peak = time.monotonic() + SECONDS / 10, 0
             while time.monotonic() < end:
@@ -53,7 +55,7 @@ def flight():
             peaks.append(peak)
         recorder.send_signal(signal.SIGTERM)
         recorder.communicate()
-    print(f"the flight recorder's resident size in each tenth of {SECONDS:.0f} s of short processes, in MB: " +
+    print(f"the flight recorder's size in each tenth of {SECONDS:.0f} s of short processes, in MB: " +
           " ".join(f"{peak:.1f}" for peak in peaks))
     if max(peaks) > 32:
         sys.exit("the flight recorder took more than 32 MB")

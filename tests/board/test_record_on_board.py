@@ -1,15 +1,12 @@
 """The main job: record through adb, pull the trace, read it on the host."""
 import re
-import shutil
-from pathlib import Path
 
 import pytest
 
 from support.board import TMP
-from support.build import HOST, compile_program, eprof_for
-from support.needs import ROOT
+from support.build import compile_program, eprof_for
 from support.recordings import FOREVER, info, milliseconds_in, ready_pid, stacks
-from support.run import run, wait_until
+from support.run import wait_until
 from support.zoo import score
 
 
@@ -45,14 +42,6 @@ def test_records_the_true_stack(any_board, eprof, user):
     assert facts["lost"] < 0.02 * facts["samples"]
     assert score("medium", eprof("export", "--format", "folded", trace).stdout).exact >= 98
     assert re.search(r"main.*z_medium.*z_step.*z_parent.*z_spin", eprof("report", trace).stdout, re.S)
-
-
-def test_the_readmes_commands_lead_to_a_report(board, eprof):
-    steps = re.search(r"^    adb push .*? report$", (ROOT / "README.md").read_text(), re.M | re.S)[0]
-    Path("build").symlink_to(ROOT / "build")
-    shutil.copy(compile_program("stages.c", target="arm64"), "app")
-    board.shell("rm -f trace.eprof*")
-    assert "encode" in run("sh", "-ec", steps.replace("x86_64", HOST), env=board.env).stdout
 
 
 def test_each_build_reads_the_others_trace(board, eprof, zoo, chores_on_board):

@@ -243,6 +243,19 @@ def test_llvm_accepts_the_profile_and_clang_builds_with_it(eprof):
     assert '"function_entry_count", i64 178' in code and "branch_weights" in code
 
 
+def test_autofdos_own_tools_read_the_profile(eprof):
+    # Their reader of DWARF knows no version above 4.
+    program = compile_program("traced.c", "-static", "-gdwarf-4", "-fno-inline", target="arm64")
+    record(execute(program))
+    eprof("export", "--format", "autofdo", "-o", "counts.txt", "perf.data")
+    given = ("--profiler=text", "--profile=counts.txt", f"--binary={program}")
+    run(require("create_llvm_prof"), *given, "--format=text", "--out=traced.prof")
+    assert re.search(r"^fib:[1-9]\d*:177$", Path("traced.prof").read_text(), re.M)
+    run(require("create_gcov"), *given, "--gcov=traced.afdo", "--gcov_version=1")
+    assert re.search(r"^fib total:[1-9]\d* head:177$", run("dump_gcov", "--gcov_version=1", "traced.afdo").stdout,
+                     re.M)
+
+
 def record_without_libraries(program):
     execution, unit = execute(program), Unit()
     recording = started(execution, unit)

@@ -26,7 +26,8 @@ def info(eprof, path):
 
 def test_a_crash_leaves_its_last_moments_with_names(eprof, stalls):
     Path("f-1.eprof").write_text("an earlier one")
-    said = eprof("-o", "f.eprof", "--keep", "1s", "--off-cpu", "--", stalls, "crash", "2500", status=134).stderr
+    said = eprof("-o", "f.eprof", "--keep", "1s", "--off-cpu", "--", stalls, "crash", "2500",
+                 status=134).stderr
     assert sorted(os.listdir()) == ["f-1.eprof", "f-2.eprof"] and "on a crash of" in said
     assert Path("f-1.eprof").read_text() == "an earlier one"
     stacks = "\n".join(folded(eprof, "f-2.eprof"))

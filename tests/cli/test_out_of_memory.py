@@ -34,7 +34,7 @@ def test_recording(eprof, chores, options):
 
 @pytest.mark.parametrize("verb", [
     "info", "info --json", "report", "script", "diff trace.eprof",
-    *(f"export --format {name}" for name in ("folded", "html", "pprof", "eprof"))])
+    *(f"export --format {name}" for name in ("folded --samples", "html", "pprof", "eprof"))])
 def test_reading(eprof, chores, verb):
     eprof("--", chores, "work=10", "threads=1", "maze=10")
     arguments = (*verb.split(), "trace.eprof")

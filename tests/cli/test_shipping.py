@@ -1,4 +1,5 @@
 """What `build.sh install` and `build.sh dist` deliver works away from the checkout."""
+import os
 import re
 import shlex
 import tarfile
@@ -6,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from support.build import HOST, TRIPLES, runnable
+from support.build import HOST, TRIPLES, compile_program, runnable
 from support.needs import ROOT, require
 from support.run import Program, run
 
@@ -47,6 +48,11 @@ def check_installation(top, zoo):
     eprof = Program(top / "bin/eprof")
     eprof("-o", "zoo.eprof", "--", zoo, "leaf", "300")
     assert "z_spin" in eprof("report", "zoo.eprof").stdout
+    eprof("--heap", "--", compile_program(top / "share/doc/eprof/docs/examples/grow.c"))
+    assert "read_request < main" in eprof("report").stdout
+    stutter = compile_program(top / "share/doc/eprof/docs/examples/stutter.c")
+    eprof("--off-cpu" if os.geteuid() else "--span=draw_frame", "--", stutter)
+    assert "draw_frame" in eprof("report", "--waits").stdout
     for target in TRIPLES:
         assert runnable(top / f"lib/eprof/{target}/eprof", target)("--version").stdout.startswith("eprof ")
     licenses = top / "share/doc/eprof/licenses"

@@ -135,8 +135,8 @@ def test_processes_show_which_script_ran_which_command(eprof, stalls):
     children = {child["name"]: child for child in boot["children"]}
     assert boot["command"] == "sh boot.sh" and set(children) == {"net.sh", "sleep"}
     assert children["sleep"]["command"] == "sleep 0.1" and children["sleep"]["wall_ns"] >= 100 * MS
-    assert {(child["name"], child["count"]) for child in children["net.sh"]["children"]} == {("grep", 120),
-                                                                                            ("seq", 1)}
+    assert {(child["name"], child["count"]) for child in children["net.sh"]["children"]} == {
+        ("grep", 120), ("seq", 1)}
     assert boot["children_wall_ns"] == sum(child["wall_ns"] for child in children.values()) <= boot["wall_ns"]
     assert boot["cpu_ns"] + boot["children_cpu_ns"] == sum(folded(eprof, "--period").values()) or \
         "cycles" in eprof("info").stdout

@@ -20,8 +20,8 @@ from support.traces import make_trace
 from support.viewer import color_of, details, frame_at, frame_point, lane_point, open_tab, table, theme_color
 
 MS = 1_000_000
-# In one second, `app` runs for 0.1, blocks until `worker` wakes it at 0.6, is runnable until 0.8, and runs on.
-# A span covers 0.05 to 0.9. Thread 2 of the trace is the worker.
+# In one second, `app` runs for 0.1, blocks until `worker` wakes it at 0.6, is runnable until 0.8, and runs
+# on. A span covers 0.05 to 0.9. Thread 2 of the trace is the worker.
 STALL = f"""
 event cpu-clock time
 period {MS}
@@ -62,10 +62,11 @@ def test_the_timeline_shows_states_and_tells_of_waits_and_spans(page, show):
     show(STALL)
     assert {"Running", "Runnable", "Blocked", "Span"} <= set(page.texts("#legend small"))
     for across, state in ((0.05, "running"), (0.3, "blocked"), (0.7, "runnable"), (0.9, "running")):
-        assert color_of(page, "#timeline", lane_point(page, "app", across, "states")) == theme_color(page, state)
+        assert color_of(page, "#timeline", lane_point(page, "app", across, "states")) == theme_color(page,
+                                                                                                     state)
     page.hover(lane_point(page, "app", 0.3, "states"))
-    assert re.search(r"^Blocked500 ms from 0.100 s.*serve > lock.*worker \(tid 101\) woke it.*start > rewrite",
-                     page.text("#tooltip"))
+    assert re.search(r"^Blocked500 ms from 0.100 s.*serve > lock.*worker \(tid 101\) woke it"
+                     ".*start > rewrite", page.text("#tooltip"))
     page.hover(lane_point(page, "app", 0.3, "spans"))
     assert page.texts("#tooltip p")[::2][:2] == ["serve", "Running 150 ms, runnable 200 ms, blocked 500 ms"]
     page.click(lane_point(page, "app", 0.7, "states"), count=2)
@@ -80,7 +81,8 @@ def test_the_timeline_shows_states_and_tells_of_waits_and_spans(page, show):
 
 def test_a_pause_is_not_drawn_as_running(page, show):
     show(STALL + f"time {1850 * MS}\nemit 8 1 0 0 0 pause\ntime {1950 * MS}\nemit 8 2 0 0 0 resume")
-    colors = [color_of(page, "#timeline", lane_point(page, "app", across, "states")) for across in (0.82, 0.9, 0.97)]
+    colors = [color_of(page, "#timeline", lane_point(page, "app", across, "states"))
+              for across in (0.82, 0.9, 0.97)]
     assert colors == [theme_color(page, "running"), None, theme_color(page, "running")]
 
 
@@ -117,7 +119,8 @@ def test_a_recorded_stall_has_its_culprit(page, show, service):
 
 def own_costs(page):
     return dict(page.evaluate("""slice.functions.keys.filter(id => slice.functions.self[id])
-        .map(id => [profile.labels[id].library + " " + profile.labels[id].name, slice.functions.self[id]])"""))
+        .map(id => [profile.labels[id].library + " " + profile.labels[id].name,
+                    slice.functions.self[id]])"""))
 
 
 def check_against_report(page, eprof, trace, events, rounds):
@@ -129,7 +132,8 @@ def check_against_report(page, eprof, trace, events, rounds):
     for _ in range(rounds):
         event, threads = chance.choice(events), chance.sample(keys, chance.randint(0, min(len(keys), 2)))
         start, stop = sorted(chance.sample(range(end), 2))
-        page.evaluate(f"update({{event: {names.index(event)}, threads: {threads}, range: [{start}, {stop}]}})")
+        page.evaluate(f"update({{event: {names.index(event)}, threads: {threads}, "
+                      f"range: [{start}, {stop}]}})")
         start, stop = page.evaluate("state.range")
         options = ["--time", f"+{start / 1e9:.9f}," + (f"+{stop / 1e9:.9f}" if stop < end else "")]
         options += [f"--tid={key.split('/')[1]}" for key in threads]
@@ -154,8 +158,10 @@ def test_the_heap_at_any_moment_and_at_its_peak(page, show, eprof):
     assert page.text("#summary").endswith("live at the end")
     assert {name.split()[1]: size for name, size in own_costs(page).items()}.items() >= heaps.PLANTED.items()
     curve = page.box("#timeline .sum .graph")
-    early, late = ((curve["x"] + curve["width"] * across, curve["top"] + curve["height"] * 0.45) for across in (0.1, 0.9))
-    assert (color_of(page, "#timeline", early), color_of(page, "#timeline", late)) == (None, theme_color(page, "user"))
+    early, late = ((curve["x"] + curve["width"] * across, curve["top"] + curve["height"] * 0.45)
+                   for across in (0.1, 0.9))
+    assert (color_of(page, "#timeline", early),
+            color_of(page, "#timeline", late)) == (None, theme_color(page, "user"))
     page.press("p")
     assert own_costs(page)["leaks burst"] == 50 << 20 and "at the peak" in page.text("#summary")
     page.touch(page.point("#timeline .sum .graph", across=0.6))
@@ -176,7 +182,8 @@ def test_source_is_shown_as_annotate_shows_it(page, show, eprof):
     page.open("page.html")
     page.press("4", "/", *"churn", "Enter")
     page.click("#details button", "Source")
-    shown = {int(number): (own, total, code) for own, total, number, code in page.rows("#source .row:not(.heading)")}
+    shown = {int(number): (own, total, code) for own, total, number,
+             code in page.rows("#source .row:not(.heading)")}
     listed = re.findall(r"^ *([\d.]+)% +([\d.]+)% +(\d+)  (.*)$", eprof("annotate", "churn").stdout, re.M)
     assert listed and page.evaluate("document.images.length") == 0
     for *shares, number, code in listed:
@@ -199,14 +206,16 @@ def test_a_command_on_the_page_quotes_its_words(page, show):
 
 
 def test_a_change_as_a_graph_and_a_table(page, eprof):
-    old = make_trace("sample 1000 main;grew\nsample 2000 main;shrank\nsample 1000 main;same\nsample 500 main;went", "old")
+    old = make_trace("sample 1000 main;grew\nsample 2000 main;shrank\nsample 1000 main;same\n"
+                     "sample 500 main;went", "old")
     new = make_trace("sample 2500 main;grew\nsample 1200 main;shrank\nsample 1005 main;same", "new")
     printed = eprof("diff", "--html", "change.html", "--csv", old, new).stdout
     page.open("change.html")
     assert "noise" in page.text("#notice") and page.texts("#legend small") == ["Slower", "Faster", "Noise"]
-    grew, shrank, same = (color_of(page, "#flame", frame_point(page, across, 2)) for across in (0.4, 0.7, 0.95))
+    grew, shrank, same = (color_of(page, "#flame", frame_point(page, across, 2))
+                          for across in (0.4, 0.7, 0.95))
     assert grew[1:3] > grew[5:] and shrank[1:3] < shrank[5:] and same == theme_color(page, "noise")
-    assert frame_at(page, 0.4, 2) == "grew" and "+150.0%, slower" in page.text("#tooltip")
+    assert frame_at(page, 0.4, 2) == "grew" and "+150%, slower" in page.text("#tooltip")
     page.choose("#event", "Old widths")
     assert frame_at(page, 0.95, 2) == "went" and "gone, faster" in page.text("#tooltip")
     page.press("2")
@@ -222,7 +231,8 @@ def test_instruction_trace_is_a_chart_of_calls_with_its_gaps(page, show, eprof):
     recording.start_process(500, "traced", execution.segments)
     recording.start_tracing(0, 500)
     before = encoder.run(execution.path[:functions.index("sort")]).take()
-    recording.aux(0, 500, before + OVERFLOW + encoder.run(execution.path[functions.index("dive"):]).take(), RAW)
+    recording.aux(0, 500, before + OVERFLOW + encoder.run(execution.path[functions.index("dive"):]).take(),
+                  RAW)
     recording.write()
     show(None, "--lines", "perf.data")
     open_tab(page, "Calls")
@@ -230,7 +240,8 @@ def test_instruction_trace_is_a_chart_of_calls_with_its_gaps(page, show, eprof):
     calls = page.evaluate("""views.get("calls").calls.rows.flatMap((row, depth) => row.funcs.map(
         (func, i) => [profile.labels[func].name, row.starts[i], row.ends[i], depth]))""")
     fibs = sorted(call for call in calls if call[0] == "fib")
-    assert len(fibs) == 177 and fibs[0][1:3] == [functions.index("fib"), functions.index("fib") + functions.count("fib")]
+    assert len(fibs) == 177 and fibs[0][1:3] == [functions.index("fib"), functions.index("fib") +
+                                                 functions.count("fib")]
     chart = page.box("#calls canvas")
     length, (gap,) = page.evaluate("[views.get('calls').calls.length, views.get('calls').calls.gaps]")
 

@@ -12,7 +12,8 @@ from support.viewer import (SELECTED_ROW, details, drag_range, frame_at, frame_p
 
 DEEP = ";".join(f"f{depth}" for depth in range(60))
 # `needle` is 2% in all, but on 40 deep paths that are each too thin to draw.
-HAYSTACK = "sample 200000 main;hay\n" + "".join(f"sample {60 + n} main;{DEEP};caller{n};needle\n" for n in range(40))
+HAYSTACK = "sample 200000 main;hay\n" + "".join(f"sample {60 + n} main;{DEEP};caller{n};needle\n"
+                                                for n in range(40))
 MANY = "".join(f"sample {200 - n} main;work{n}\n" for n in range(154))
 
 
@@ -38,7 +39,8 @@ def test_the_address_holds_the_view_through_reload_back_and_forward(page, show):
     assert view() == seen[5]
     page.open("page.html", fragment=link)
     assert view() == seen[5]
-    page.open("page.html", fragment="#event=9&threads=1/2&range=5,x&zoom=1,9999&focus=-1&tab=constructor&order=%")
+    page.open("page.html",
+              fragment="#event=9&threads=1/2&range=5,x&zoom=1,9999&focus=-1&tab=constructor&order=%")
     assert view() == seen[0]
 
 
@@ -69,7 +71,8 @@ def test_a_search_leads_to_matches_that_are_too_thin_to_draw(page, show):
     show(HAYSTACK)
     page.press("/", *"needle")
     assert page.text("#hits") == "40 found"
-    for button, position, caller in (("#next", 1, 39), ("#next", 2, 38), ("#previous", 1, 39), ("#previous", 40, 0)):
+    for button, position, caller in (("#next", 1, 39), ("#next", 2, 38), ("#previous", 1, 39),
+                                     ("#previous", 40, 0)):
         page.click(button)
         assert page.text("#hits") == f"{position} of 40"
         row = 63 - scroll_top(page, "#flame") / 19
@@ -175,7 +178,8 @@ def test_the_badge_names_cuts_beside_losses_and_the_timeline_marks_those(page, s
 def test_a_thread_that_seldom_runs_has_low_bars(page, show):
     show("event cpu-clock time\nperiod 1000000\nstep 31000000\nsample 2000 main;tick")
     assert page.text("#timeline [data-row] .load") == "3%"
-    inked = page.evaluate("""(canvas => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height)
+    inked = page.evaluate("""(canvas => canvas.getContext("2d")
+        .getImageData(0, 0, canvas.width, canvas.height)
         .data.filter((_, i) => i % 4 == 3).reduce((a, b) => a + b) / 255 / canvas.width / canvas.height)(
         document.querySelector("#timeline [data-row] canvas"))""")
     assert 0.02 < inked < 0.06
@@ -222,7 +226,8 @@ def test_a_phone_tells_names_apart_and_keeps_a_tapped_frame_in_sight(page, show)
 
 def test_a_finger_picks_a_range_and_scrolls_the_threads(page, show):
     show("".join(f"thread 1 {tid} t\nsample 10 main;f\n" for tid in range(1, 41)), size=(390, 760))
-    (left, y), (right, _) = (page.point("#timeline [data-row] .graph", across=place) for place in (0.25, 0.75))
+    (left, y), (right, _) = (page.point("#timeline [data-row] .graph", across=place)
+                             for place in (0.25, 0.75))
     page.touch((left, y), (left + 30, y), (right, y))
     chosen = samples(page)
     assert chosen == pytest.approx(200, abs=3)

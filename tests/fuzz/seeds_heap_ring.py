@@ -8,5 +8,6 @@ def record(kind, address, size, stack=b""):
     return (head + bytes(16) + stack).ljust(length, b"\0")[:length]
 
 
-Path("blocks").write_bytes(record(2, 16, 100, bytes(24)) + record(4, 4096, 1 << 20, bytes(8)) + record(1, 0, 0) +
+Path("blocks").write_bytes(record(2, 16, 100, bytes(24)) + record(4, 4096, 1 << 20, bytes(8)) +
+                           record(1, 0, 0) +
                            record(5, 8192, 4096) + record(3, 16, 0))

@@ -59,7 +59,8 @@ APART void burst()
 
 APART void map_arena()
 {
-    char *arena = static_cast<char *>(mmap(nullptr, 24 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    char *arena = static_cast<char *>(
+        mmap(nullptr, 24 << 20, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     std::memset(arena, 1, 24 << 20);
 }
 
@@ -93,8 +94,12 @@ APART void *free_elsewhere(void *block)
 APART void every_form()
 {
     for (int keeps = 0; keeps < 2; keeps++) {
-        void *plain[] = {std::malloc(1), std::calloc(2, 5), std::realloc(nullptr, 100), memalign(64, 1000),
-                         std::aligned_alloc(64, 6400), valloc(10000)};
+        void *plain[] = {std::malloc(1),
+                         std::calloc(2, 5),
+                         std::realloc(nullptr, 100),
+                         memalign(64, 1000),
+                         std::aligned_alloc(64, 6400),
+                         valloc(10000)};
         long long *one = new long long;
         char *many = new (std::nothrow) char[20];
         Wide *wide = new Wide;
@@ -119,11 +124,12 @@ APART void in_fiber()
 
 static void behave(const char *self)
 {
+    volatile size_t too_much = SIZE_MAX - 4096;
     errno = EDOM;
     churn(100000);
     std::printf("errno %d, descriptor %d\n", errno == EDOM, open("/dev/null", O_RDONLY));
     try {
-        sink = new char[PTRDIFF_MAX / 2 * (sizeof(void *) == 8 ? 1 : 2)];
+        sink = new char[too_much];
     } catch (const std::bad_alloc &) {
         std::puts("thrown");
     }
@@ -131,7 +137,8 @@ static void behave(const char *self)
     every_form();
     static ucontext_t back, fiber;
     getcontext(&fiber);
-    fiber.uc_stack = {mmap(nullptr, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0, 1 << 16};
+    fiber.uc_stack = {mmap(nullptr, 1 << 16, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 0,
+                      1 << 16};
     fiber.uc_link = &back;
     makecontext(&fiber, in_fiber, 0);
     swapcontext(&back, &fiber);
@@ -199,6 +206,7 @@ int main(int count, char **words)
         pthread_create(&thread, nullptr, only_allocate, reinterpret_cast<void *>(number));
         only_allocate(reinterpret_cast<void *>(number));
         pthread_join(thread, nullptr);
-        std::printf("took %f\n", std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
+        std::printf("took %f\n",
+                    std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count());
     }
 }

@@ -6,8 +6,12 @@ import os
 import shutil
 from pathlib import Path
 
+import pytest
+
 from support.needs import ROOT, require, unavailable
 from support.run import run
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "eprof"
 
 
 @functools.cache
@@ -15,7 +19,7 @@ def node_modules():
     """Installs them once, in the cache that all checkouts share."""
     files = sorted((ROOT / "tests/consumers").glob("package*.json"))
     digest = hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
-    folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / f"eprof/consumers-{digest}"
+    folder = CACHE / f"consumers-{digest}"
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -28,3 +32,12 @@ def node_modules():
                 unavailable(f"npm ci failed: {result.stderr[-500:]}")
             (folder / "ready").touch()
     return folder / "node_modules"
+
+
+def conda_package(package, *options):
+    """The prefix of a package from conda-forge, which is installed once, for all checkouts."""
+    prefix = CACHE / f"conda-{package.replace('=', '-')}"
+    if not any(prefix.glob("conda-meta/*.json")):
+        micromamba = shutil.which("micromamba") or pytest.skip("micromamba is not installed")
+        run(micromamba, "create", "-qy", "-p", prefix, "-c", "conda-forge", *options, package, timeout=600)
+    return prefix

@@ -28,7 +28,8 @@ def check_planted(tolerance, *options):
     live, total = by_function("heap-live", *options), by_function("heap-total", *options)
     assert {name: live[name] for name in PLANTED} == pytest.approx(PLANTED, rel=tolerance, abs=0)
     assert not live["churn"] and not live["burst"] and total["churn"] == ROUNDS << 20
-    assert all(stack.startswith("leaks;_start;") for stack in folded(eprof_for(), *options) if ";leak_" in stack)
+    assert all(stack.startswith("leaks;_start;") for stack in folded(eprof_for(), *options)
+               if ";leak_" in stack)
 
 
 def check_family(*options):

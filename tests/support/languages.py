@@ -3,13 +3,11 @@ import functools
 import json
 import os
 import re
-import shutil
 from collections import Counter
 from pathlib import Path
 
-import pytest
-
 from support.build import HOST, PROGRAMS, TRIPLES, eprof_for
+from support.consumers import conda_package
 from support.needs import ROOT, require
 from support.run import Program, run
 
@@ -34,12 +32,7 @@ GO_SCENES = {
 
 
 def from_conda_forge(package, program):
-    """A program from a package that is installed once, for all checkouts."""
-    prefix = CACHE / f"conda-{package.replace('=', '-')}"
-    if not (prefix / "bin" / program).exists():
-        micromamba = shutil.which("micromamba") or pytest.skip("micromamba is not installed")
-        run(micromamba, "create", "-qy", "-p", prefix, "-c", "conda-forge", package, timeout=600)
-    return prefix / "bin" / program
+    return conda_package(package) / "bin" / program
 
 
 def go_tool(maker):

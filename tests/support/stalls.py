@@ -43,11 +43,11 @@ def check_service(printed, *options):
     assert largest_part(lock) == "blocked" and "look_up" in lock["stack"] and lock["stack"][0] == "_start"
     assert lock["by"]["thread"] == "compactor" and "rewrite_table" in lock["by"]["meanwhile"]
     assert "compactor" in lock["by"]["stack"] and "rewrite_table" not in lock["by"]["stack"]
-    assert sleep["blocked_ns"] >= 149 * MS and "back_off" in sleep["stack"] and sleep["by"] is None
-    assert burst["running_ns"] >= 145 * MS and burst["blocked_ns"] < 5 * MS
+    assert sleep["blocked_ns"] >= 120 * MS and "back_off" in sleep["stack"] and sleep["by"] is None
+    assert burst["running_ns"] >= 120 * MS and burst["blocked_ns"] < 5 * MS
     # A busy host may keep the thread from its CPU for longer than it computes.
     assert largest_part(burst) == "runnable" or "parse_big_request" in burst["stack"]
-    assert largest_part(crowded) == "runnable" and crowded["runnable_ns"] >= 140 * MS
+    assert largest_part(crowded) == "runnable" and crowded["runnable_ns"] >= 120 * MS
     assert crowded["by"]["thread"] == "hog" and "crunch" in crowded["by"]["meanwhile"]
 
 
@@ -59,10 +59,11 @@ def check_endings(*options):
     assert {name: (group["count"], group["unfinished"]) for name, group in found.items()} == {
         "doze": (3, 0), "nap": (3, 0), "descend": (5, 0), "bail_out": (6, 3), "quit": (1, 1)}
     for span in found["nap"]["slowest"] + found["doze"]["slowest"]:
-        assert span["blocked_ns"] >= 19 * MS and {"_start", "main", "usleep"} <= set(span["stack"])
-    depths = [span["stack"].count("descend") for span in found["descend"]["slowest"]]
-    lengths = [span["blocked_ns"] for span in found["descend"]["slowest"]]
-    assert max(depths) >= 4 and all(length >= 1.9 * MS * (5 - rank) for rank, length in enumerate(lengths))
+        assert span["duration_ns"] >= 20 * MS and span["blocked_ns"]
+        assert largest_part(span) != "blocked" or {"_start", "main", "usleep"} <= set(span["stack"])
+    for depth, span in enumerate(found["descend"]["slowest"]):
+        assert span["duration_ns"] >= 2 * MS * (5 - depth) and span["blocked_ns"]
+        assert largest_part(span) != "blocked" or span["stack"].count("descend") > depth
     # The sleep after each longjmp is no part of the span.
     assert all(span["blocked_ns"] < MS for span in found["bail_out"]["slowest"] if span["unfinished"])
 

@@ -87,6 +87,7 @@ struct fact {
 #define FACT_CPUS "cpus"
 #define FACT_CLUSTERS "clusters" /* "armv8_cortex_a55:0-3 armv8_cortex_a76:4-7" */
 #define FACT_DATE "date"         /* since 1970, at FACT_START */
+#define FACT_UPTIME "uptime"     /* on the clock that counts suspended time too, at FACT_START */
 #define FACT_START "start"       /* on the samples' clock */
 #define FACT_CPU_ID "cpu_id"     /* on arm64, the first CPU's MIDR in hexadecimal */
 #define FACT_PAC_MASK "pac_mask"

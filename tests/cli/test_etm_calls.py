@@ -252,8 +252,8 @@ def test_autofdos_own_tools_read_the_profile(eprof):
     run(require("create_llvm_prof"), *given, "--format=text", "--out=traced.prof")
     assert re.search(r"^fib:[1-9]\d*:177$", Path("traced.prof").read_text(), re.M)
     run(require("create_gcov"), *given, "--gcov=traced.afdo", "--gcov_version=1")
-    assert re.search(r"^fib total:[1-9]\d* head:177$", run("dump_gcov", "--gcov_version=1", "traced.afdo").stdout,
-                     re.M)
+    dumped = run("dump_gcov", "--gcov_version=1", "traced.afdo").stdout
+    assert re.search(r"^fib total:[1-9]\d* head:177$", dumped, re.M)
 
 
 def record_without_libraries(program):

@@ -40,7 +40,7 @@ def test_each_cores_idle_thread_has_its_own_track(eprof):
                        "".join(f"cpu {cpu}\nsample {cpu + 1} idle\n" for cpu in range(3)))
     eprof("export", "-o", "out.pftrace", trace)
     assert ask("out.pftrace",
-               "select name, count(*) from perf_sample join thread using (utid) group by utid order by 1") == [
+               "select name, count(*) from perf_sample join thread using (utid) group by 1") == [
         [("swapper/0", 1), ("swapper/1", 2), ("swapper/2", 3)]]
     profiles = json.loads(eprof("export", "-f", "speedscope", "--tid", "0", trace).stdout)["profiles"]
     assert sum("swapper/" in profile["name"] for profile in profiles) == 3

@@ -12,7 +12,7 @@ SHORT_BLOCKS := strategy=vector_loop:512:noalign,libcall:-1:noalign
 FOR_SPEED := -O2 $(if $(filter x86_64,$(VARIANT)),-mmemset-$(SHORT_BLOCKS) -mmemcpy-$(SHORT_BLOCKS))
 
 # Unwind tables would be a tenth of the executable. eprof.debug has the same rules in .debug_frame.
-CODEGEN := -Os -g -fno-pie -ffunction-sections -fdata-sections -fstack-protector \
+CODEGEN := -Os -g -fno-pie -ffunction-sections -fdata-sections -fstack-protector -DEPROF_WRAPS_MALLOC \
     -fno-asynchronous-unwind-tables -fno-unwind-tables \
     -nostdinc -isystem $(SYSROOT)/include -isystem $(GCC_FILES)include \
     -ffile-prefix-map=$(SYSROOT)=sysroot
@@ -21,6 +21,7 @@ CODEGEN := -Os -g -fno-pie -ffunction-sections -fdata-sections -fstack-protector
 # thread's stack size from stack-size. Arm kernels use pages of up to 64 KB. RELRO would pad the file
 # by up to one of those, and musl does not apply it to a static executable.
 STATIC_LDFLAGS := -nostdlib -static -no-pie -L$(SYSROOT)/lib \
+    -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--undefined=pool_start \
     -Wl,--gc-sections,--build-id,--eh-frame-hdr \
     -Wl,-z,text,-z,norelro,-z,noexecstack,-z,stack-size=1048576 \
     $(if $(filter arm%,$(VARIANT)),-z max-page-size=65536)

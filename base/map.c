@@ -25,7 +25,9 @@ static void place(struct map *map, struct map_slot entry)
 
 static bool grow(struct map *map)
 {
-    struct map grown = {.capacity = MAX_OF(map->capacity * 2, 16)};
+    /* A table of middling size is likely to go on growing, and cheap to leave half empty. */
+    const size_t factor = map->capacity >= 1024 && map->capacity <= 16384 ? 4 : 2;
+    struct map grown = {.capacity = MAX_OF(map->capacity * factor, 16)};
     grown.slots = reallocarray(NULL, grown.capacity, sizeof *grown.slots);
     if (!grown.slots)
         return false;

@@ -5,6 +5,7 @@
 #include "base/parse.h"
 #include "decode/machine/naming.h"
 #include "decode/trace/chunk.h"
+#include "decode/trace/repack.h"
 #include "decode/trace/writer.h"
 #include "record/android_app.h"
 #include "record/android_settings.h"
@@ -39,6 +40,7 @@ struct recorder {
     struct session session;
     struct output trace;
     struct trace_writer *writer;
+    uint64_t trace_size;      /* once it is finished */
     struct flight flight;     /* under --keep, it stands in for those two */
     bool shares_terminal;     /* the program may write to the terminal that our messages go to */
     struct buffer held_notes; /* for that reason; each is ended by a NUL */
@@ -220,6 +222,32 @@ static enum status record(struct recorder *recorder, struct invocation *invocati
     return STATUS_OK;
 }
 
+/* Any failure leaves the trace as it is. So does a name that has come to mean another file. */
+static void repack_trace(struct recorder *recorder)
+{
+    const int fd = fileno(recorder->trace.file);
+    const char *path = recorder->trace.path;
+    struct stat written;
+    struct stat named;
+    struct bytes trace;
+    if (fstat(fd, &written) != 0 || lstat(path, &named) != 0 || written.st_ino != named.st_ino ||
+        written.st_dev != named.st_dev || named.st_nlink != 1 ||
+        file_map_fd(fd, path, &trace, NULL) != STATUS_OK)
+        return;
+    struct buffer smaller = {0};
+    if (trace_repack(trace, &recorder->session.catalog, &smaller)) {
+        struct output output;
+        const bool is_written = output_open(&output, path, OUTPUT_TRACE, NULL) == STATUS_OK &&
+                                output.is_regular &&
+                                file_write_all(fileno(output.file), buffer_bytes(&smaller)) &&
+                                fdatasync(fileno(output.file)) == 0;
+        if (output_close(&output, is_written ? STATUS_OK : STATUS_SYSTEM, NULL) == STATUS_OK)
+            recorder->trace_size = smaller.size;
+    }
+    buffer_free(&smaller);
+    file_unmap(trace);
+}
+
 static enum status finish_trace(struct recorder *recorder, enum status status, struct error *error)
 {
     struct session *session = &recorder->session;
@@ -231,7 +259,10 @@ static enum status finish_trace(struct recorder *recorder, enum status status, s
         catalog_name_frames(&session->catalog);
         catalog_set_number(&session->catalog, FACT_RECORDER_CPU_TIME, clock_read(CLOCK_PROCESS_CPUTIME_ID));
         status = trace_writer_finish(recorder->writer, error);
+        recorder->trace_size = trace_writer_size(recorder->writer);
     }
+    if (status == STATUS_OK && recorder->trace.is_regular)
+        repack_trace(recorder);
     if (status == STATUS_OK || !session->start_time || !recorder->trace.is_regular)
         return status;
     catalog_set_fact(&session->catalog, FACT_ENDING, ENDING_FAILURE);
@@ -266,7 +297,7 @@ static enum status record_and_sum_up(struct recorder *recorder, struct invocatio
     if (status == STATUS_OK && !recorder->output->quiet && recorder->writer) {
         record_summary_print(session, catalog_number(&session->catalog, FACT_RECORDER_CPU_TIME));
         if (!recorder->output->app.is_in_app)
-            say_written(recorder, trace_writer_size(recorder->writer));
+            say_written(recorder, recorder->trace_size);
     }
     recorder->has_trace = status == STATUS_OK;
     trace_writer_destroy(recorder->writer);

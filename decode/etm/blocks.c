@@ -2,6 +2,7 @@
 
 /* Reads instructions in order, across the seams between regions. */
 struct walk {
+    struct etm_blocks *blocks;
     const struct etm_memory *memory;
     const struct etm_view *view;
     struct etm_region region;
@@ -9,9 +10,20 @@ struct walk {
     uint64_t address;
 };
 
-static void enter_region(struct walk *walk, uint64_t address)
+static inline void enter_region(struct walk *walk, uint64_t address)
 {
-    walk->region = walk->memory->find(walk->memory->context, walk->view->space, address);
+    struct etm_region *last = &walk->blocks->last_region;
+    const uint64_t distance = address - last->start.address;
+    if (walk->blocks->last_space == walk->view->space && distance < last->code.size) {
+        walk->region = (struct etm_region){{address, last->start.offset + distance, last->start.image},
+                                           {last->code.data + distance, last->code.size - distance},
+                                           last->is_unrelocated,
+                                           true};
+    } else {
+        walk->region = walk->memory->find(walk->memory->context, walk->view->space, address);
+        *last = walk->region.is_uniform ? walk->region : (struct etm_region){0};
+        walk->blocks->last_space = walk->view->space;
+    }
     walk->code = cursor_over(walk->region.code);
 }
 
@@ -77,47 +89,39 @@ static void skip_plain(struct walk *walk, struct etm_block *block)
     block->last_size = 4;
 }
 
-static struct etm_block read_block(const struct etm_memory *memory, const struct etm_view *view,
-                                   uint64_t address, struct etm_bound bound)
+static void read_block(struct walk walk, struct etm_bound bound, struct etm_block *block)
 {
-    struct walk walk = {.memory = memory, .view = view, .address = address};
-    enter_region(&walk, address);
-    struct etm_block block = {.start = address,
-                              .offset = walk.region.start.offset,
-                              .image = walk.region.start.image,
-                              .isa = view->isa,
-                              .is_kernel = view->is_kernel};
+    const struct etm_view *view = walk.view;
+    enter_region(&walk, walk.address);
+    *block = (struct etm_block){.start = walk.address,
+                                .offset = walk.region.start.offset,
+                                .image = walk.region.start.image,
+                                .isa = view->isa,
+                                .is_kernel = view->is_kernel};
     struct branch_info last;
     if (view->isa == ISA_A64 && !bound.end && !bound.instructions)
-        skip_plain(&walk, &block);
-    while (walk.region.code.size && block.size < ETM_MAX_BLOCK_SIZE && read_instruction(&walk, &last)) {
-        block.instructions++;
-        block.size += last.size;
-        block.last_size = last.size;
-        if (ends_block(&block, &last, bound)) {
-            describe_end(&block, &last, walk.region.is_unrelocated);
+        skip_plain(&walk, block);
+    while (walk.region.code.size && block->size < ETM_MAX_BLOCK_SIZE && read_instruction(&walk, &last)) {
+        block->instructions++;
+        block->size += last.size;
+        block->last_size = last.size;
+        if (ends_block(block, &last, bound)) {
+            describe_end(block, &last, walk.region.is_unrelocated);
             break;
         }
     }
-    return block;
 }
 
-static uint32_t store(struct etm_blocks *blocks, uint64_t key, const struct etm_block *block)
+static bool make_room(struct etm_blocks *blocks, uint32_t number)
 {
-    const uint32_t number = 2 * (blocks->count + 1);
-    if (blocks->count / ETM_BLOCKS_IN_CHUNK == blocks->chunks.count) {
-        struct etm_block *items = malloc(ETM_BLOCKS_IN_CHUNK * sizeof *items);
-        if (!items || !VEC_EXTEND_TO(&blocks->links, number + 2 * ETM_BLOCKS_IN_CHUNK) ||
-            !VEC_PUSH(&blocks->chunks, items)) {
-            free(items);
-            return 0;
-        }
-    }
-    if (!map_add(&blocks->index, key, number))
-        return 0;
-    blocks->count++;
-    *etm_block_at(blocks, number) = *block;
-    return number;
+    if (blocks->count / ETM_BLOCKS_IN_CHUNK < blocks->chunks.count)
+        return true;
+    struct etm_block *items = malloc(ETM_BLOCKS_IN_CHUNK * sizeof *items);
+    if (items && VEC_EXTEND_TO(&blocks->links, number + 2 * ETM_BLOCKS_IN_CHUNK) &&
+        VEC_PUSH(&blocks->chunks, items))
+        return true;
+    free(items);
+    return false;
 }
 
 uint32_t etm_blocks_get(struct etm_blocks *blocks, const struct etm_memory *memory,
@@ -129,11 +133,21 @@ uint32_t etm_blocks_get(struct etm_blocks *blocks, const struct etm_memory *memo
     const uint32_t known = etm_blocks_find(blocks, salt, address);
     if (known)
         return known;
-    const struct etm_block block = read_block(memory, view, address, bound);
-    if (!block.instructions)
+    const uint32_t number = 2 * (blocks->count + 1);
+    if (!make_room(blocks, number)) {
+        blocks->failed = true;
         return 0;
-    const uint32_t number = store(blocks, salt + address, &block);
-    blocks->failed |= !number;
+    }
+    struct etm_block *block = etm_block_at(blocks, number);
+    read_block((struct walk){blocks, memory, view, .address = address}, bound, block);
+    blocks->failed |= block->instructions && !map_add(&blocks->index, salt + address, number);
+    if (!block->instructions || blocks->failed)
+        return 0;
+    /* The trace may well go there next, and that code is seldom in the cache. */
+    const uint64_t distance = block->target - blocks->last_region.start.address;
+    if (distance < blocks->last_region.code.size)
+        __builtin_prefetch(blocks->last_region.code.data + distance);
+    blocks->count++;
     return number;
 }
 

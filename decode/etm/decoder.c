@@ -146,6 +146,7 @@ enum status etm_decoder_feed(struct etm_decoder *decoder, struct bytes bytes)
             skip_damage(decoder, packet.size);
     }
     etm_follow_flush(follower);
+    blocks->last_region = (struct etm_region){0};
     if (blocks->failed)
         follower->status = STATUS_NO_MEMORY;
     if (blocks->count > ETM_MAX_BLOCKS)

@@ -231,6 +231,7 @@ struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t e
     pthread_mutex_lock(&recording->lock);
     struct etm_region region = {.start = {address, address, 0}};
     const struct mapping *mapping = history_mapping(&recording->history, epoch, address);
+    const bool is_kernel = epoch && history_epoch(&recording->history, epoch)->is_kernel;
     if (mapping) {
         bool is_from_file;
         region.start.image = mapping->image->id;
@@ -238,10 +239,12 @@ struct etm_region etm_recording_find(struct etm_recording *recording, uint32_t e
         region.code = etm_code_of(&recording->code, mapping->image, region.start.offset, &is_from_file);
         region.code.size = MIN_OF(region.code.size, mapping->end - address);
         region.is_unrelocated = is_from_file && mapping->image->identity.kind == IMAGE_MODULE;
+        region.is_uniform = !recording->code.source.read && !is_kernel &&
+                            (!is_from_file || mapping->image->id >= recording->code.stored.count);
     } else {
         region.code = etm_code_in_kcore(&recording->code, address);
     }
-    if (epoch && history_epoch(&recording->history, epoch)->is_kernel)
+    if (is_kernel)
         region.code = apply_pokes(recording, epoch, address, region.code);
     pthread_mutex_unlock(&recording->lock);
     return region;

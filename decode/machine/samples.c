@@ -474,6 +474,9 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
         return STATUS_OK;
     if (!add_details(&delivery, &event.sample.detail))
         return FAIL_NO_MEMORY(error);
+    if (machine->config.rounds_times && delivery.stream->config.attr.flags & ATTR_FREQ &&
+        !event.sample.detail)
+        event.time -= event.time % NS_PER_US;
     return machine_emit(machine, &event, error);
 }
 

@@ -59,14 +59,21 @@ stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catal
 static size_t shared_depth(const struct stack_builder *builder, const struct unwind_result *unwound)
 {
     const size_t most = MIN_OF(builder->path.count, unwound->count);
-    size_t depth = 0;
-    for (; depth < most; depth++) {
-        const struct unwound_frame *found = &unwound->frames[unwound->count - 1 - depth];
-        const struct frame frame = unnamed_frame(found->mapping, found->address, found->is_return, false);
-        if (frame.kind == FRAME_JIT || !same_frame(&builder->path.items[depth].frame, &frame))
-            break;
+    const struct unwound_frame *found = unwound->frames + unwound->count;
+    const struct mapping *mapping = NULL;
+    struct frame at_zero = unnamed_frame(NULL, 0, false, false); /* what address 0 would be in that mapping */
+    for (size_t depth = 0; depth < most; depth++) {
+        if ((--found)->mapping != mapping) {
+            mapping = found->mapping;
+            at_zero = unnamed_frame(mapping, 0, false, false);
+        }
+        const struct frame *last = &builder->path.items[depth].frame;
+        if (last->offset != at_zero.offset + found->address || last->image != at_zero.image ||
+            last->is_return != found->is_return || last->kind != at_zero.kind || last->function ||
+            at_zero.kind == FRAME_JIT)
+            return depth;
     }
-    return depth;
+    return most;
 }
 
 stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catalog *catalog,

@@ -1,4 +1,4 @@
-#include "decode/trace/chunk.h"
+#include "decode/trace/chunk.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 
@@ -12,6 +12,8 @@ enum {
     DEFLATE_MAX_RATIO = 1032,
     OWN_BLOCK_FROM = 128, /* the size from which a column repays Huffman tables of its own */
     FAST_DEFLATE_FROM = 256 << 10,
+    PLANES_FROM = 1024, /* the size from which a column of numbers repays being split */
+    TYPE_IN_PLANES = 256,
 };
 
 /* The line ending shows up a copy that was made in text mode. */
@@ -50,32 +52,69 @@ static void deflate_into(z_stream *stream, struct bytes input, int flush, struct
     }
 }
 
-static void deflate_columns(struct chunk_packer *packer, size_t count, struct bytes directory, bool is_large,
-                            struct buffer *out)
+/* The first, second and later bytes of numbers are each distributed in their own way. A number ends at a byte
+ * below 128. */
+static unsigned next_plane(unsigned plane, uint8_t byte)
 {
-    /* Bulk data, such as instruction trace, must keep up with its source. */
-    deflateParams(packer->deflater, is_large ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION, Z_DEFAULT_STRATEGY);
+    return byte < 0x80 ? 0 : MIN_OF(plane + 1, CHUNK_PLANES - 1);
+}
+
+/* Gives a bit for each column that it has split. If there are any, `planes` has all the columns. */
+static uint32_t split_into_planes(struct chunk_packer *packer, size_t count, uint32_t numeric)
+{
+    uint32_t split = 0;
+    for (size_t i = 0; i < count; i++)
+        split |= packer->columns[i].size >= PLANES_FROM ? numeric & 1U << i : 0;
+    for (size_t i = 0; split && i < count; i++) {
+        struct buffer *column = &packer->columns[i];
+        struct buffer *planes = &packer->planes[i * CHUNK_PLANES];
+        if (!(split >> i & 1))
+            buffer_put(planes, column->data, column->size);
+        for (size_t at = 0, plane = 0; split >> i & 1 && at < column->size; at++) {
+            buffer_u8(&planes[plane], column->data[at]);
+            plane = next_plane(plane, column->data[at]);
+        }
+        planes->failed |= column->failed;
+        column->size = 0;
+    }
+    return split;
+}
+
+static void deflate_columns(struct chunk_packer *packer, struct buffer *columns, size_t count, uint32_t split,
+                            struct bytes directory, struct buffer *out)
+{
     deflate_into(packer->deflater, directory, Z_NO_FLUSH, out);
     for (size_t i = 0; i < count; i++) {
-        const struct bytes column = buffer_bytes(&packer->columns[i]);
+        const struct bytes column = buffer_bytes(&columns[i]);
+        /* Bulk data, such as instruction trace, must keep up with its source. In numbers, a short match is
+         * only chance. */
+        if (column.size >= OWN_BLOCK_FROM) {
+            deflate_into(packer->deflater, (struct bytes){0}, Z_BLOCK, out);
+            deflateParams(packer->deflater,
+                          column.size >= FAST_DEFLATE_FROM ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION,
+                          split >> i / CHUNK_PLANES & 1 ? Z_FILTERED : Z_DEFAULT_STRATEGY);
+        }
         deflate_into(packer->deflater, column, column.size >= OWN_BLOCK_FROM ? Z_BLOCK : Z_NO_FLUSH, out);
-        packer->columns[i].size = 0;
+        columns[i].size = 0;
     }
     const struct bytes tag = {(const uint8_t *)&packer->tag, packer->tag ? sizeof packer->tag : 0};
     deflate_into(packer->deflater, tag, Z_FINISH, out);
 }
 
 enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t column_count,
-                       struct buffer *out, struct error *error)
+                       uint32_t numeric, struct buffer *out, struct error *error)
 {
-    uint8_t directory_space[1 + 10 * CHUNK_MAX_COLUMNS];
+    const uint32_t split = split_into_planes(packer, column_count, numeric);
+    struct buffer *columns = split ? packer->planes : packer->columns;
+    column_count *= split ? CHUNK_PLANES : 1;
+    uint8_t directory_space[1 + 10 * COUNT_OF(packer->planes)];
     struct buffer directory = {.data = directory_space, .capacity = sizeof directory_space};
     uint64_t body_size = packer->tag ? sizeof packer->tag : 0;
     buffer_uleb(&directory, column_count);
     for (size_t i = 0; i < column_count; i++) {
-        buffer_uleb(&directory, packer->columns[i].size);
-        body_size += packer->columns[i].size;
-        out->failed |= packer->columns[i].failed;
+        buffer_uleb(&directory, columns[i].size);
+        body_size += columns[i].size;
+        out->failed |= columns[i].failed;
     }
     body_size += directory.size;
     if (body_size > CHUNK_MAX_BODY)
@@ -86,12 +125,13 @@ enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t
         return FAIL_NO_MEMORY(error);
     const size_t start = out->size;
     out->size += CHUNK_HEADER_SIZE;
-    deflate_columns(packer, column_count, buffer_bytes(&directory), body_size >= FAST_DEFLATE_FROM, out);
+    deflate_columns(packer, columns, column_count, split, buffer_bytes(&directory), out);
     if (out->failed)
         return FAIL_NO_MEMORY(error);
 
     uint8_t *chunk = out->data + start;
-    const uint32_t fields[] = {type, out->size - start - CHUNK_HEADER_SIZE, body_size};
+    const uint32_t fields[] = {type | (split ? TYPE_IN_PLANES : 0), out->size - start - CHUNK_HEADER_SIZE,
+                               body_size};
     memcpy(chunk, marker, sizeof marker);
     memcpy(chunk + CHECKED_FROM, fields, sizeof fields);
     const uint32_t checksum = crc32(0, chunk + CHECKED_FROM, out->size - start - CHECKED_FROM);
@@ -103,6 +143,8 @@ void chunk_packer_free(struct chunk_packer *packer)
 {
     for (size_t i = 0; i < CHUNK_MAX_COLUMNS; i++)
         buffer_free(&packer->columns[i]);
+    for (size_t i = 0; i < COUNT_OF(packer->planes); i++)
+        buffer_free(&packer->planes[i]);
     if (packer->deflater)
         deflateEnd(packer->deflater);
     free(packer->deflater);
@@ -157,16 +199,34 @@ static enum status inflate_body(struct bytes stored, uint32_t size, struct buffe
     return result == Z_STREAM_END && stream.avail_out == 0 ? STATUS_OK : STATUS_CORRUPT;
 }
 
-static bool split_columns(struct bytes body, struct chunk *chunk)
+/* `joined` has room for the planes. */
+static struct cursor join_planes(struct cursor planes[CHUNK_PLANES], struct buffer *joined)
+{
+    if (!planes[1].size)
+        return planes[0];
+    uint8_t *const start = joined->data + joined->size;
+    size_t size = 0;
+    for (unsigned plane = 0; cursor_left(&planes[plane]); plane = next_plane(plane, start[size++]))
+        start[size] = cursor_u8(&planes[plane]);
+    joined->size += size;
+    return cursor_over((struct bytes){start, size});
+}
+
+/* `joined` is NULL unless the chunk is in planes. */
+static bool split_columns(struct bytes body, struct buffer *joined, struct chunk *chunk)
 {
     struct cursor directory = cursor_over(body);
-    const uint64_t count = cursor_uleb(&directory);
+    uint64_t left = cursor_uleb(&directory);
     struct cursor data = directory;
-    for (uint64_t i = 0; i < count && !data.failed; i++)
+    for (uint64_t i = 0; i < left && !data.failed; i++)
         cursor_uleb(&data);
-    for (uint64_t i = 0; i < CHUNK_MAX_COLUMNS; i++)
-        chunk->columns[i] = cursor_split(&data, i < count ? cursor_uleb(&directory) : 0);
-    for (uint64_t i = CHUNK_MAX_COLUMNS; i < count && !data.failed; i++)
+    for (size_t i = 0; i < CHUNK_MAX_COLUMNS; i++) {
+        struct cursor planes[CHUNK_PLANES] = {0};
+        for (size_t plane = 0; left && plane < (joined ? CHUNK_PLANES : 1); plane++, left--)
+            planes[plane] = cursor_split(&data, cursor_uleb(&directory));
+        chunk->columns[i] = joined ? join_planes(planes, joined) : planes[0];
+    }
+    for (; left && !data.failed; left--)
         cursor_skip(&data, cursor_uleb(&directory));
     chunk->tag = cursor_left(&data) >= sizeof chunk->tag ? cursor_u32(&data) : 0;
     return !data.failed;
@@ -179,7 +239,8 @@ static enum status read_chunk(struct chunk_scanner *scanner, struct cursor *file
     cursor_skip(file, sizeof marker);
     const uint32_t checksum = cursor_u32(file);
     struct cursor checked = *file;
-    chunk->type = cursor_u32(file);
+    const uint32_t type = cursor_u32(file);
+    chunk->type = type & ~(uint32_t)TYPE_IN_PLANES;
     const uint32_t stored_size = cursor_u32(file);
     const uint32_t body_size = cursor_u32(file);
     const struct bytes stored = cursor_bytes(file, stored_size);
@@ -195,7 +256,11 @@ static enum status read_chunk(struct chunk_scanner *scanner, struct cursor *file
     if (chunk->type < CHUNK_ABOUT || chunk->type > CHUNK_END)
         return STATUS_OK;
     TRY(inflate_body(stored, body_size, &scanner->body));
-    return split_columns(buffer_bytes(&scanner->body), chunk) ? STATUS_OK : STATUS_CORRUPT;
+    struct buffer *joined = type & TYPE_IN_PLANES ? &scanner->joined : NULL;
+    scanner->joined.size = 0;
+    if (joined && !buffer_reserve(joined, body_size))
+        return STATUS_NO_MEMORY;
+    return split_columns(buffer_bytes(&scanner->body), joined, chunk) ? STATUS_OK : STATUS_CORRUPT;
 }
 
 /* Stops the scanner if another trace's header lies among the bytes from its place up to `end`. */
@@ -258,6 +323,7 @@ enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struc
 void chunk_scanner_free(struct chunk_scanner *scanner)
 {
     buffer_free(&scanner->body);
+    buffer_free(&scanner->joined);
 }
 
 bool chunk_failed(const struct chunk *chunk)

@@ -94,6 +94,7 @@ struct table_encoder {
     size_t strings, functions, frames, stacks, threads; /* the next id to define */
     struct map known_images;
     VEC(uint32_t) new_images;
+    bool has_all_images; /* see tables_copy_images */
     VEC(frame_id) nameless_frames;
 };
 
@@ -102,6 +103,9 @@ void table_encoder_sync(struct table_encoder *encoder, const struct catalog *cat
 void table_encoder_need_image(struct table_encoder *encoder, struct catalog *catalog, uint32_t image);
 /* Gives 0 when there is nothing new. */
 size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, struct buffer *columns);
+/* Appends the images that a chunk defines, for an encoder that is to define none of its own. */
+void tables_copy_images(const struct chunk *chunk, struct buffer *columns);
+extern const uint32_t tables_numeric_columns;
 void table_encoder_free(struct table_encoder *encoder);
 void tables_decode(struct chunk *chunk, struct id_maps *ids);
 

@@ -5,7 +5,8 @@
 enum {
     KIND_IS_OTHER = 1,
     KIND_HAS_DETAIL = 2,
-    SAMPLE_TYPE_SHIFT = 2,
+    KIND_IN_MICROSECONDS = 4,
+    SAMPLE_TYPE_SHIFT = 3,
     OTHER_KIND_SHIFT = 1,
     VERSION_1_NUMBERS = 4
 };
@@ -176,14 +177,18 @@ void event_encode(struct event_encoder *encoder, const struct event *event)
     const bool is_sample = event->kind == EVENT_SAMPLE;
     const uint64_t sample_code = (uint64_t)event->sample.event_type << SAMPLE_TYPE_SHIFT |
                                  (event->sample.detail ? KIND_HAS_DETAIL : 0);
-    const uint64_t kind_code =
-        is_sample ? sample_code : (uint64_t)event->kind << OTHER_KIND_SHIFT | KIND_IS_OTHER;
+    uint64_t kind_code = is_sample ? sample_code : (uint64_t)event->kind << OTHER_KIND_SHIFT | KIND_IS_OTHER;
     struct event_lane *lane = lane_of(&encoder->history, event->cpu, kind_code);
+    int64_t surprise = (int64_t)(event->time - predict_time(&encoder->history, lane, is_sample));
+    if (is_sample && event->time % NS_PER_US == 0 && surprise % (int64_t)NS_PER_US == 0) {
+        kind_code |= KIND_IN_MICROSECONDS;
+        surprise /= (int64_t)NS_PER_US;
+    }
     buffer_uleb(&columns[EVENTS_KINDS], kind_code);
     buffer_uleb(&columns[EVENTS_CPUS], event->cpu + 1U);
     put_signed(&columns[EVENTS_THREADS], event->thread - lane->thread);
     lane->thread = event->thread;
-    put_signed(&columns[EVENTS_TIMES], event->time - predict_time(&encoder->history, lane, is_sample));
+    put_signed(&columns[EVENTS_TIMES], surprise);
     remember_time(&encoder->history, lane, is_sample, event->time);
     if (is_sample)
         encode_sample(encoder, lane, &event->sample);
@@ -194,13 +199,17 @@ void event_encode(struct event_encoder *encoder, const struct event *event)
 void event_decode(struct event_decoder *decoder, struct event *event)
 {
     struct cursor *columns = decoder->columns;
-    const uint64_t kind_code = cursor_uleb(&columns[EVENTS_KINDS]);
+    uint64_t kind_code = cursor_uleb(&columns[EVENTS_KINDS]);
     const bool is_sample = !(kind_code & KIND_IS_OTHER);
+    if (is_sample && decoder->ids->version == 1)
+        kind_code = kind_code >> 2 << SAMPLE_TYPE_SHIFT | (kind_code & KIND_HAS_DETAIL);
+    const uint64_t time_unit = is_sample && kind_code & KIND_IN_MICROSECONDS ? NS_PER_US : 1;
     *event = (struct event){.cpu = cursor_uleb(&columns[EVENTS_CPUS]) - 1};
     struct event_lane *lane = lane_of(&decoder->history, event->cpu, kind_code);
     lane->thread += get_signed(&columns[EVENTS_THREADS]);
     event->thread = map_get(&decoder->ids->threads, lane->thread);
-    event->time = predict_time(&decoder->history, lane, is_sample) + get_signed(&columns[EVENTS_TIMES]);
+    event->time =
+        predict_time(&decoder->history, lane, is_sample) + get_signed(&columns[EVENTS_TIMES]) * time_unit;
     remember_time(&decoder->history, lane, is_sample, event->time);
     if (is_sample)
         decode_sample(decoder, lane, kind_code, &event->sample);

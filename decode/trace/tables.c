@@ -86,9 +86,18 @@ void table_encoder_sync(struct table_encoder *encoder, const struct catalog *cat
 
 void table_encoder_need_image(struct table_encoder *encoder, struct catalog *catalog, uint32_t image)
 {
-    if (image_set_get(catalog->images, image) && !map_get(&encoder->known_images, image))
+    if (!encoder->has_all_images && image_set_get(catalog->images, image) &&
+        !map_get(&encoder->known_images, image))
         catalog->failed |=
             !map_add(&encoder->known_images, image, 1) || !VEC_PUSH(&encoder->new_images, image);
+}
+
+const uint32_t tables_numeric_columns = ~(1U << TABLES_IMAGES | 1U << TABLES_STRINGS);
+
+void tables_copy_images(const struct chunk *chunk, struct buffer *columns)
+{
+    buffer_put(&columns[TABLES_IMAGES], chunk->columns[TABLES_IMAGES].data,
+               chunk->columns[TABLES_IMAGES].size);
 }
 
 void table_encoder_free(struct table_encoder *encoder)

@@ -114,7 +114,7 @@ static enum status pack_about_if_changed(struct trace_writer *writer, struct err
             hash_mix(hash_pair(hash, hash_bytes(buffer_bytes(&writer->event_columns[EVENTS_TIMES])))) | 1;
     if (hash != writer->about_hash) {
         writer->about_hash = hash;
-        return chunk_pack(&writer->packer, CHUNK_ABOUT, count, &writer->out, error);
+        return chunk_pack(&writer->packer, CHUNK_ABOUT, count, 0, &writer->out, error);
     }
     for (size_t i = 0; i < count; i++)
         columns[i].size = 0;
@@ -136,7 +136,8 @@ static enum status pack_events(struct trace_writer *writer, struct buffer *out, 
         return STATUS_OK;
     buffer_uleb(&writer->event_columns[EVENTS_HEAD], writer->catalog->segment);
     swap_event_columns(writer);
-    const enum status status = chunk_pack(&writer->packer, CHUNK_EVENTS, EVENTS_COLUMN_COUNT, out, error);
+    const enum status status =
+        chunk_pack(&writer->packer, CHUNK_EVENTS, EVENTS_COLUMN_COUNT, ~(1U << EVENTS_DATA), out, error);
     swap_event_columns(writer);
     event_history_reset(&writer->events.history);
     writer->waiting_events = 0;
@@ -147,7 +148,9 @@ static enum status pack_tables(struct trace_writer *writer, struct error *error)
 {
     table_encoder_sync(&writer->tables, writer->catalog);
     const size_t count = tables_encode(&writer->tables, writer->catalog, writer->packer.columns);
-    return count ? chunk_pack(&writer->packer, CHUNK_TABLES, count, &writer->out, error) : STATUS_OK;
+    return count
+               ? chunk_pack(&writer->packer, CHUNK_TABLES, count, tables_numeric_columns, &writer->out, error)
+               : STATUS_OK;
 }
 
 static enum status pack_waiting(struct trace_writer *writer, struct error *error)
@@ -172,8 +175,9 @@ enum status trace_writer_frame(struct trace_writer *writer, const struct catalog
                                struct buffer *tail, struct error *error)
 {
     trace_put_header(head);
-    TRY(chunk_pack(&writer->packer, CHUNK_ABOUT, about_encode(about, writer->packer.columns), head, error));
-    TRY(chunk_pack(&writer->packer, CHUNK_END, 0, tail, error));
+    TRY(chunk_pack(&writer->packer, CHUNK_ABOUT, about_encode(about, writer->packer.columns), 0, head,
+                   error));
+    TRY(chunk_pack(&writer->packer, CHUNK_END, 0, 0, tail, error));
     return head->failed || tail->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
@@ -187,7 +191,7 @@ enum status trace_writer_finish(struct trace_writer *writer, struct error *error
 {
     writer->keeps_backlog = false;
     TRY(pack_waiting(writer, error));
-    TRY(chunk_pack(&writer->packer, CHUNK_END, 0, &writer->out, error));
+    TRY(chunk_pack(&writer->packer, CHUNK_END, 0, 0, &writer->out, error));
     return write_out(writer, error);
 }
 

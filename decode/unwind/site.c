@@ -49,6 +49,9 @@ static void open_place(const struct site *site, struct place *place)
         const struct image_section segment = image_segment(image, offset);
         place->analysis.code = (struct code){segment.bytes, segment.address};
         place->address = address + back;
+        /* The code is checked for a call after the tables have been searched, and both miss the cache. */
+        if (back && address - segment.address < segment.bytes.size)
+            __builtin_prefetch(segment.bytes.data + (address - segment.address));
     } else {
         read_live_code(site, place);
     }

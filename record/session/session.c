@@ -26,6 +26,7 @@ static void keep_note(void *context, const char *text)
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct session *session = context;
+    session->has_seen_exit |= event->kind == EVENT_EXIT;
     if (session->accounting.sampler)
         accounting_note_event(&session->accounting, event);
     if (!sample_tally_add_event(&session->tally, &session->catalog, event))
@@ -141,6 +142,7 @@ enum status session_attach(struct session *session, const struct live_consumer *
         .pac_mask = arch_host_pac_mask(),
         .chain_limit = sysfs_number(DEFAULT_CHAIN_LIMIT, SYSCTL_FOLDER "/perf_event_max_stack"),
         .keep_failed_unwinds = true,
+        .rounds_times = !record_plan_keeps_switches(&session->plan) && session->plan.etm == ETM_OFF,
         .follows_all_tasks = session->plan.scope == SCOPE_SYSTEM,
         .ignores_new_threads = session->plan.scope != SCOPE_SYSTEM && !session->plan.inherits,
         .ignores_new_processes = session->plan.scope != SCOPE_SYSTEM &&

@@ -36,6 +36,7 @@ struct session {
     struct gauges gauges;
     struct connection connection;
     bool is_paused;
+    bool has_seen_exit;
     bool is_asked_to_save; /* by SIGUSR2; the consumer clears it */
 };
 

@@ -16,6 +16,7 @@ enum {
 
 struct schedule {
     uint64_t tick;
+    uint64_t samples_at_tick;
     uint64_t flush;
     uint64_t accounting;
     uint64_t segment; /* when the consumer wants the next one */
@@ -133,7 +134,11 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
 static enum status tick(struct session *session, struct schedule *schedule, uint64_t now, struct error *error)
 {
     schedule->tick = now + TICK_MS * NS_PER_MS;
-    if (session->plan.scope == SCOPE_TARGETS && !targets_any_alive(&session->plan.targets))
+    /* Reading /proc costs as much as a dozen samples, and is needless while samples come and no task exits.
+     */
+    const bool has_run = session->tally.samples != schedule->samples_at_tick && !session->has_seen_exit;
+    schedule->samples_at_tick = session->tally.samples;
+    if (session->plan.scope == SCOPE_TARGETS && !has_run && !targets_any_alive(&session->plan.targets))
         return end_by(session, session->command.pid ? ENDS_BY_DURATION : ENDS_BY_EXIT);
     const struct live_consumer *consumer = &session->consumer;
     const enum status status = consumer->tick ? consumer->tick(consumer->context, error) : STATUS_OK;

@@ -67,25 +67,48 @@ static void fold(struct folding *folding, const struct profile *profile, bool by
     folding->failed |= folding->words.failed || folding->lines.failed || folding->text.failed;
 }
 
+/* What the last line had at one depth, and where its text ended. */
+struct level {
+    uint32_t id; /* the thread's word at depth 0, and otherwise a node */
+    size_t end;
+};
+
+static void append_level(struct folding *folding, struct level *level, uint32_t word)
+{
+    buffer_put(&folding->text, folding->words.items[word], folding->words.sizes.items[word]);
+    buffer_u8(&folding->text, ';');
+    level->end = folding->text.size;
+}
+
+/* A line shares most of its start with the one before it, and keeps that text. */
 static bool print_lines(FILE *out, struct folding *folding)
 {
-    uint32_t *path = calloc((size_t)call_tree_depth(folding->tree) + 1, sizeof *path);
+    const struct call_node *nodes = folding->tree->items;
+    struct level *levels = calloc((size_t)call_tree_depth(folding->tree) + 1, sizeof *levels);
     struct buffer *text = &folding->text;
-    for (size_t i = 0; path && i < folding->lines.count && !ferror(out); i++) {
+    uint32_t valid = 0; /* how many levels the text has */
+    for (size_t i = 0; levels && i < folding->lines.count && !ferror(out) && !text->failed; i++) {
         const struct keyed_row *line = &folding->lines.items[i];
-        const uint32_t depth = folding->tree->items[line->key[1]].depth;
-        call_tree_path(folding->tree, line->key[1], path + 1);
-        text->size = 0;
-        for (uint32_t level = 0; level <= depth; level++) {
-            const uint32_t word = level ? folding->word_of_label[path[level]] : line->key[0];
-            buffer_put(text, folding->words.items[word], folding->words.sizes.items[word]);
-            buffer_u8(text, level < depth ? ';' : ' ');
+        node_id node = line->key[1];
+        const uint32_t depth = nodes[node].depth;
+        if (!valid || levels[0].id != line->key[0]) {
+            text->size = 0;
+            levels[0].id = line->key[0];
+            append_level(folding, &levels[0], line->key[0]);
+            valid = 1;
         }
-        buffer_printf(text, "%" PRIu64 "\n", line->sums[0]);
-        fwrite(text->data, 1, text->size, out);
+        uint32_t shared = depth;
+        for (; shared && (shared >= valid || levels[shared].id != node); node = nodes[node].parent)
+            levels[shared--].id = node;
+        text->size = levels[shared].end;
+        while (shared++ < depth)
+            append_level(folding, &levels[shared], folding->word_of_label[nodes[levels[shared].id].label]);
+        valid = depth + 1;
+        fwrite(text->data, 1, text->size - !text->failed, out);
+        fprintf(out, " %" PRIu64 "\n", line->sums[0]);
     }
-    const bool ok = path && !text->failed;
-    free(path);
+    const bool ok = levels && !text->failed;
+    free(levels);
     return ok;
 }
 

@@ -1,6 +1,7 @@
 #include "report/profile/inputs.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/output.h"
+#include "base/pool.h"
 #include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
 
@@ -72,6 +73,7 @@ static enum status add_default(struct inputs *inputs, struct error *error)
 enum status inputs_open(struct inputs *inputs, const struct input_settings *settings,
                         struct invocation *invocation)
 {
+    pool_start();
     struct error *error = &invocation->error;
     *inputs = (struct inputs){.search = {.symfs = settings->symfs,
                                          .debug_dirs = settings->debug_dirs.items,

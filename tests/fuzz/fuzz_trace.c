@@ -16,7 +16,7 @@ static void pack(struct bytes input, struct buffer *trace)
             const struct bytes column = cursor_bytes(&cursor, cursor_uleb(&cursor));
             buffer_put(&packer.columns[i], column.data, column.size);
         }
-        chunk_pack(&packer, type, count, trace, NULL);
+        chunk_pack(&packer, type, count, UINT32_MAX, trace, NULL);
     }
 }
 

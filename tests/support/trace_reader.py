@@ -39,6 +39,16 @@ class Column:
         return self.take(self.number())
 
 
+def joined(planes):
+    if not planes[1]:
+        return planes[0]
+    data, plane = bytearray(), 0
+    while planes[plane]:
+        data += planes[plane].take(1)
+        plane = min(plane + 1, 2) if data[-1] & 0x80 else 0
+    return Column(bytes(data))
+
+
 def chunks(data):
     file = Column(data)
     assert file.take(12) == b"\x89EPROF\r\n\2\0\0\0"
@@ -48,7 +58,8 @@ def chunks(data):
         assert marker == b"\xecCHK" and checksum == zlib.crc32(header[8:] + packed)
         body = Column(zlib.decompress(packed, -15))
         assert len(body.data) == size
-        yield kind, [Column(body.take(length)) for length in body.numbers(body.number())]
+        columns = [Column(body.take(length)) for length in body.numbers(body.number())]
+        yield kind & 255, list(map(joined, zip(*[iter(columns)] * 3))) if kind & 256 else columns
 
 
 class Trace:
@@ -112,10 +123,10 @@ class Trace:
         while columns[1]:
             code, cpu = columns[1].number(), columns[2].number() - 1
             is_sample = not code & 1
-            lane = lanes[(cpu + 32 * (code >> 2) * is_sample) % 256]
+            lane = lanes[(cpu + 32 * (code >> 3) * is_sample) % 256]
             lane["thread"] += columns[3].signed()
             predicted = lane["time"] + lane["step"] if is_sample and lane["time"] else time
-            time = predicted + columns[4].signed() & MASK
+            time = predicted + columns[4].signed() * (1000 if is_sample and code & 4 else 1) & MASK
             if not is_sample:
                 columns[8].numbers(columns[8].number()), columns[9].string(), columns[9].bytes()
                 continue
@@ -132,5 +143,5 @@ class Trace:
                 stack, frame = self.stacks[stack]
                 frames.append(self.frames[frame])
             address = biases[place - 1] + (frames[0][2] if frames else 0) & MASK
-            self.samples.append(Sample(self.event_types[code >> 2], *self.threads[lane["thread"]], cpu, time,
+            self.samples.append(Sample(self.event_types[code >> 3], *self.threads[lane["thread"]], cpu, time,
                                        lane["period"], address, stack, frames[::-1]))

@@ -3,6 +3,8 @@
  * reused. */
 #include "prof.c" /* NOLINT(bugprone-suspicious-include): this tool is that program */
 
+#include "base/pool.h"
+
 #include <stdatomic.h>
 #include <sys/mman.h>
 
@@ -54,29 +56,40 @@ static size_t size_of_block(const void *block)
     return size;
 }
 
-void *malloc(size_t size)
+/* These five take the place of base/pool.c. */
+// NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
+void *__wrap_malloc(size_t size), *__wrap_calloc(size_t nmemb, size_t size),
+    *__wrap_realloc(void *ptr, size_t size);
+void __wrap_free(void *ptr);
+
+void pool_start(void)
+{
+}
+
+void *__wrap_malloc(size_t size)
 {
     return take(size);
 }
 
-void *calloc(size_t nmemb, size_t size)
+void *__wrap_calloc(size_t nmemb, size_t size)
 {
     size_t total;
     return take(__builtin_mul_overflow(nmemb, size, &total) ? SIZE_MAX : total);
 }
 
-void free(void *ptr)
+void __wrap_free(void *ptr)
 {
     if (ptr)
         explicit_bzero(ptr, MIN_OF(size_of_block(ptr), 4096));
 }
 
-void *realloc(void *ptr, size_t size)
+void *__wrap_realloc(void *ptr, size_t size)
 {
     void *moved = take(size);
     if (moved && ptr) {
         memcpy(moved, ptr, MIN_OF(size, size_of_block(ptr)));
-        free(ptr);
+        __wrap_free(ptr);
     }
     return moved;
 }
+// NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)

@@ -149,7 +149,7 @@ TEST(unknown_chunks_are_counted_and_trailing_text_is_ignored)
     random_trace_write(5, 30, &trip.trace, &trip.expected);
     trace_put_header(&extended);
     buffer_printf(&packer.columns[0], "from a later release");
-    CHECK_EQ(chunk_pack(&packer, CHUNK_END + 9, 1, &extended, NULL), STATUS_OK);
+    CHECK_EQ(chunk_pack(&packer, CHUNK_END + 9, 1, 0, &extended, NULL), STATUS_OK);
     buffer_put(&extended, trip.trace.data + TRACE_HEADER_SIZE, trip.trace.size - TRACE_HEADER_SIZE);
     buffer_printf(&extended, "eprof: wrote 1 KB to standard output\n");
     CHECK_EQ(read_back(&trip, buffer_bytes(&extended)), STATUS_OK);

@@ -21,6 +21,7 @@ struct etm_region {
     struct etm_place start;
     struct bytes code;   /* none when the image's code is missing */
     bool is_unrelocated; /* a module's file: its branches to other sections have no target yet */
+    bool is_uniform;     /* the region at any later address in it is just the rest of it */
 };
 
 /* Where code comes from. A space is any number that names one address space at one time. */
@@ -75,6 +76,8 @@ struct etm_blocks {
     VEC(struct etm_block *) chunks;
     VEC(uint32_t) links;
     uint32_t count;
+    struct etm_region last_region; /* a uniform one; empty it at the end of each feed */
+    uint32_t last_space;
     bool failed; /* memory ran out */
 };
 

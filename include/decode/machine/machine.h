@@ -70,6 +70,8 @@ struct machine_config {
     bool ignores_new_threads; /* the events are not inherited, though forks are reported */
     bool ignores_new_processes;
     bool follows_all_tasks;
+    bool rounds_times; /* of samples at a frequency, down to the microsecond: the rest is noise that fills a
+                          trace */
     bool threads_attached_twice; /* a thread may carry two copies of an event, of which only one must count */
 };
 

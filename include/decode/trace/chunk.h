@@ -9,6 +9,7 @@ enum {
     TRACE_VERSION = 2,
     TRACE_HEADER_SIZE = 12,
     CHUNK_MAX_COLUMNS = 17,
+    CHUNK_PLANES = 3,
     CHUNK_MAX_BODY = 256 << 20
 };
 
@@ -22,14 +23,16 @@ enum chunk_type {
 /* A zeroed one is ready. It keeps its memory from chunk to chunk. */
 struct chunk_packer {
     struct buffer columns[CHUNK_MAX_COLUMNS];
+    struct buffer planes[CHUNK_MAX_COLUMNS * CHUNK_PLANES];
     struct z_stream_s *deflater;
     uint32_t tag; /* of the trace, for every chunk; 0 for none */
 };
 
 void trace_put_header(struct buffer *out);
-/* Appends the first `column_count` columns to `out` as one chunk, and empties them. */
+/* Appends the first `column_count` columns to `out` as one chunk, and empties them. `numeric` has a bit for
+ * each column that holds only numbers. */
 enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t column_count,
-                       struct buffer *out, struct error *error);
+                       uint32_t numeric, struct buffer *out, struct error *error);
 void chunk_packer_free(struct chunk_packer *packer);
 
 struct chunk {
@@ -50,6 +53,7 @@ struct chunk_scanner {
     bool has_ended;
     uint64_t wasted_work;
     struct buffer body;
+    struct buffer joined; /* the columns of a chunk in planes */
 };
 
 /* Whether `content` starts as a trace does, even if it stops inside the header. */

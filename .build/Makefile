@@ -71,6 +71,8 @@ $(OUT)/obj/%.o: %.c $(FLAGS_STAMP)
 EMBEDDERS := $(call objects_of,$(shell grep -lE 'EMBED_FILE|incbin' $(SOURCES) /dev/null))
 $(EMBEDDERS): $(filter-out %.c %.h,$(TREE))
 $(EMBEDDERS): COMPILE += -fno-lto -Wa,-I$(OUT)
+# The link-time optimiser does not see the calls that --wrap sends to these.
+$(call objects_of,base/pool.c tests/tools/starved_eprof.c): COMPILE += -fno-lto
 
 # The viewer is embedded as one gzipped page, without its comments and its indentation.
 WITHOUT_COMMENTS := sed -Ez 's,/\*([^*]|\*+[^*/])*\*+/,,g' | sed -E 's/^ +//; \,^//,d; /^$$/d'

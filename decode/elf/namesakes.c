@@ -126,8 +126,8 @@ const char *symbol_table_name_with_aliases(struct symbol_table *table, const str
         other--;
     struct buffer *name = &table->last_name;
     size_t count = 0;
-    for (; other < end && other->address == symbol->address && !may_be_deliberate(table, symbol); other++) {
-        if (other == symbol || !was_folded(table, symbol, other))
+    for (; other < end && other->address == symbol->address; other++) {
+        if (other == symbol || may_be_deliberate(table, symbol) || !was_folded(table, symbol, other))
             continue;
         if (!count) {
             name->size = 0;

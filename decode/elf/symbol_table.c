@@ -192,8 +192,11 @@ void symbol_table_free(struct symbol_table *table)
 const char *symbol_table_raw_name(const struct symbol_table *table, const struct table_symbol *symbol)
 {
     const bool is_own = symbol->strings == MAX_STRING_TABLES;
-    struct cursor cursor =
-        cursor_at(is_own ? buffer_bytes(&table->own_strings) : table->strings[symbol->strings], symbol->name);
+    const struct bytes strings = is_own ? buffer_bytes(&table->own_strings) : table->strings[symbol->strings];
+    /* In a table that ends as it should, no name needs to be searched for its end. */
+    if (symbol->name < strings.size && !strings.data[strings.size - 1])
+        return (const char *)strings.data + symbol->name;
+    struct cursor cursor = cursor_at(strings, symbol->name);
     return cursor_string(&cursor);
 }
 

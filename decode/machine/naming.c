@@ -1,4 +1,4 @@
-#include "decode/machine/naming.h"
+#include "decode/machine/naming.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "decode/elf/lines.h"
 #include "decode/elf/symbols.h"

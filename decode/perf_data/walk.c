@@ -1,4 +1,4 @@
-#include "decode/perf_data/walk.h"
+#include "decode/perf_data/walk.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/file.h"
 

@@ -35,7 +35,8 @@ enum {
 enum {
     FUNCTION_NONE,
     FUNCTION_NEXT,
-    FUNCTION_BY_ID
+    FUNCTION_OF_SIBLING,
+    FUNCTION_BY_ID = FUNCTION_OF_SIBLING /* plus the id, which is never 0 */
 };
 enum {
     CODE_NEXT_FRAME,
@@ -53,6 +54,11 @@ enum {
 struct callees {
     struct map counts;  /* caller -> how many */
     struct map entries; /* (caller, frame) -> number for the encoder, the reverse for the decoder */
+    struct map latest;  /* caller -> frame */
+    /* For each frame of the chunk, the callee before it of its first caller, or 0. One call leads to one
+     * function, so the two mostly share that. */
+    VEC(uint32_t) siblings;
+    uint64_t first_frame;
 };
 
 static uint64_t callee_key(uint32_t caller, uint32_t second)
@@ -60,17 +66,26 @@ static uint64_t callee_key(uint32_t caller, uint32_t second)
     return (uint64_t)caller << 32 | second;
 }
 
-/* The number, from 1, of the caller's next callee; 0 when memory runs out. */
-static uint32_t callees_add(struct callees *callees, uint32_t caller)
+/* The number, from 1, of the caller's next callee; 0 when memory runs out. `is_next` tells that the frame
+ * came from the counter. */
+static uint32_t callees_add(struct callees *callees, uint32_t caller, uint32_t frame, bool is_next)
 {
     const uint32_t number = map_get(&callees->counts, caller) + 1;
-    return map_set(&callees->counts, caller, number) ? number : 0;
+    const uint32_t sibling = map_get(&callees->latest, caller);
+    const uint64_t index = frame - callees->first_frame;
+    if (is_next && index < callees->siblings.count && sibling >= callees->first_frame)
+        callees->siblings.items[index] = sibling;
+    return map_set(&callees->counts, caller, number) && (!frame || map_set(&callees->latest, caller, frame))
+               ? number
+               : 0;
 }
 
 static void callees_free(struct callees *callees)
 {
     map_free(&callees->counts);
     map_free(&callees->entries);
+    map_free(&callees->latest);
+    VEC_FREE(&callees->siblings);
 }
 
 void table_encoder_sync(struct table_encoder *encoder, const struct catalog *catalog)
@@ -255,7 +270,8 @@ static void decode_functions(struct chunk *chunk, uint64_t id, struct id_maps *i
     }
 }
 
-static void encode_frames(struct table_encoder *encoder, struct catalog *catalog, struct buffer *columns)
+static void encode_frames(struct table_encoder *encoder, struct catalog *catalog,
+                          const struct callees *callees, struct buffer *columns)
 {
     uint64_t next_function = encoder->functions;
     for (frame_id id = encoder->frames; id < catalog->frames.count; id++) {
@@ -264,6 +280,10 @@ static void encode_frames(struct table_encoder *encoder, struct catalog *catalog
         const uint64_t other_image = frame->image != function->image ? frame->image : 0;
         table_encoder_need_image(encoder, catalog, frame->image);
         uint64_t code = frame->function ? FUNCTION_BY_ID + (uint64_t)frame->function : FUNCTION_NONE;
+        const size_t index = id - encoder->frames;
+        const frame_id sibling = index < callees->siblings.count ? callees->siblings.items[index] : 0;
+        if (sibling && frame->function && catalog->frames.items[sibling].function == frame->function)
+            code = FUNCTION_OF_SIBLING;
         if (frame->function == next_function)
             code = FUNCTION_NEXT;
         next_function = MAX_OF(next_function, frame->function + UINT64_C(1));
@@ -276,11 +296,15 @@ static void encode_frames(struct table_encoder *encoder, struct catalog *catalog
     }
 }
 
-static void decode_frames(struct chunk *chunk, uint64_t id, uint64_t next_function, struct id_maps *ids)
+/* Each sibling gives way to its frame's own function id, where later frames find it. */
+static void decode_frames(struct chunk *chunk, struct callees *callees, uint64_t next_function,
+                          struct id_maps *ids)
 {
     struct cursor *columns = chunk->columns;
     const unsigned kind_bits = ids->version == 1 ? 1 : FRAME_KIND_BITS;
-    for (; cursor_left(&columns[TABLES_FRAME_FUNCTIONS]); id++) {
+    uint32_t *slots = callees->siblings.items;
+    for (size_t index = 0; index < callees->siblings.count && cursor_left(&columns[TABLES_FRAME_FUNCTIONS]);
+         index++) {
         const uint64_t code = cursor_uleb(&columns[TABLES_FRAME_FUNCTIONS]);
         const uint64_t flags = cursor_uleb(&columns[TABLES_FRAME_FLAGS]);
         const uint64_t offset = cursor_uleb(&columns[TABLES_FRAME_OFFSETS]);
@@ -288,8 +312,14 @@ static void decode_frames(struct chunk *chunk, uint64_t id, uint64_t next_functi
             return;
         struct frame frame = {.is_return = flags & FRAME_IS_RETURN,
                               .kind = bit_field(flags, FRAME_KIND_SHIFT, kind_bits)};
+        const uint64_t sibling = slots[index] - callees->first_frame;
+        const uint64_t file_function = code == FUNCTION_NONE         ? 0
+                                       : code == FUNCTION_NEXT       ? next_function
+                                       : code != FUNCTION_OF_SIBLING ? code - FUNCTION_BY_ID
+                                       : sibling < index             ? slots[sibling]
+                                                                     : 0;
+        slots[index] = file_function;
         if (code != FUNCTION_NONE) {
-            const uint64_t file_function = code == FUNCTION_NEXT ? next_function : code - FUNCTION_BY_ID;
             next_function = MAX_OF(next_function, file_function + 1);
             frame.function = map_get(&ids->functions, file_function);
             if (!frame.function)
@@ -302,7 +332,7 @@ static void decode_frames(struct chunk *chunk, uint64_t id, uint64_t next_functi
         if (ids->version == 1)
             frame.kind =
                 frame_kind_of(image_set_get(ids->catalog->images, frame.image), frame.kind == FRAME_KERNEL);
-        define(ids, &ids->frames, id, catalog_frame(ids->catalog, &frame));
+        define(ids, &ids->frames, callees->first_frame + index, catalog_frame(ids->catalog, &frame));
     }
 }
 
@@ -365,16 +395,15 @@ static void decode_lines(struct cursor *in, struct id_maps *ids)
 }
 
 static void encode_stacks(const struct table_encoder *encoder, struct catalog *catalog,
-                          struct buffer *columns)
+                          struct callees *callees, struct buffer *columns)
 {
-    struct callees callees = {0};
     uint64_t next_frame = encoder->frames;
     for (size_t id = encoder->stacks; id < catalog->stacks.count; id++) {
         const struct stack *stack = &catalog->stacks.items[id];
         const frame_id caller =
             stack->parent >= encoder->stacks ? catalog->stacks.items[stack->parent].frame : 0;
         const uint64_t key = callee_key(caller, stack->frame);
-        const uint32_t number = map_get(&callees.entries, key);
+        const uint32_t number = map_get(&callees->entries, key);
         buffer_uleb(&columns[TABLES_STACK_PARENTS], id - stack->parent);
         if (number) {
             buffer_uleb(&columns[TABLES_STACK_CODES], CODE_FIRST_CALLEE + number - 1);
@@ -384,13 +413,13 @@ static void encode_stacks(const struct table_encoder *encoder, struct catalog *c
                     stack->frame == next_frame ? CODE_NEXT_FRAME : CODE_LISTED_FRAME);
         if (stack->frame != next_frame)
             buffer_uleb(&columns[TABLES_STACK_FRAMES], stack->frame);
+        const bool is_next = stack->frame == next_frame;
         next_frame = MAX_OF(next_frame, stack->frame + UINT64_C(1));
         if (caller) {
-            const uint32_t added = callees_add(&callees, caller);
-            catalog->failed |= !added || !map_add(&callees.entries, key, added);
+            const uint32_t added = callees_add(callees, caller, stack->frame, is_next);
+            catalog->failed |= !added || !map_add(&callees->entries, key, added);
         }
     }
-    callees_free(&callees);
 }
 
 struct stack_decoder {
@@ -409,7 +438,7 @@ static uint32_t decode_stack_frame(struct stack_decoder *decoder, struct cursor 
         code == CODE_NEXT_FRAME ? decoder->next_frame : cursor_uleb(&columns[TABLES_STACK_FRAMES]);
     decoder->next_frame = MAX_OF(decoder->next_frame, frame + UINT64_C(1));
     if (caller) {
-        const uint32_t added = callees_add(&decoder->callees, caller);
+        const uint32_t added = callees_add(&decoder->callees, caller, frame, code == CODE_NEXT_FRAME);
         decoder->failed |=
             !added || (frame && !map_add(&decoder->callees.entries, callee_key(caller, added), frame));
     }
@@ -430,27 +459,33 @@ static void define_stack(struct id_maps *ids, uint64_t file_id, stack_id parent,
         catalog->failed = true;
 }
 
-static void decode_stacks(struct chunk *chunk, uint64_t id, uint64_t next_frame, struct id_maps *ids)
+/* This needs no definitions, and comes before the frames', which refer to siblings. */
+static void read_stack_frames(struct stack_decoder *decoder, struct chunk *chunk)
 {
-    struct stack_decoder decoder = {.next_frame = next_frame};
+    struct cursor parents = chunk->columns[TABLES_STACK_PARENTS];
+    while (cursor_left(&parents) && !decoder->failed) {
+        const uint64_t distance = cursor_uleb(&parents);
+        const size_t count = decoder->frames.count;
+        const uint32_t caller = distance && distance <= count ? decoder->frames.items[count - distance] : 0;
+        const uint32_t file_frame = decode_stack_frame(decoder, chunk->columns, caller);
+        if (parents.failed || chunk_failed(chunk))
+            return;
+        decoder->failed |= !VEC_PUSH(&decoder->frames, file_frame);
+    }
+}
+
+static void define_stacks(const struct stack_decoder *decoder, struct chunk *chunk, uint64_t id,
+                          struct id_maps *ids)
+{
     struct catalog *catalog = ids->catalog;
-    for (; cursor_left(&chunk->columns[TABLES_STACK_PARENTS]) && !decoder.failed && !catalog->failed; id++) {
-        const uint64_t distance = cursor_uleb(&chunk->columns[TABLES_STACK_PARENTS]);
-        const size_t count = decoder.frames.count;
-        const uint32_t caller = distance && distance <= count ? decoder.frames.items[count - distance] : 0;
-        const uint32_t file_frame = decode_stack_frame(&decoder, chunk->columns, caller);
-        if (chunk_failed(chunk))
-            break;
-        decoder.failed |= !VEC_PUSH(&decoder.frames, file_frame);
+    for (size_t i = 0; i < decoder->frames.count && !catalog->failed; i++, id++) {
         /* Without its frame a stack stays undefined, so those below it are marked as cut there. */
-        const frame_id frame = map_get(&ids->frames, file_frame);
-        const stack_id parent = id_maps_stack(ids, id - distance).id;
+        const frame_id frame = map_get(&ids->frames, decoder->frames.items[i]);
+        const stack_id parent =
+            id_maps_stack(ids, id - cursor_uleb(&chunk->columns[TABLES_STACK_PARENTS])).id;
         if (frame && catalog->stacks.items[parent].depth < MAX_STACK_DEPTH)
             define_stack(ids, id, parent, frame);
     }
-    catalog->failed |= decoder.failed;
-    callees_free(&decoder.callees);
-    VEC_FREE(&decoder.frames);
 }
 
 static bool has_news(const struct table_encoder *encoder, const struct catalog *catalog)
@@ -475,9 +510,12 @@ size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, str
         put_string(&columns[TABLES_STRINGS], catalog->strings.items[id]);
     encode_threads(catalog, encoder->threads, columns);
     encode_functions(encoder, catalog, columns);
-    encode_frames(encoder, catalog, columns);
+    struct callees callees = {.first_frame = encoder->frames};
+    catalog->failed |= !VEC_EXTEND_TO(&callees.siblings, catalog->frames.count - encoder->frames);
+    encode_stacks(encoder, catalog, &callees, columns);
+    encode_frames(encoder, catalog, &callees, columns);
+    callees_free(&callees);
     encode_lines(encoder, catalog, &columns[TABLES_LINES]);
-    encode_stacks(encoder, catalog, columns);
     VEC_EACH (id, &encoder->new_images) {
         struct image *image = image_set_get(catalog->images, *id);
         image_find_file(image);
@@ -508,10 +546,16 @@ void tables_decode(struct chunk *chunk, struct id_maps *ids)
         define(ids, &ids->strings, string, catalog_string(ids->catalog, cursor_until(in, 0)));
     decode_threads(chunk->columns, first_thread, ids);
     decode_functions(chunk, first_function, ids);
-    decode_frames(chunk, first_frame, first_function, ids);
+    struct stack_decoder decoder = {.callees.first_frame = first_frame, .next_frame = first_frame};
+    decoder.failed = !VEC_EXTEND_TO(&decoder.callees.siblings, chunk->columns[TABLES_FRAME_FLAGS].size);
+    read_stack_frames(&decoder, chunk);
+    decode_frames(chunk, &decoder.callees, first_function, ids);
     decode_late_names(&chunk->columns[TABLES_LATE_NAMES], ids);
     decode_lines(&chunk->columns[TABLES_LINES], ids);
-    decode_stacks(chunk, first_stack, first_frame, ids);
+    define_stacks(&decoder, chunk, first_stack, ids);
+    ids->catalog->failed |= decoder.failed;
+    callees_free(&decoder.callees);
+    VEC_FREE(&decoder.frames);
 }
 
 static void free_segment(struct id_maps *ids)

@@ -1,4 +1,4 @@
-#include "decode/unwind/site.h"
+#include "decode/unwind/site.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 #include "decode/unwind/analysis.h"

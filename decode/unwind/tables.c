@@ -1,4 +1,4 @@
-#include "decode/unwind/tables.h"
+#include "decode/unwind/tables.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 #include "decode/unwind/cfi.h"

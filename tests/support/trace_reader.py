@@ -45,7 +45,7 @@ def joined(planes):
     data, plane = bytearray(), 0
     while planes[plane]:
         data += planes[plane].take(1)
-        plane = min(plane + 1, 2) if data[-1] & 0x80 else 0
+        plane = min(plane + 1, 3) if data[-1] & 0x80 else 0
     return Column(bytes(data))
 
 
@@ -59,7 +59,7 @@ def chunks(data):
         body = Column(zlib.decompress(packed, -15))
         assert len(body.data) == size
         columns = [Column(body.take(length)) for length in body.numbers(body.number())]
-        yield kind & 255, list(map(joined, zip(*[iter(columns)] * 3))) if kind & 256 else columns
+        yield kind & 255, list(map(joined, zip(*[iter(columns)] * 4))) if kind & 256 else columns
 
 
 class Trace:
@@ -98,9 +98,20 @@ class Trace:
             name += columns[5].signed() if is_named else 0
             self.functions[function] = (image, self.strings[name * is_named], columns[6].number())
             function += 1
+        callees, siblings, owners = collections.defaultdict(list), {}, {}
+        while columns[12]:
+            parent, code = stack - columns[12].number(), columns[13].number()
+            known = callees[self.stacks[parent][1]] if parent >= first_stack else []
+            if code == 0 and known:
+                siblings[next_frame] = known[-1]
+            if code < 2:
+                known.append(columns[14].number() if code else next_frame)
+                next_frame = max(next_frame, known[-1] + 1)
+            self.stacks[stack], stack = (parent, known[code - 2 if code >= 2 else -1]), stack + 1
         while columns[8]:
             code, flags, offset = (columns[index].number() for index in (8, 9, 10))
-            owner = next_function if code == 1 else max(code - 2, 0)
+            owner = owners[frame] = (next_function if code == 1 else owners[siblings[frame]] if code == 2
+                                     else max(code - 2, 0))
             next_function = max(next_function, owner + 1)
             image, text, start = self.functions[owner]
             self.frames[frame] = [self.images[flags >> 4 or image], text, start + offset & MASK]
@@ -108,14 +119,6 @@ class Trace:
         while columns[11]:
             late, owner = columns[11].numbers(2)
             self.frames[late][1] = self.functions[owner][1]
-        callees = collections.defaultdict(list)
-        while columns[12]:
-            parent, code = stack - columns[12].number(), columns[13].number()
-            known = callees[self.stacks[parent][1]] if parent >= first_stack else []
-            if code < 2:
-                known.append(columns[14].number() if code else next_frame)
-                next_frame = max(next_frame, known[-1] + 1)
-            self.stacks[stack], stack = (parent, known[code - 2 if code >= 2 else -1]), stack + 1
 
     def read_events(self, columns):
         lanes = collections.defaultdict(lambda: dict(thread=0, time=0, step=0, period=0))

@@ -9,7 +9,7 @@ enum {
     TRACE_VERSION = 2,
     TRACE_HEADER_SIZE = 12,
     CHUNK_MAX_COLUMNS = 17,
-    CHUNK_PLANES = 3,
+    CHUNK_PLANES = 4,
     CHUNK_MAX_BODY = 256 << 20
 };
 

@@ -14,6 +14,7 @@ enum {
     MAX_THREADS = 1 << 14,
     MAX_TEXT_LENGTH = PATH_MAX / 4,
     MAX_LINE_TABLE = 1 << 20,
+    MAX_READS = 1 << 24,   /* for one stack; pointers that lead in circles must not keep the thread stopped */
     FIRST_ENTRY_OWNER = 3, /* an owner from this on marks an entry into the interpreter */
     /* Python 3.11 marks an entry's first frame instead, and links the _PyCFrames on the native stack. */
     ENTRY_FLAG_3_11 = 68,
@@ -30,6 +31,7 @@ struct python_image {
     /* A system call for each word would stop the thread for long. */
     uint64_t *block_addresses;
     uint8_t (*blocks)[BLOCK_SIZE];
+    uint32_t reads;
 };
 
 struct reading {
@@ -80,6 +82,9 @@ static struct python_image *python_of(struct image *image)
 static struct cursor bytes_at(const struct reading *reading, uint64_t address)
 {
     const struct memory_reader *memory = reading->stack->memory;
+    if (reading->python->reads == MAX_READS)
+        return (struct cursor){0};
+    reading->python->reads++;
     const uint64_t start = address - address % BLOCK_SIZE;
     const size_t slot = hash_mix(start) % BLOCK_COUNT;
     uint64_t *held = &reading->python->block_addresses[slot];
@@ -284,8 +289,10 @@ static void add_frames(const struct stopped_stack *stack, struct interpreted_fra
         if (!python || !image_address_of(last->image, mapping_offset_of(last, frame->address), &address))
             continue;
         memset(python->block_addresses, 0, BLOCK_COUNT * sizeof *python->block_addresses);
+        python->reads = 0;
         find_thread(&(struct reading){python, &python->layout, stack, last->image->set,
                                       frame->address - address, .frames = frames});
+        frames->is_incomplete |= python->reads == MAX_READS;
         return;
     }
 }

@@ -99,6 +99,10 @@ static struct message message_at(uint32_t position, uint32_t size)
 static struct message reserve(uint32_t size, uint32_t spare)
 {
     const uint32_t ring_size = setup.ring_size;
+    const uint32_t pid = (uint32_t)RAW_CALL(CALL_GETPID, 0);
+    /* Threads have different stacks, and an address costs no system call. */
+    const uint32_t stack_page = (uint32_t)((uintptr_t)&pid >> 16);
+    struct heap_claim *claim = &header->claims[((stack_page * 2654435761U >> 16) + pid) % HEAP_CLAIMS];
     size = (size + HEAP_RECORD_ALIGNMENT - 1) & -(uint32_t)HEAP_RECORD_ALIGNMENT;
     for (struct wait wait = {0, 0};;) {
         const uint32_t tail = header->tail;
@@ -106,7 +110,11 @@ static struct message reserve(uint32_t size, uint32_t spare)
         const uint32_t to_end = ring_size - (head & (ring_size - 1));
         const uint32_t padding = to_end < size ? to_end : 0;
         const uint32_t used = head + padding + size - tail;
-        if (used > ring_size - spare) {
+        const bool has_room = used <= ring_size - spare;
+        atomic_store_explicit(&claim->pid, pid, memory_order_relaxed);
+        atomic_store_explicit(&claim->start, head, memory_order_relaxed);
+        atomic_store_explicit(&claim->size, has_room ? padding + size : 0, memory_order_relaxed);
+        if (!has_room) {
             if (!wait_for_room(&wait))
                 return (struct message){NULL, 0};
         } else if (atomic_compare_exchange_weak(&header->head, &head, head + padding + size)) {
@@ -114,7 +122,9 @@ static struct message reserve(uint32_t size, uint32_t spare)
                 channel_send(message_at(head, padding), HEAP_NOTHING);
             if (used > ring_size / 4)
                 ring_doorbell();
-            return message_at(head + padding, size);
+            const struct message message = message_at(head + padding, size);
+            message.record->pid = pid;
+            return message;
         }
     }
 }
@@ -123,7 +133,6 @@ static struct message reserve(uint32_t size, uint32_t spare)
  */
 static void describe(struct heap_record *record, uint64_t time, uintptr_t address, size_t bytes)
 {
-    record->pid = (uint32_t)RAW_CALL(CALL_GETPID, 0);
     record->time = time;
     record->address = address;
     record->bytes = bytes;

@@ -1,8 +1,8 @@
 /* The memory that eprof shares with the heap's library in every process of the program. Any number of threads
  * write records into its ring, and eprof alone reads them. The layout is the same in 32 and 64 bits.
  *
- * A writer moves `head` past its record, fills that in, and sets its stamp last. Positions count bytes from
- * the start, and wrap at 2^32. No record runs over the ring's end. */
+ * A writer states its claim, moves `head` past its record, fills that in, and sets its stamp last. Positions
+ * count bytes from the start, and wrap at 2^32. No record runs over the ring's end. */
 #pragma once
 
 #include <stdatomic.h>
@@ -11,6 +11,7 @@
 enum {
     HEAP_HEADER_SIZE = 64 << 10, /* a whole page on any kernel */
     HEAP_RECORD_ALIGNMENT = 64,
+    HEAP_CLAIMS = 512,
     HEAP_MAX_STACK = 128 << 10,
     HEAP_LARGE_MAPPING = 1 << 20
 };
@@ -25,6 +26,14 @@ struct heap_setup {
     uint32_t interval;  /* the mean distance between samples, in bytes; 1 keeps every block */
 };
 
+/* The part of the ring that a process last tried to take. It tells whether an unfinished record's writer is
+ * still alive. Threads pick a place by a hash, so a claim may be overwritten. */
+struct heap_claim {
+    _Alignas(64) atomic_uint pid;
+    atomic_uint start;
+    atomic_uint size;
+};
+
 struct heap_header {
     uint32_t nonce;
     atomic_uint is_closed;
@@ -36,7 +45,9 @@ struct heap_header {
     atomic_uint last_loss; /* where `head` was when a free was last lost */
     _Alignas(64) atomic_uint head;
     _Alignas(64) atomic_uint tail;
+    struct heap_claim claims[HEAP_CLAIMS];
 };
+_Static_assert(sizeof(struct heap_header) <= HEAP_HEADER_SIZE, "the ring follows the header");
 
 enum heap_record_kind {
     HEAP_NOTHING, /* of these, only the first three members are valid */

@@ -1,6 +1,7 @@
 #include "record/heap/ring_reader.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/clock.h"
+#include "record/proc.h"
 
 #include <unistd.h>
 
@@ -16,15 +17,44 @@ static bool is_stamped(const struct ring_reader *reader, uint32_t position)
            heap_stamp(reader->nonce, position);
 }
 
-static bool await_stamp(const struct ring_reader *reader)
+static bool is_dead(uint32_t pid)
+{
+    struct proc_stat stat;
+    return !proc_read_stat(pid, 0, &stat) || (stat.state == 'Z' && stat.thread_count <= 1);
+}
+
+/* How much of the ring, from its tail on, only dead processes have claimed. */
+static uint32_t abandoned_size(const struct ring_reader *reader)
+{
+    uint32_t least = 0;
+    for (const struct heap_claim *claim = reader->header->claims;
+         claim < reader->header->claims + HEAP_CLAIMS; claim++) {
+        const uint32_t offset = reader->tail - claim->start;
+        const uint32_t size = claim->size;
+        if (offset >= size)
+            continue;
+        if (!is_dead(claim->pid))
+            return 0;
+        least = least ? MIN_OF(least, size - offset) : size - offset;
+    }
+    return least & -(uint32_t)HEAP_RECORD_ALIGNMENT;
+}
+
+/* Returns how much can be passed over because its writer has died, or else 0. */
+static uint32_t await_writer(const struct ring_reader *reader)
 {
     enum {
-        NAP_MICROSECONDS = 20
+        NAP_MICROSECONDS = 20,
+        NAPS_BETWEEN_CHECKS = 16
     };
     const uint64_t deadline = clock_now() + NS_PER_SECOND;
-    while (!is_stamped(reader, reader->tail) && clock_now() < deadline)
+    for (unsigned naps = 1; !is_stamped(reader, reader->tail) && clock_now() < deadline; naps++) {
+        const uint32_t abandoned = naps % NAPS_BETWEEN_CHECKS ? 0 : abandoned_size(reader);
+        if (abandoned)
+            return abandoned;
         usleep(NAP_MICROSECONDS);
-    return is_stamped(reader, reader->tail);
+    }
+    return 0;
 }
 
 static bool parse(const struct ring_reader *reader, uint32_t used, struct heap_message *message)
@@ -76,18 +106,22 @@ enum ring_news ring_reader_peek(struct ring_reader *reader, struct heap_message 
     }
     if (!used)
         return RING_EMPTY;
-    const bool is_finished = is_stamped(reader, reader->tail) || await_stamp(reader);
+    const uint32_t abandoned = is_stamped(reader, reader->tail) ? 0 : await_writer(reader);
+    const bool is_finished = is_stamped(reader, reader->tail);
     if (is_finished && parse(reader, used, message))
         return RING_MESSAGE;
-    /* A thread may be killed in the middle of a record, as at any exit. One with a stack was no free. */
+    /* A thread may be killed in the middle of a record. No free is lost if its process is gone, or if the
+     * record had a stack. */
+    const bool is_abandoned = abandoned && !is_finished;
+    const uint32_t limit = is_abandoned ? MIN_OF(abandoned, used) : used;
     uint32_t distance = HEAP_RECORD_ALIGNMENT;
-    while (distance < used && !is_stamped(reader, reader->tail + distance))
+    while (distance < limit && !is_stamped(reader, reader->tail + distance))
         distance += HEAP_RECORD_ALIGNMENT;
     struct cursor head = cursor_at((struct bytes){reader->data, reader->size},
                                    (reader->tail & (reader->size - 1)) + sizeof(uint32_t));
     const bool had_stack = !is_finished && cursor_u32(&head) == distance && distance > HEAP_RECORD_ALIGNMENT;
     move_tail(reader, distance);
-    return had_stack ? RING_AGAIN : RING_LOSS;
+    return is_abandoned || had_stack ? RING_AGAIN : RING_LOSS;
 }
 
 void ring_reader_consume(struct ring_reader *reader, const struct heap_message *message)

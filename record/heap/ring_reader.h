@@ -35,7 +35,7 @@ enum ring_news {
     RING_LOSS   /* a free may have been lost at this place */
 };
 
-/* Waits for a record that is being written, since those behind it must not be passed over; but only for a
- * second, as its writer may have been killed. A message lasts until it is consumed. */
+/* Waits for a record that is being written, since those behind it must not be passed over; but only while its
+ * process lives, and for a second at most. A message lasts until it is consumed. */
 enum ring_news ring_reader_peek(struct ring_reader *reader, struct heap_message *message);
 void ring_reader_consume(struct ring_reader *reader, const struct heap_message *message);

@@ -1,6 +1,7 @@
 /* leaks SCENE [NUMBER]: heaps whose sizes are known. */
 #include <cerrno>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <cstdio>
 #include <cstdlib>
@@ -186,6 +187,19 @@ static void outlive_stall(long count)
     leak_by_new();
 }
 
+/* Some of the workers die in the middle of a record. */
+static void kill_workers(long count)
+{
+    for (long i = 0; i < count; i++) {
+        const pid_t worker = fork();
+        if (!worker)
+            only_allocate(reinterpret_cast<void *>(INT32_MAX));
+        usleep(3000);
+        kill(worker, SIGKILL);
+        waitpid(worker, nullptr, 0);
+    }
+}
+
 int main(int count, char **words)
 {
     const long number = count > 2 ? std::atol(words[2]) : 2000;
@@ -198,6 +212,10 @@ int main(int count, char **words)
     } else if (std::strcmp(words[1], "old") == 0) {
         fill_cache();
         usleep(number * 1000);
+    } else if (std::strcmp(words[1], "kill") == 0) {
+        fill_cache();
+        kill_workers(number);
+        fill_cache();
     } else if (std::strcmp(words[1], "stall") == 0) {
         outlive_stall(number);
     } else {

@@ -1,5 +1,6 @@
 #include "base/parse.h"
 #include "decode/model/advice.h"
+#include "report/profile/span_groups.h"
 #include "report/verbs.h"
 #include "report/views/stalls.h"
 #include "report/views/views.h"
@@ -305,20 +306,33 @@ static enum status print_other_events(const struct report *report, struct error 
     return STATUS_OK;
 }
 
-static bool has_selected_spans(const struct activity *activity)
+static bool has_selected_spans(struct profile *profile)
 {
-    VEC_EACH (span, &activity->spans)
-        if (span->is_selected)
+    VEC_EACH (span, &profile->activity.spans)
+        if (span_passes_filters(profile, span))
             return true;
     return false;
+}
+
+static void warn_of_unused_filters(const struct profile *profile, bool shows_spans)
+{
+    const struct filter *filter = &profile->filter;
+    if (filter->settings.cpus.count || filter->settings.clusters.count)
+        say("spans, waits and processes belong to no one CPU, so --cpu and --cluster leave them as they are");
+    VEC_EACH (span, &profile->activity.spans)
+        if (shows_spans && filter->by_stack && span->is_selected && !span->episode.stack) {
+            say("some spans have no stack, so the filters by function and library leave them as they are");
+            return;
+        }
 }
 
 /* Whoever records spans wants to hear of those first. */
 static enum status print_stalls(struct report *report, struct error *error)
 {
     const struct report_settings *settings = report->settings;
-    const bool shows_spans =
-        settings->spans || (report->is_default && has_selected_spans(&report->profile.activity));
+    const bool shows_spans = settings->spans || (report->is_default && has_selected_spans(&report->profile));
+    if (shows_spans || settings->waits || settings->processes)
+        warn_of_unused_filters(&report->profile, shows_spans);
     if (shows_spans)
         TRY(spans_print(&report->stalls, error));
     if (settings->waits)

@@ -157,10 +157,12 @@ static void add_heap(struct findings *findings, const struct catalog *catalog, c
     const uint64_t unseen = catalog_number(catalog, FACT_HEAP_UNSEEN_COUNT);
     const char *program = catalog_fact(catalog, FACT_HEAP_UNSEEN);
     if (lost)
-        findings_add(findings, FINDING_HEAP, name,
-                     "%" PRIu64 " sampled block%s missing from the heap, since the recorder was held up; "
-                     "keep it running, or raise --heap=BYTES",
-                     lost, lost == 1 ? " is" : "s are");
+        findings_add(
+            findings, FINDING_HEAP, name,
+            "%" PRIu64
+            " sampled block%s missing from the heap: the recorder was held up (keep it running, or raise "
+            "--heap=BYTES), or a process has a pid namespace of its own (run eprof inside that)",
+            lost, lost == 1 ? " is" : "s are");
     if (unseen && program)
         findings_add(
             findings, FINDING_HEAP, name,

@@ -51,11 +51,14 @@ static struct heap_process *find_process(const struct heap_recorder *heap, uint3
 /* NULL when memory runs out. */
 static struct heap_process *get_process(struct heap_recorder *heap, uint32_t pid)
 {
-    if (!map_get(&heap->by_pid, pid) &&
-        (!VEC_PUSH(&heap->processes, (struct heap_process){{heap->machine, .pid = pid}, .threads = 1}) ||
-         !map_add(&heap->by_pid, pid, heap->processes.count)))
+    const size_t count = heap->processes.count;
+    if (map_get(&heap->by_pid, pid))
+        return find_process(heap, pid);
+    if (!VEC_EXTEND_TO(&heap->processes, count + 1) || !heap->processes.items ||
+        !map_add(&heap->by_pid, pid, count + 1))
         return NULL;
-    return find_process(heap, pid);
+    heap->processes.items[count] = (struct heap_process){{heap->machine, .pid = pid}, .threads = 1};
+    return &heap->processes.items[count];
 }
 
 static void note_unseen(struct heap_recorder *heap, struct heap_process *process)

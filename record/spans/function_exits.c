@@ -28,6 +28,7 @@ struct walk {
     size_t region_count;
     VEC(struct exit_site) exits;
     bool is_opaque; /* some exit cannot be probed, or the code cannot be told from data */
+    bool starts_with_loop;
     bool failed;
 };
 
@@ -97,6 +98,7 @@ static bool is_probed_entry(const struct walk *walk, uint64_t offset)
 static void follow_jump(struct walk *walk, uint64_t offset, const struct instruction *jump)
 {
     struct symbol callee;
+    walk->starts_with_loop |= jump->target == walk->regions[0].start;
     if (is_probed_entry(walk, jump->target))
         add_exit(walk, offset, jump, PROBE_LOOPS);
     if (image_find_symbol(walk->image, jump->target, &callee) && text_ends_with(callee.name, "@plt"))
@@ -165,6 +167,11 @@ static enum status keep_exits(struct probe_plan *probes, const struct walk *walk
              !probe_plan_add(probes, place, (struct probe_site){.actions = PROBE_HAS_RETURNED})))
             return FAIL_NO_MEMORY(error);
     }
+    if (walk->starts_with_loop)
+        notify(notifier,
+               "%s starts with a loop, so each round of that hits a probe and makes the span longer by "
+               "microseconds; probe its caller for true times",
+               name);
     if (has_escapes)
         notify(notifier,
                "%s can end with a tail call that is not safe to follow, and such a span is shown as "

@@ -112,7 +112,7 @@ static enum status compare_costs(struct comparison *comparison, struct costs *co
     return STATUS_OK;
 }
 
-bool comparison_list_runs(struct comparison *comparison, const struct profile *profile)
+bool comparison_list_runs(struct comparison *comparison, struct profile *profile)
 {
     comparison->profile = profile;
     if (!VEC_EXTEND_TO(&comparison->runs, profile->inputs.files.count))

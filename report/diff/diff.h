@@ -33,7 +33,7 @@ struct judgement {
 
 /* Zero it, and set the experiment's drift and shares_only. */
 struct comparison {
-    const struct profile *profile; /* loaded by input; the old runs come first */
+    struct profile *profile; /* loaded by input; the old runs come first */
     VEC(struct run) runs;
     struct measure measure;
     struct experiment experiment;
@@ -51,7 +51,7 @@ struct comparison {
 bool match_libraries(struct profile *profile);
 
 /* These four are called in this order. The first gives false when memory runs out. */
-bool comparison_list_runs(struct comparison *comparison, const struct profile *profile);
+bool comparison_list_runs(struct comparison *comparison, struct profile *profile);
 void comparison_judge_endings(struct comparison *comparison);
 enum status compare_runs(struct comparison *comparison, bool wall, struct error *error);
 /* Adds a warning for each thing, other than the builds, that may have changed the figures. */

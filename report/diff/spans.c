@@ -190,13 +190,12 @@ static struct judgement judge(const struct span_diff *diff, double limit)
 static enum status compare(struct span_diff *diff, const struct span_diff_options *options,
                            struct judgement *gate, struct error *error)
 {
-    const struct profile *profile = diff->comparison->profile;
+    struct profile *profile = diff->comparison->profile;
     const struct inputs *inputs = &profile->inputs;
     const size_t first_new =
         UPPER_BOUND(i, inputs->files.count, input_is_on_second_side(inputs, &inputs->files.items[i]));
-    if (!span_groups_build(&diff->groups[SIDE_OLD], &profile->activity, 0, first_new) ||
-        !span_groups_build(&diff->groups[SIDE_NEW], &profile->activity, first_new, SIZE_MAX) ||
-        !pair_groups(diff))
+    if (!span_groups_build(&diff->groups[SIDE_OLD], profile, 0, first_new) ||
+        !span_groups_build(&diff->groups[SIDE_NEW], profile, first_new, SIZE_MAX) || !pair_groups(diff))
         return FAIL_NO_MEMORY(error);
     if (!diff->groups[SIDE_OLD].count || !diff->groups[SIDE_NEW].count)
         return FAIL(error, STATUS_NOT_FOUND,

@@ -78,6 +78,11 @@ static enum status copy_input(void *context, struct error *error)
     if (!quality_conclude(profile))
         return FAIL_NO_MEMORY(error);
     quality_warn(profile);
+    if (catalog_fact(&inputs->catalog, FACT_HEAP_INTERVAL) &&
+        (filter_time_range(&profile->filter).start > inputs->files.items[inputs->current].start ||
+         profile->filter.spans.conditions.count))
+        say("the copy has the heap from the recording's start, since what is live depends on that; give the "
+            "same --time or --in-span when you read its peak or total");
     return end_copy(converter, error);
 }
 

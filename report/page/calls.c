@@ -28,7 +28,8 @@ bool page_note_step(struct page *page, const struct event *event)
     page->lacks_steps |= page->steps.count >= MAX_STEPS;
     if (page->lacks_steps)
         return true;
-    if (!VEC_EXTEND_TO(&page->traced_threads, (size_t)event->thread + 1) || !VEC_RESERVE(&page->steps, 2))
+    if (!VEC_EXTEND_TO(&page->traced_threads, (size_t)event->thread + 1) || !VEC_RESERVE(&page->steps, 2) ||
+        !page->steps.items)
         return false;
     struct traced_thread *thread = &page->traced_threads.items[event->thread];
     struct traced_step *last = thread->last_step ? &page->steps.items[thread->last_step - 1] : NULL;

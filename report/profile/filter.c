@@ -414,6 +414,14 @@ static enum status clip_wait(const struct stage_link *link, struct event wait, s
     return STATUS_OK;
 }
 
+/* What is live at any moment depends on all that came before, so only the range's end applies. */
+static bool keeps_heap_change(struct filter *filter, const struct event *event)
+{
+    const bool is_ending = event->heap.action == HEAP_EXITS || event->heap.action == HEAP_REPLACES;
+    return event->time < time_stamp_of(filter, filter->to, UINT64_MAX) &&
+           (is_ending || filter_passes_thread(filter, event->thread));
+}
+
 static enum status filter_event(void *state, const struct event *event, struct error *error)
 {
     const struct stage_link *link = state;
@@ -422,6 +430,8 @@ static enum status filter_event(void *state, const struct event *event, struct e
     if (filter->settings.descendants &&
         (event->kind == EVENT_FORK || event->kind == EVENT_EXEC || event->kind == EVENT_COMMAND))
         note_lineage(filter, event);
+    if (event->kind == EVENT_HEAP && filter->keeps_records)
+        return keeps_heap_change(filter, event) ? sink_accept(&link->next, event, error) : STATUS_OK;
     if (!is_sample && event->kind != EVENT_SPAN && filter->keeps_records)
         return sink_accept(&link->next, event, error);
     if (!passes_place(filter, event))

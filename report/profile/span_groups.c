@@ -23,17 +23,25 @@ static int by_total(const void *left, const void *right)
     return a->total != b->total ? COMPARE(b->total, a->total) : strcmp(a->name, b->name);
 }
 
-bool span_groups_build(struct span_groups *groups, const struct activity *activity, size_t first_input,
+bool span_passes_filters(struct profile *profile, const struct timed_span *span)
+{
+    return span->is_selected &&
+           (!span->episode.stack ||
+            filter_passes_stack(&profile->filter, &profile->tree, &profile->labels, span->episode.stack));
+}
+
+bool span_groups_build(struct span_groups *groups, struct profile *profile, size_t first_input,
                        size_t end_input)
 {
+    const struct activity *activity = &profile->activity;
     *groups =
         (struct span_groups){.all = calloc(activity->spans.count + 1, sizeof(const struct timed_span *))};
     if (!groups->all)
         return false;
     size_t count = 0;
     VEC_EACH (span, &activity->spans)
-        if (span->is_selected && span->episode.task >> 32 >= first_input &&
-            span->episode.task >> 32 < end_input)
+        if (span->episode.task >> 32 >= first_input && span->episode.task >> 32 < end_input &&
+            span_passes_filters(profile, span))
             groups->all[count++] = span;
     qsort(groups->all, count, sizeof(const struct timed_span *), by_group_and_length);
     for (size_t i = 0; i < count; i++) {

@@ -1,7 +1,7 @@
 /* A profile's spans, by name. */
 #pragma once
 
-#include "report/profile/activity.h"
+#include "report/profile/profile.h"
 
 /* All the selected spans of one name and kind. */
 struct span_group {
@@ -20,9 +20,11 @@ struct span_groups {
     const struct timed_span **all;
 };
 
+/* The filters by function and library apply only to a span that has a stack. */
+bool span_passes_filters(struct profile *profile, const struct timed_span *span);
 /* Takes the spans of the recordings from `first_input` to before `end_input`. False when memory runs out;
  * free the groups even then. */
-bool span_groups_build(struct span_groups *groups, const struct activity *activity, size_t first_input,
+bool span_groups_build(struct span_groups *groups, struct profile *profile, size_t first_input,
                        size_t end_input);
 void span_groups_free(struct span_groups *groups);
 /* The shortest duration that `share` of the finished spans do not exceed. The group must have some. */

@@ -40,7 +40,9 @@ function readEpisodes(owner, columns) {
 
 /** @param {number} id */
 function episodeName(id) {
-    const { kind, name, outcome } = profile.episodes;
+    const { kind, name, outcome, start } = profile.episodes;
+    if (kind[id] < SPAN && kind[id] !== RUNNING && !start[id])
+        return `${STATE_NAMES[kind[id]]} (since before the recording)`;
     return STATE_NAMES[kind[id]] ?? `${profile.names.spanNames?.[name[id]]}${OUTCOMES[outcome[id]]}`;
 }
 
@@ -60,16 +62,21 @@ function describeStack(node) {
     return [...names.slice(0, TOOLTIP_FRAMES), ...(names.length > TOOLTIP_FRAMES ? ["…"] : [])].join(" < ");
 }
 
+/** A thread under the name that it had then. @param {number} threadId */
+function describeThreadThen(threadId) {
+    const [name, , , tid] = profile.names.threads[threadId];
+    return describeThread({ name, tid });
+}
+
 /** The thread that woke or displaced it, or "". @param {number} id */
 function culpritOf(id) {
-    const [name, , , tid] = profile.names.threads[profile.episodes.culprit[id]];
-    return profile.episodes.culprit[id] ? describeThread({ name, tid }) : "";
+    return profile.episodes.culprit[id] ? describeThreadThen(profile.episodes.culprit[id]) : "";
 }
 
 /** Its length, where it was and why, in a few lines. @param {number} id */
 function describeEpisode(id) {
     const { kind, thread, start, length, node, culpritNode, runnable, blocked, causes } = profile.episodes;
-    const who = describeThread(profile.thread(thread[id]));
+    const who = describeThreadThen(thread[id]);
     const lines = [
         `${formatTime(length[id])} from ${formatSeconds(start[id], length[id] / 10)} s, in ${who}`,
     ];
@@ -155,7 +162,7 @@ class EpisodeList {
         const cells = this.cellsOf([
             formatTime(length[id]),
             formatSeconds(start[id], 1e6),
-            describeThread(profile.thread(thread[id])),
+            describeThreadThen(thread[id]),
             `${episodeName(id)}${node[id] ? ` in ${describeStack(node[id])}` : ""}`,
             this.hasSpans ? STATE_NAMES[parts.indexOf(Math.max(...parts))] : culpritOf(id),
         ]);

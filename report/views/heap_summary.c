@@ -98,8 +98,9 @@ static void follow_growth(const struct summary *summary, struct growth *paths, u
     memset(of_sites, 0, heap->sites.count * sizeof *of_sites);
     for (size_t i = 0; i < heap->steps.count && steps[i].number < end; i++) {
         struct growth *path = &paths[summary->nodes[steps[i].site]];
-        path->live += steps[i].live - of_sites[steps[i].site];
-        of_sites[steps[i].site] = steps[i].live;
+        const uint64_t live = steps[i].has_exited ? 0 : steps[i].live;
+        path->live += live - of_sites[steps[i].site];
+        of_sites[steps[i].site] = live;
         path->most = knows_most ? path->most : MAX_OF(path->most, path->live);
         for (size_t level = 0; knows_most && level < COUNT_OF(tenths); level++) {
             if (!path->reached[level] && path->live >= path->most / 10 * tenths[level] && path->live)
@@ -181,6 +182,18 @@ static void print_total(const struct summary *summary, const char *what, const s
                   count_text(sums[BLOCKS]).text, plural(sums[BLOCKS]), remark);
 }
 
+/* Leaks of processes that came and went can add up to more than was ever live at once. */
+static bool has_earlier_exits(const struct heap *heap)
+{
+    const struct heap_step *first_exit = NULL;
+    VEC_EACH (step, &heap->steps) {
+        if (first_exit && !step->has_exited && step->number > first_exit->number)
+            return true;
+        first_exit = !first_exit && step->has_exited ? step : first_exit;
+    }
+    return false;
+}
+
 static void print_resident(const struct summary *summary)
 {
     const struct resident_size *size = &summary->profile->heap.resident;
@@ -219,7 +232,8 @@ static enum status print_summary(const struct summary *summary, struct keyed_sum
                       bytes_text((double)heap->interval).text);
     print_total(summary, "Peak", &paths[HEAP_PEAK],
                 summary->profile->inputs.files.count > 1 ? ", over all recordings' own peaks" : moment);
-    print_total(summary, "Live at the end", &paths[HEAP_LIVE], "");
+    print_total(summary, "Live at the end", &paths[HEAP_LIVE],
+                has_earlier_exits(heap) ? ", with what processes had not freed when they exited" : "");
     print_total(summary, "Allocated in all", &paths[HEAP_TOTAL], "");
     if (!heap->has_changes)
         terminal_line(summary->terminal, TINT_YELLOW, 2,

@@ -279,7 +279,7 @@ enum status spans_print(const struct stall_view *view, struct error *error)
     if (!profile->activity.spans.count && !view->is_json)
         return FAIL(error, STATUS_NOT_FOUND, "%s", advice_on_no_spans);
     struct span_groups groups;
-    const enum status status = span_groups_build(&groups, &profile->activity, 0, SIZE_MAX)
+    const enum status status = span_groups_build(&groups, profile, 0, SIZE_MAX)
                                    ? print_groups(view, &groups, error)
                                    : FAIL_NO_MEMORY(error);
     span_groups_free(&groups);

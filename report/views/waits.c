@@ -44,6 +44,14 @@ static bool list_pieces(struct pieces *pieces, const struct stall_view *view)
     return true;
 }
 
+static bool began_earlier(const struct profile *profile, const struct piece *piece)
+{
+    const struct episode *episode = &piece->wait->episode;
+    return piece->time.start == episode->time.start &&
+           (episode->stack == CUT_EARLIER_WAIT ||
+            episode->time.start == profile->inputs.files.items[episode->task >> 32].floor);
+}
+
 static void print_json(const struct stall_view *view, const struct pieces *pieces)
 {
     struct profile *profile = view->profile;
@@ -57,6 +65,7 @@ static void print_json(const struct stall_view *view, const struct pieces *piece
         stretch_put_json(&json, &profile->inputs.catalog, piece->wait->episode.thread, piece->time);
         json_string(&json, "state", thread_state_names[piece->state]);
         json_bool(&json, "idle", piece->is_idle);
+        json_bool(&json, "began_earlier", began_earlier(profile, piece));
         cause_put_json(&json, profile, &cause);
         json_end(&json);
     }
@@ -87,7 +96,7 @@ static void print_piece(const struct stall_view *view, const struct piece *piece
     terminal_line(view->terminal, TINT_BOLD, 4, "  %s was %s for %s at +%.3f s%s", buffer_string(&thread),
                   thread_state_names[piece->state], duration_text((double)interval_length(piece->time)).text,
                   seconds_into_recording(view->profile, episode->task, piece->time.start),
-                  episode->stack == CUT_EARLIER_WAIT ? ", since before the recording" : "");
+                  began_earlier(view->profile, piece) ? ", since before the recording" : "");
     cause_print(view, &cause);
     if (sums[COUNT] > 1)
         terminal_line(view->terminal, TINT_DIM, 8,

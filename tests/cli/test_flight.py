@@ -54,6 +54,13 @@ def test_each_trigger_saves_the_stall(eprof, stalls, when, cause):
     assert any("look_up" in span["stack"] for span in spans("trace-1.eprof")["serve"]["slowest"])
 
 
+def test_a_wait_that_the_window_cuts_says_so(eprof, stalls):
+    eprof("--keep", "200ms", "--off-cpu", "--", "sleep", "0.6")
+    longest = json.loads(eprof("report", "--waits", "--json", "trace-1.eprof").stdout)["waits"][0]
+    assert longest["began_earlier"] and longest["duration_ns"] <= 200_000_000
+    assert "since before the recording" in eprof("report", "--waits", "trace-1.eprof").stdout
+
+
 def test_an_idle_wait_is_no_trigger(eprof, stalls):
     eprof("--keep", "5s", "--save-on", "wait>200ms", "--", "sleep", "0.4")
     assert not os.listdir()

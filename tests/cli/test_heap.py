@@ -188,6 +188,26 @@ def test_the_program_outlives_a_stalled_recorder_and_lost_frees_are_no_leaks(epr
     assert by_function("heap-live")["outlive_stall(long)"] <= 8 * 300000
 
 
+def test_workers_that_are_killed_lose_nothing_of_their_parents(eprof, leaks):
+    said = eprof("--heap=1", "--", leaks, "kill", "30").stderr
+    assert "missing from the heap" not in said and "uncertain" not in eprof("report").stdout
+    assert by_function("heap-live")["fill_cache"] == 16 << 20
+
+
+def test_what_short_lived_children_leave_is_no_growth(eprof, leaks):
+    eprof("--heap", "--", "sh", "-c", f"for i in $(seq 20); do {leaks} old 20; done")
+    report = eprof("report", "--comms", "leaks").stdout
+    assert "No stack kept growing" in report and "had not freed when they exited" in report
+
+
+def test_a_copy_of_a_range_ends_where_the_range_does(eprof, exact):
+    moment = re.search(r"Peak .* at \+([\d.]+) s", eprof("report", exact).stdout)[1]
+    eprof("export", "--time", f"0,{moment}", "-o", "part.eprof", exact)
+    assert by_function("heap-total", "part.eprof") == by_function("heap-total", "--time", f"0,{moment}", exact)
+    assert by_function("heap-total", "part.eprof") != by_function("heap-total", exact)
+    assert "from the recording's start" in eprof("export", "--time", f"{moment},", "-o", "rest.eprof", exact).stderr
+
+
 def test_the_library_stays_for_a_process_that_outlives_the_recording(eprof, leaks):
     eprof("--heap", "--", "sh", "-c", "(until [ -e go ]; do sleep 0.05; done; mv go gone) >log 2>&1 &")
     Path("go").touch()

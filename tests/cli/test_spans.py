@@ -102,6 +102,20 @@ def test_system_calls_are_counted_as_strace_counts_them(eprof, stalls):
     known.check_syscalls(table)
 
 
+def test_filters_by_function_choose_system_calls_and_others_say_that_they_do_not(eprof, stalls):
+    eprof("--syscalls", "--", stalls, "naps")
+    assert {name: group["count"] for name, group in spans("--focus", "nap_for").items()} == {"clock_nanosleep": 30}
+    assert "belong to no one CPU" in eprof("report", "--spans", "-C", "0").stderr
+
+
+def test_a_function_that_starts_with_a_loop_is_one_span_and_gets_a_warning(eprof, stalls):
+    Path("loop.c").write_text("""__attribute__((noinline)) void count_down(volatile int *left) { do --*left; while (*left); }
+                                 int main(void) { count_down(&(int){100}); }""")
+    run("gcc", "-O2", "-fcf-protection=none", "-o", "loop", "loop.c")
+    assert "count_down starts with a loop" in eprof("--span", "count_down", "--", "./loop").stderr
+    assert spans()["count_down"]["count"] == 1
+
+
 def test_a_function_is_found_in_a_library_that_the_command_needs(eprof, stalls):
     eprof("--span", "sqlite3_open_v2", "--span", "sqlite3_close@libsqlite3", "--", require("sqlite3"), "a.db",
           "select 1")

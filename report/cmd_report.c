@@ -320,7 +320,7 @@ static void warn_of_unused_filters(const struct profile *profile, bool shows_spa
     if (filter->settings.cpus.count || filter->settings.clusters.count)
         say("spans, waits and processes belong to no one CPU, so --cpu and --cluster leave them as they are");
     VEC_EACH (span, &profile->activity.spans)
-        if (shows_spans && filter->by_stack && span->is_selected && !span->episode.stack) {
+        if (shows_spans && filter->by_stack && span->is_selected && span_lacks_stack(span)) {
             say("some spans have no stack, so the filters by function and library leave them as they are");
             return;
         }

@@ -60,14 +60,14 @@ void etm_continuity_note(struct etm_continuity *continuity, const struct catalog
         end_stint(continuity, state, event->time);
         state->is_tracing = true;
         state->left_at = event->time;
-        state->open = (struct etm_stint){event->cpu, is_idle ? 0 : event->time, .was_started = true};
+        state->open = (struct etm_stint){event->cpu, tid, is_idle ? 0 : event->time, .was_started = true};
     } else if (event->kind == EVENT_EXIT || event->context_switch.kind != SWITCH_IN) {
         end_stint(continuity, state, event->time);
         state->left_at = event->time;
     } else if (!state->open.begin && !is_idle) {
         state->is_tracing &= event->time - state->left_at < LONGEST_HANDOVER_NS;
         state->tid = tid;
-        state->open = (struct etm_stint){event->cpu, event->time, .was_started = state->is_tracing};
+        state->open = (struct etm_stint){event->cpu, tid, event->time, .was_started = state->is_tracing};
     }
 }
 
@@ -96,14 +96,16 @@ static bool feeds_sink(const struct evidence *evidence, uint32_t cpu)
     return !evidence->buffer;
 }
 
-/* A stint without trace may have stayed in the kernel. Only two that end together can have lost theirs. */
+/* A stint without trace may have stayed in the kernel. Only two that end together can have lost theirs, and a
+ * thread that moves has stopped on one CPU before it starts on the next. */
 static bool may_have_raced(const struct etm_continuity *continuity, const struct evidence *evidence)
 {
     const struct etm_stint *last = NULL;
     VEC_EACH (stint, &continuity->ended) {
         if (!stint->was_started || stint->end >= evidence->covered_from || !feeds_sink(evidence, stint->cpu))
             continue;
-        if (last && last->cpu != stint->cpu && stint->begin <= last->end + RACE_WINDOW_NS)
+        if (last && last->cpu != stint->cpu && last->tid != stint->tid &&
+            stint->begin <= last->end + RACE_WINDOW_NS)
             return true;
         last = stint;
     }
@@ -169,8 +171,8 @@ static void stop_tracing(struct etm_continuity *continuity, const struct evidenc
             end_stint(continuity, state, evidence->buffer->end);
             /* Unless the trace was cut, the thread is only just starting, or exiting, in the kernel. */
             state->is_tracing = state->open.was_started && !evidence->buffer->is_truncated;
-            state->open = (struct etm_stint){cpu, evidence->buffer->end, .was_started = state->is_tracing,
-                                             .follows_copy = true};
+            state->open = (struct etm_stint){cpu, state->tid, evidence->buffer->end,
+                                             .was_started = state->is_tracing, .follows_copy = true};
         }
     }
 }

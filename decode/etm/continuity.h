@@ -14,6 +14,7 @@
 /* A time for which one CPU ran the recording's threads. */
 struct etm_stint {
     uint32_t cpu;
+    uint32_t tid;
     uint64_t begin;
     uint64_t end;
     bool was_started;  /* the kernel had started the trace unit for it */

@@ -248,8 +248,12 @@ void findings_add_count(struct findings *findings, const struct catalog *catalog
         type->origin == ORIGIN_INSTRUCTION_TRACE || type->period == 1 ||
         (amount.samples && amount.period <= amount.samples))
         return;
-    findings_add(findings, FINDING_FEW_SAMPLES, NULL,
-                 "with only %" PRIu64 " sample%s of %.60s, a share can be off by %.0f points; %s",
-                 amount.samples, plural_s(amount.samples), type->name,
-                 100 / sqrt((double)MAX_OF(amount.samples, 1)), advice_on_few_samples(catalog, type).text);
+    if (!amount.samples)
+        findings_add(findings, FINDING_FEW_SAMPLES, NULL, "there is no sample of %.60s; %s", type->name,
+                     advice_on_few_samples(catalog, type).text);
+    else
+        findings_add(findings, FINDING_FEW_SAMPLES, NULL,
+                     "with only %" PRIu64 " sample%s of %.60s, a share can be off by %.0f points; %s",
+                     amount.samples, plural_s(amount.samples), type->name, 100 / sqrt((double)amount.samples),
+                     advice_on_few_samples(catalog, type).text);
 }

@@ -4,6 +4,7 @@
 #include "record/events/permissions.h"
 #include "record/events/trial.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -96,6 +97,19 @@ static enum status add_wakers(const struct addition *to, struct error *error)
     return add(to, "sched:sched_switch", STREAM_CPU_SWITCHES, error);
 }
 
+/* Each event takes a descriptor for each attached thread and CPU. The sideband's is still to come. */
+static bool has_descriptors_to_spare(const struct addition *to)
+{
+    struct target_list threads = {0};
+    struct rlimit limit = {0};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    targets_list_threads(&to->plan->targets, &threads);
+    const uint64_t needed =
+        (uint64_t)threads.count * CPU_COUNT(&to->plan->cpus) * (to->list->specs.count + 2);
+    VEC_FREE(&threads);
+    return needed < limit.rlim_max / 2;
+}
+
 enum status own_tracepoints_add(struct own_tracepoints *own, struct event_list *list,
                                 const struct record_plan *plan, const struct notifier *notifier,
                                 struct error *error)
@@ -114,7 +128,7 @@ enum status own_tracepoints_add(struct own_tracepoints *own, struct event_list *
         plan->scope != SCOPE_COMMAND)
         notify(notifier, "a crash cannot be told from another exit: %s", cause.message);
     /* Without this one, /proc has the arguments of all but the shortest commands. */
-    if (plan->etm == ETM_OFF)
+    if (plan->etm == ETM_OFF && has_descriptors_to_spare(&to))
         add(&to, "sched:sched_process_exec", STREAM_EXECS, &cause);
     return STATUS_OK;
 }

@@ -26,7 +26,7 @@ static int by_total(const void *left, const void *right)
 bool span_passes_filters(struct profile *profile, const struct timed_span *span)
 {
     return span->is_selected &&
-           (!span->episode.stack ||
+           (span_lacks_stack(span) ||
             filter_passes_stack(&profile->filter, &profile->tree, &profile->labels, span->episode.stack));
 }
 

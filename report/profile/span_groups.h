@@ -20,7 +20,13 @@ struct span_groups {
     const struct timed_span **all;
 };
 
-/* The filters by function and library apply only to a span that has a stack. */
+/* A system call without a stack is one whose stack is unknown, as a sample's may be. */
+static inline bool span_lacks_stack(const struct timed_span *span)
+{
+    return !span->episode.stack && span->kind != SPAN_SYSCALL;
+}
+
+/* The filters by function and library pass a span that lacks a stack. */
 bool span_passes_filters(struct profile *profile, const struct timed_span *span);
 /* Takes the spans of the recordings from `first_input` to before `end_input`. False when memory runs out;
  * free the groups even then. */

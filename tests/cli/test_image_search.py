@@ -96,7 +96,8 @@ def test_the_unwinder_cannot_reach_the_code_that_reads_symbols(eprof):
     archive = eprof.path.parent / "libeprof.a"
 
     def reachable_from(*functions):
-        run(require("gcc"), "-nostdlib", "-r", "-Wl,--gc-sections",
+        run(require("gcc"), "-nostdlib", "-r", "-flinker-output=nolto-rel", "-ffunction-sections",
+            "-fdata-sections", "-Wl,--gc-sections",
             *(f"-Wl,-u,{name}" for name in functions), archive, "-o", "part.o")
         return {name.partition(".")[0] for name in symbols("part.o")}
 

@@ -183,7 +183,8 @@ def test_full_lets_go_of_a_process_that_it_attached_to(eprof, chores):
 
 def test_two_thousand_threads_under_a_low_soft_descriptor_limit(eprof, chores):
     def lower_limit():
-        resource.setrlimit(resource.RLIMIT_NOFILE, (64, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
+        """The hard limit leaves room for the samples and the sideband, and for no optional event."""
+        resource.setrlimit(resource.RLIMIT_NOFILE, (64, 4100 * os.cpu_count()))
 
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 4100 * os.cpu_count():
         pytest.skip("the hard limit on descriptors is too low")

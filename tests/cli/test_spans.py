@@ -104,7 +104,8 @@ def test_system_calls_are_counted_as_strace_counts_them(eprof, stalls):
 
 def test_filters_by_function_choose_system_calls_and_others_say_that_they_do_not(eprof, stalls):
     eprof("--syscalls", "--", stalls, "naps")
-    assert {name: group["count"] for name, group in spans("--focus", "nap_for").items()} == {"clock_nanosleep": 30}
+    focused = spans("--focus", "nap_for")
+    assert {name: group["count"] for name, group in focused.items()} == {"clock_nanosleep": 30}
     assert "belong to no one CPU" in eprof("report", "--spans", "-C", "0").stderr
 
 

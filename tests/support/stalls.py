@@ -74,7 +74,8 @@ def check_syscalls(strace_table, *options):
     assert found.pop("exit_group")["unfinished"] == 1 and len(rows) > 15
     ours = {(name, group["count"], group["errors"]) for name, group in found.items()}
     theirs = {(name, int(calls), int(errors or 0)) for calls, errors, name in rows}
-    assert ours == theirs, (ours - theirs, theirs - ours)
+    # The loader trims a library's mapping only where its random address is not aligned already.
+    assert {name for name, _, _ in ours ^ theirs} <= {"munmap"}, (ours - theirs, theirs - ours)
     writes = found["pwrite64"]
     assert sum(row["count"] for row in writes["stacks"]) == writes["count"]
     assert sum(row["total_ns"] for row in writes["stacks"]) == pytest.approx(writes["total_ns"])

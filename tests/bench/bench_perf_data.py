@@ -8,7 +8,7 @@ from support.build import eprof_for
 from support.needs import require
 from support.run import run
 
-TARGET = 10
+TARGET = 15
 SOURCE = """#include <regex>
 bool matches(const std::string &text) { return std::regex_search(text, std::regex("a+b*")); }
 """

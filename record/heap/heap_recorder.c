@@ -54,9 +54,10 @@ static struct heap_process *get_process(struct heap_recorder *heap, uint32_t pid
     const size_t count = heap->processes.count;
     if (map_get(&heap->by_pid, pid))
         return find_process(heap, pid);
-    if (!VEC_EXTEND_TO(&heap->processes, count + 1) || !heap->processes.items ||
+    if (!VEC_RESERVE(&heap->processes, 1) || !heap->processes.items ||
         !map_add(&heap->by_pid, pid, count + 1))
         return NULL;
+    heap->processes.count++;
     heap->processes.items[count] = (struct heap_process){{heap->machine, .pid = pid}, .threads = 1};
     return &heap->processes.items[count];
 }

@@ -110,7 +110,8 @@ def test_filters_by_function_choose_system_calls_and_others_say_that_they_do_not
 
 
 def test_a_function_that_starts_with_a_loop_is_one_span_and_gets_a_warning(eprof, stalls):
-    Path("loop.c").write_text("""__attribute__((noinline)) void count_down(volatile int *left) { do --*left; while (*left); }
+    Path("loop.c").write_text("""__attribute__((noinline))
+        void count_down(volatile int *left) { do --*left; while (*left); }
                                  int main(void) { count_down(&(int){100}); }""")
     run("gcc", "-O2", "-fcf-protection=none", "-o", "loop", "loop.c")
     assert "count_down starts with a loop" in eprof("--span", "count_down", "--", "./loop").stderr

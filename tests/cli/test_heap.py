@@ -203,9 +203,11 @@ def test_what_short_lived_children_leave_is_no_growth(eprof, leaks):
 def test_a_copy_of_a_range_ends_where_the_range_does(eprof, exact):
     moment = re.search(r"Peak .* at \+([\d.]+) s", eprof("report", exact).stdout)[1]
     eprof("export", "--time", f"0,{moment}", "-o", "part.eprof", exact)
-    assert by_function("heap-total", "part.eprof") == by_function("heap-total", "--time", f"0,{moment}", exact)
+    until_then = by_function("heap-total", "--time", f"0,{moment}", exact)
+    assert by_function("heap-total", "part.eprof") == until_then
     assert by_function("heap-total", "part.eprof") != by_function("heap-total", exact)
-    assert "from the recording's start" in eprof("export", "--time", f"{moment},", "-o", "rest.eprof", exact).stderr
+    rest = eprof("export", "--time", f"{moment},", "-o", "rest.eprof", exact)
+    assert "from the recording's start" in rest.stderr
 
 
 def test_the_library_stays_for_a_process_that_outlives_the_recording(eprof, leaks):

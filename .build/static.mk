@@ -22,7 +22,7 @@ CODEGEN := -Os -g -flto -fno-pie -ffunction-sections -fdata-sections -fstack-pro
 # thread's stack size from stack-size. Arm kernels use pages of up to 64 KB. RELRO would pad the file
 # by up to one of those, and musl does not apply it to a static executable.
 STATIC_LDFLAGS := -nostdlib -static -no-pie -L$(SYSROOT)/lib \
-    -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--undefined=pool_start \
+    -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=free,--undefined=pool_use_huge_pages \
     -Wl,--gc-sections,--build-id,--eh-frame-hdr \
     -Wl,-z,text,-z,norelro,-z,noexecstack,-z,stack-size=1048576 \
     $(if $(filter arm%,$(VARIANT)),-z max-page-size=65536)

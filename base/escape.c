@@ -1,5 +1,7 @@
 #include "base/escape.h" /* HOT FILE: the build compiles it for speed. */
 
+#include "base/macros.h"
+
 enum {
     LONGEST_ESCAPE = 24
 };
@@ -61,6 +63,17 @@ bool text_is_formula(const char *text)
     return *text && strchr("=+-@", *text);
 }
 
+/* How many characters stand for themselves in every style. */
+static size_t plain_length(const char *text)
+{
+    const uint64_t special =
+        (BIT(' ') - 1) | BIT('"') | BIT('&') | BIT('\'') | BIT(';') | BIT('<') | BIT('>');
+    const uint8_t *at = (const uint8_t *)text;
+    while (*at < 64 ? !(special >> *at & 1) : *at < 0x7f && *at != '\\')
+        at++;
+    return at - (const uint8_t *)text;
+}
+
 static void escape(const char *text, enum escape_style style, void (*put)(void *, const void *, size_t),
                    void *out)
 {
@@ -71,7 +84,7 @@ static void escape(const char *text, enum escape_style style, void (*put)(void *
         put(out, "\"", 1);
     if (style == ESCAPE_CSV && text_is_formula(text))
         put(out, "'", 1);
-    while (*at) {
+    while (*(at += plain_length(at))) {
         const char *start = at;
         const uint32_t code = (uint8_t)*at < 0x80 ? (uint8_t)*at++ : utf8_next(&at);
         char space[LONGEST_ESCAPE];

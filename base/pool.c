@@ -9,9 +9,10 @@
 #include <sys/mman.h>
 
 enum {
+    FIRST_REGION_SIZE = 256 << 10,
     HUGE_PAGE = 2 << 20,
-    POOL_SIZE = 32 << 20,
-    LARGEST_BLOCK = 4 << 20,
+    HUGE_REGION_SIZE = 32 << 20,
+    BLOCKS_IN_REGION = 6, /* at least: the C library gives what is larger */
     CLASS_COUNT = 4 * 24
 };
 
@@ -20,12 +21,15 @@ struct header {
     uint32_t size; /* with the header */
 };
 
+static _Alignas(struct header) uint8_t first_region[FIRST_REGION_SIZE];
+
 static struct {
-    uint8_t *start;
+    uint8_t *start; /* of the region that new blocks come from */
+    size_t size;
     size_t used;
     struct header *free_blocks[CLASS_COUNT];
     pthread_mutex_t lock;
-} pool = {.lock = PTHREAD_MUTEX_INITIALIZER};
+} pool = {first_region, sizeof first_region, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 /* The linker gives these names to the C library's functions, and to what it calls in their place. */
 // NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
@@ -34,15 +38,18 @@ void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, siz
 void *__real_realloc(void *block, size_t size), *__wrap_realloc(void *block, size_t size);
 void __real_free(void *block), __wrap_free(void *block);
 
-void pool_start(void)
+void pool_use_huge_pages(void)
 {
-    uint8_t *region = pool.start ? MAP_FAILED
-                                 : mmap(NULL, POOL_SIZE + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *region = pool.start != first_region
+                          ? MAP_FAILED
+                          : mmap(NULL, HUGE_REGION_SIZE + HUGE_PAGE, PROT_READ | PROT_WRITE,
+                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (region == MAP_FAILED)
         return;
     pool.start = region + -(uintptr_t)region % HUGE_PAGE;
-    madvise(pool.start, POOL_SIZE, MADV_HUGEPAGE);
+    pool.size = HUGE_REGION_SIZE;
+    pool.used = 0;
+    madvise(pool.start, pool.size, MADV_HUGEPAGE);
 }
 
 /* There are four sizes in each doubling. Rounds `*size` up to one of them. */
@@ -56,7 +63,7 @@ static struct header **free_list_for(size_t *size)
 /* NULL when the pool has no room. */
 static void *take(size_t wanted, bool clears)
 {
-    if (!pool.start || wanted > LARGEST_BLOCK)
+    if (wanted > pool.size / BLOCKS_IN_REGION)
         return NULL;
     size_t size = wanted + sizeof(struct header);
     struct header **list = free_list_for(&size);
@@ -65,7 +72,7 @@ static void *take(size_t wanted, bool clears)
     const bool is_reused = header;
     if (is_reused) {
         *list = header->next_free;
-    } else if (size <= POOL_SIZE - pool.used) {
+    } else if (size <= pool.size - pool.used) {
         header = (void *)(pool.start + pool.used);
         header->size = size;
         pool.used += size;
@@ -78,8 +85,9 @@ static void *take(size_t wanted, bool clears)
 
 static struct header *header_of(void *block)
 {
-    return pool.start && (uintptr_t)block - (uintptr_t)pool.start <= POOL_SIZE ? (struct header *)block - 1
-                                                                               : NULL;
+    const bool is_ours = (uintptr_t)block - (uintptr_t)pool.start <= pool.size ||
+                         (uintptr_t)block - (uintptr_t)first_region <= sizeof first_region;
+    return is_ours ? (struct header *)block - 1 : NULL;
 }
 
 void *__wrap_malloc(size_t size)
@@ -124,7 +132,7 @@ void *__wrap_realloc(void *block, size_t size)
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #else
-void pool_start(void)
+void pool_use_huge_pages(void)
 {
 }
 #endif

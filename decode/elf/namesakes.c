@@ -1,6 +1,6 @@
 /* Keeps names and functions one to one. Static functions that share a name get their source files, and
  * functions that a linker has folded into one get each other's names. */
-#include "base/file.h"
+#include "base/file.h" /* HOT FILE: the build compiles it for speed. */
 #include "base/macros.h"
 #include "base/map.h"
 #include "base/parse.h"

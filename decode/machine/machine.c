@@ -158,6 +158,8 @@ static enum status feed_sample(struct machine *machine, const struct perf_record
     }
     if (is_duplicate(machine, record, &sample.origin))
         return STATUS_OK;
+    if (machine->loan)
+        sample.stack = machine->loan->stack;
     machine->counts.sample_records++;
     note_time(machine, &sample.origin);
     const uint64_t tick = machine->streams.items[stream].tick;
@@ -191,6 +193,15 @@ enum status machine_feed(struct machine *machine, const struct perf_record *reco
     TRY(sideband_feed(machine, record, &origin, payload, error));
     note_time(machine, &origin);
     return STATUS_OK;
+}
+
+enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,
+                              const struct stack_loan *loan, struct error *error)
+{
+    machine->loan = loan;
+    const enum status status = machine_feed(machine, record, error);
+    machine->loan = NULL;
+    return status;
 }
 
 enum status machine_finish(struct machine *machine, uint64_t time, struct error *error)

@@ -111,14 +111,19 @@ static bool has_user_context(const struct delivery *delivery)
     return delivery->sample->user_registers.mask && (expects_chain || attr->sample_type & SAMPLE_STACK_USER);
 }
 
+static bool is_repairable(const struct machine *machine, const struct unwind_result *result)
+{
+    const bool needs_files = result->cut == CUT_NO_FILE || result->cut == CUT_UNREADABLE_FILE ||
+                             result->cut == CUT_NO_RULES || result->cut == CUT_BAD_RULES;
+    return needs_files && machine->config.keep_failed_unwinds &&
+           machine->kept_failure_bytes < MAX_KEPT_FAILURE_BYTES;
+}
+
 static void keep_if_repairable(struct delivery *delivery, const struct unwind_input *input,
                                const struct unwind_result *result)
 {
     struct machine *machine = delivery->machine;
-    const bool needs_files = result->cut == CUT_NO_FILE || result->cut == CUT_UNREADABLE_FILE ||
-                             result->cut == CUT_NO_RULES || result->cut == CUT_BAD_RULES;
-    if (!needs_files || !machine->config.keep_failed_unwinds || !input->stack.size ||
-        machine->kept_failure_bytes >= MAX_KEPT_FAILURE_BYTES)
+    if (!input->stack.size || !is_repairable(machine, result))
         return;
     machine->kept_failure_bytes += input->stack.size + input->space->mappings.count * sizeof(struct mapping);
     delivery->unwind = (struct failed_unwind){input->kernel,        input->space,    input->registers,
@@ -183,6 +188,14 @@ static void hide_own_frames(struct machine *machine, struct unwind_result *resul
     result->count = machine->shown_frames.count;
 }
 
+static enum status find_frames(const struct delivery *delivery, const struct unwind_input *input,
+                               struct unwind_result *result, struct error *error)
+{
+    *result = unwind(delivery->machine->unwinder, input);
+    return interpreted_map_bytecode(delivery->machine, delivery->task->process, delivery->sample->origin.time,
+                                    input, result, error);
+}
+
 static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
 {
     struct machine *machine = delivery->machine;
@@ -201,13 +214,19 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     };
     if (delivery->task->last_hit.site)
         probes_look_past(machine, delivery->task, &input);
-    struct unwind_result result = unwind(machine->unwinder, &input);
+    struct unwind_result result;
+    TRY(find_frames(delivery, &input, &result, error));
+    const struct stack_loan *loan = machine->loan;
+    struct bytes copy;
+    if (loan && loan->settle(loan->context, is_repairable(machine, &result), &copy)) {
+        input.stack = copy;
+        TRY(find_frames(delivery, &input, &result, error));
+    }
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;
     if (delivery->task->last_hit.site)
         probes_check_spans(delivery->task, delivery->sample->origin.time, &result);
-    TRY(interpreted_map_bytecode(machine, process, delivery->sample->origin.time, &input, &result, error));
     struct unwound_frame contested_leaf;
     if (process->doubt.contested.mappings.count)
         doubt_cut_stack(process, &result, &contested_leaf);
@@ -426,10 +445,7 @@ static bool add_details(struct delivery *delivery, const struct sample_detail **
     detail->interrupt_registers = sample->interrupt_registers;
     detail->raw = sample->raw;
     detail->aux = sample->aux;
-    const bool any = detail->field_mask || detail->branch_count || detail->counter_count ||
-                     detail->user_registers.mask || detail->interrupt_registers.mask || detail->raw.size ||
-                     detail->aux.size || detail->failed_unwind;
-    *result = any ? detail : NULL;
+    *result = detail->field_mask || sample_detail_refers(detail) ? detail : NULL;
     return true;
 }
 

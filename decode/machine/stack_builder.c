@@ -82,7 +82,12 @@ stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catal
     stack_builder_start(builder, catalog, unwound->cut);
     builder->depth = shared_depth(builder, unwound);
     stack_id stack = builder->depth ? builder->path.items[builder->depth - 1].stack : builder->root;
-    for (size_t i = unwound->count - builder->depth; i-- > 0;) {
+    const size_t new_count = unwound->count - builder->depth;
+    for (const struct unwound_frame *found = unwound->frames; found < unwound->frames + new_count; found++) {
+        const struct frame frame = unnamed_frame(found->mapping, found->address, found->is_return, false);
+        catalog_prefetch_frame(catalog, &frame);
+    }
+    for (size_t i = new_count; i-- > 0;) {
         const struct unwound_frame *found = &unwound->frames[i];
         const struct frame frame = frame_at(catalog, found->mapping, found->address, found->is_return, false);
         stack = stack_builder_push(builder, catalog, &frame);

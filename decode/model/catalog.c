@@ -175,11 +175,30 @@ static bool is_reused_address(const struct frame *known, const struct frame *fra
            frame->function && known->function != frame->function;
 }
 
+/* The key of an ordinary frame is all of it, which spares a look at the frame itself. */
+static bool has_exact_key(const struct frame *frame)
+{
+    return frame->kind == FRAME_NATIVE && frame->offset < BIT(40) && frame->image < BIT(22);
+}
+
+static uint64_t key_of_frame(const struct frame *frame)
+{
+    const uint64_t key = (frame->offset ^ (uint64_t)frame->image << 40) << 1 | frame->is_return;
+    return has_exact_key(frame) ? key : key | BIT(63);
+}
+
+void catalog_prefetch_frame(const struct catalog *catalog, const struct frame *frame)
+{
+    map_prefetch(&catalog->frame_index, key_of_frame(frame));
+}
+
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame)
 {
-    const uint64_t key = frame->offset ^ (uint64_t)frame->image << 40;
+    const uint64_t key = key_of_frame(frame);
     struct map_probe probe = map_probe(&catalog->frame_index, key);
     for (frame_id id; (id = map_next(&catalog->frame_index, &probe));) {
+        if (has_exact_key(frame) && !frame->function)
+            return id;
         struct frame *known = &catalog->frames.items[id];
         if (known->offset != frame->offset || known->image != frame->image ||
             known->is_return != frame->is_return || known->kind != frame->kind ||
@@ -214,15 +233,24 @@ frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name)
         catalog, &(struct frame){hash_bytes(bytes_of_string(name)), 0, function, false, FRAME_SYNTHETIC});
 }
 
+/* Most stacks are made straight after their parent. Those are found in that place, and stay out of the index.
+ */
 stack_id catalog_stack(struct catalog *catalog, stack_id parent, frame_id frame)
 {
     const uint64_t key = (uint64_t)parent << 32 | frame;
-    const stack_id known = map_get(&catalog->stack_index, key);
-    if (known)
-        return known;
-    const struct stack above = catalog->stacks.items[parent];
-    const bool pushed = VEC_PUSH(&catalog->stacks, (struct stack){parent, frame, above.depth + 1, above.cut});
-    return index_newest(catalog, pushed, &catalog->stack_index, key, catalog->stacks.count);
+    const struct stack *above = &catalog->stacks.items[parent];
+    const bool is_newest = parent + 1U == catalog->stacks.count;
+    if (!is_newest) {
+        const bool is_next = above[1].parent == parent && above[1].frame == frame && above[1].depth;
+        const stack_id known = is_next ? parent + 1 : map_get(&catalog->stack_index, key);
+        if (known)
+            return known;
+    }
+    const struct stack added = {parent, frame, above->depth + 1, above->cut};
+    const bool pushed = catalog->stacks.count < UINT32_MAX && VEC_PUSH(&catalog->stacks, added);
+    return pushed && is_newest
+               ? parent + 1
+               : index_newest(catalog, pushed, &catalog->stack_index, key, catalog->stacks.count);
 }
 
 thread_id catalog_thread(struct catalog *catalog, const struct thread *thread)

@@ -81,6 +81,14 @@ static void survey_record(struct reader *reader, const struct file_record *next)
     }
 }
 
+/* Where perf has listed the build IDs in the header, only AUX data comes in records of its own after the
+ * first sample. */
+static bool ends_survey(const struct reader *reader, const struct perf_record *record)
+{
+    return record->type == RECORD_SAMPLE && !reader->is_pipe && !reader->is_simpleperf &&
+           reader->files.count && !reader->aux.format;
+}
+
 static enum status survey(struct reader *reader, struct error *error)
 {
     /* perf compresses only what comes from the kernel; simpleperf, its own records too. */
@@ -88,7 +96,7 @@ static enum status survey(struct reader *reader, struct error *error)
                         .skips_compressed = !reader->is_simpleperf, .meter = reader->source->meter};
     struct file_record next;
     enum status status;
-    while ((status = walk_next(&walk, &next, error)) == STATUS_OK)
+    while ((status = walk_next(&walk, &next, error)) == STATUS_OK && !ends_survey(reader, &next.record))
         if (next.record.type >= RECORD_ATTR)
             survey_record(reader, &next);
     reader->aux.is_compressed = walk.stream != NULL;

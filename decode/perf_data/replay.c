@@ -16,9 +16,7 @@
 #define MAX_QUEUED_BLOCK_BYTES (256 * MIB)
 
 enum {
-    MISC_LOST_TO_FILTER = 1 << 15,
-    PREFETCH_SIZE = 4096,
-    CACHE_LINE_SIZE = 64
+    MISC_LOST_TO_FILTER = 1 << 15
 };
 
 /* `perf record --threads` writes one more file for each of its threads, and no rounds. */
@@ -51,12 +49,8 @@ static bool is_loss_total(const struct perf_attr *attr, const struct perf_record
 static enum status deliver(struct replay *state, const struct perf_record *record, struct error *error)
 {
     struct reader *reader = state->reader;
-    if (record->type == RECORD_SAMPLE) {
-        /* The unwinder would miss the cache for one frame after another. */
-        for (size_t at = 0; at < MIN_OF(record->body.size, PREFETCH_SIZE); at += CACHE_LINE_SIZE)
-            __builtin_prefetch(record->body.data + at);
+    if (record->type == RECORD_SAMPLE)
         return machine_feed(reader->machine, record, error);
-    }
     const struct perf_attr *attr = machine_attr_of(reader->machine, record);
     struct record_origin origin;
     struct bytes payload;

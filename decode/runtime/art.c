@@ -211,13 +211,24 @@ static bool notice_mapping(struct image *file, const struct mapped_file *mapped)
     return !art_is_library(file->identity.path) || jit_follow_list(file, mapped, art_read);
 }
 
+struct art_image {
+    bool is_judged;
+    bool is_compiled;
+};
+
+static bool is_compiled_by_art(const char *path)
+{
+    return text_ends_with(path, ".oat") || text_ends_with(path, ".odex") || text_starts_with(path, "[JIT ");
+}
+
 /* ART's compilers use the frame pointer as an ordinary register. */
 static bool describe_frame(const struct frame_query *query, struct runtime_rule *rule)
 {
-    const char *path = query->image->identity.path;
+    struct art_image *art = image_runtime_data(query->image, &art_runtime, sizeof *art, free);
+    if (art && !art->is_judged)
+        *art = (struct art_image){true, is_compiled_by_art(query->image->identity.path)};
     rule->kind = RUNTIME_LACKS_RECORD;
-    return text_ends_with(path, ".oat") || text_ends_with(path, ".odex") || jit_follows_list(query->image) ||
-           text_starts_with(path, "[JIT ");
+    return !art || art->is_compiled || jit_follows_list(query->image);
 }
 
 /* The marker is DW_OP_const4u "DEX1", then DW_OP_drop. */

@@ -79,21 +79,30 @@ static enum status read_augmentation(const struct cfi_table *table, const char *
                                      struct cfi_entry *entry)
 {
     entry->has_augmentation_data = *letters == 'z';
-    entry->is_signal_frame = strchr(letters, 'S');
-    if (!entry->has_augmentation_data)
-        return letters[strspn(letters, "SBG")] ? STATUS_UNSUPPORTED : STATUS_OK;
-    const uint64_t size = cursor_uleb(body);
+    entry->is_signal_frame = false;
     struct cursor data = *body;
-    cursor_skip(body, size);
-    for (letters++; *letters && strchr("RPLSBG", *letters); letters++) {
-        const uint8_t encoding = strchr("RPL", *letters) ? cursor_u8(&data) : 0;
+    if (entry->has_augmentation_data) {
+        const uint64_t size = cursor_uleb(body);
+        data = *body;
+        cursor_skip(body, size);
+        letters++;
+    }
+    for (; *letters; letters++) {
+        const bool has_encoding =
+            entry->has_augmentation_data && (*letters == 'R' || *letters == 'P' || *letters == 'L');
+        if (!has_encoding && *letters != 'S' && *letters != 'B' && *letters != 'G')
+            break;
+        const uint8_t encoding = has_encoding ? cursor_u8(&data) : 0;
         if (*letters == 'R')
             entry->pointer_encoding = encoding;
         else if (*letters == 'P')
             cfi_read_pointer(&data, &table->frames, encoding, table->abi->word_size);
+        entry->is_signal_frame |= *letters == 'S';
     }
-    if (strchr(letters, 'R'))
+    /* The data of an unknown letter hides that of the later ones. */
+    if (*letters && (!entry->has_augmentation_data || strchr(letters, 'R')))
         return STATUS_UNSUPPORTED;
+    entry->is_signal_frame |= *letters && strchr(letters, 'S');
     return data.failed ? STATUS_CORRUPT : STATUS_OK;
 }
 

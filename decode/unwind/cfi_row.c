@@ -29,9 +29,10 @@ static int32_t narrowed(struct program *program, int64_t value)
     return value;
 }
 
-static int32_t read_factored(struct program *program, bool is_signed)
+static inline int32_t read_factored(struct program *program, bool is_signed)
 {
-    const int32_t factor = narrowed(program, cursor_leb128(&program->code, is_signed));
+    const int32_t factor =
+        narrowed(program, is_signed ? cursor_sleb(&program->code) : (int64_t)cursor_uleb(&program->code));
     return narrowed(program, (int64_t)factor * narrowed(program, program->entry->data_alignment));
 }
 
@@ -101,7 +102,7 @@ static enum status run_register_instruction(struct program *program, uint8_t opc
     return STATUS_OK;
 }
 
-static void define_cfa(struct program *program, uint8_t opcode)
+static inline void define_cfa(struct program *program, uint8_t opcode)
 {
     struct row *row = program->row;
     if (opcode == DW_CFA_def_cfa || opcode == DW_CFA_def_cfa_sf || opcode == DW_CFA_def_cfa_register) {
@@ -142,7 +143,6 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
     case DW_CFA_def_cfa_register:
-    case DW_CFA_def_cfa_offset:
     case DW_CFA_def_cfa_offset_sf:
         define_cfa(program, opcode);
         return STATUS_OK;
@@ -167,18 +167,21 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
 
 static enum status run(struct program *program, struct cursor code, uint64_t address)
 {
+    const struct frame_abi *abi = program->table->abi;
     program->code = code;
     program->location = program->entry->extent.start;
     while (cursor_left(&program->code) && program->location <= address) {
         const uint8_t opcode = cursor_u8(&program->code);
         const unsigned operand = opcode & 0x3f;
-        const unsigned reg = register_from_dwarf(program->table->abi, operand);
         if (opcode - operand == DW_CFA_advance_loc)
             program->location += operand * program->entry->code_alignment;
+        else if (opcode == DW_CFA_def_cfa_offset)
+            define_cfa(program, DW_CFA_def_cfa_offset);
         else if (opcode - operand == DW_CFA_offset)
-            set_recovery(program, reg, (struct recovery){RECOVER_AT_OFFSET, read_factored(program, false)});
+            set_recovery(program, register_from_dwarf(abi, operand),
+                         (struct recovery){RECOVER_AT_OFFSET, read_factored(program, false)});
         else if (opcode - operand == DW_CFA_restore)
-            restore(program, reg);
+            restore(program, register_from_dwarf(abi, operand));
         else
             TRY(run_extended_instruction(program, opcode));
     }

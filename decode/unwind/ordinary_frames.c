@@ -44,7 +44,8 @@ static inline __attribute__((always_inline)) void pass_frames(struct walk *walk,
                 break;
             mapping_key = rule_cache_mapping_key(cache, abi, caller_mapping);
         }
-        const struct rule *caller_rule = rule_cache_find(cache, rule_cache_key(mapping_key, link, false));
+        const struct rule *caller_rule =
+            link == address ? rule : rule_cache_find(cache, rule_cache_key(mapping_key, link, false));
         if (!caller_rule || caller_rule->origin == RETURN_FALSE)
             break;
         for (unsigned left = rule->restored & ~1U; left; left &= left - 1) {

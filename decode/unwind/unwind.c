@@ -3,7 +3,8 @@
 
 enum {
     WALKS_PER_JIT_EPOCH = 1024,
-    NULL_PAGE_BYTES = 4096
+    NULL_PAGE_BYTES = 4096,
+    TOP_OF_STACK_BYTES = 2048
 };
 
 uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode)
@@ -125,11 +126,28 @@ bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwin
     return true;
 }
 
+/* A walk would wait for memory at one frame after another. Most frames lie where the last stack had them, and
+ * the new ones lie near the top. */
+static void prefetch_frames(const struct walk *walk)
+{
+    const struct stack_view view = walk->view;
+    for (size_t at = 0; at < MIN_OF(view.bytes.size, TOP_OF_STACK_BYTES); at += CACHE_LINE_SIZE)
+        __builtin_prefetch(view.bytes.data + at);
+    for (size_t i = 0; i < walk->unwinder->last_count; i++) {
+        const uint64_t at = walk->unwinder->frames[i].stack_pointer - walk->abi->word_size - view.address;
+        if (at < view.bytes.size)
+            __builtin_prefetch(view.bytes.data + at);
+    }
+}
+
 struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input *input)
 {
     struct walk walk;
     unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
-    const enum cut_reason cut =
-        walk_begin(&walk, unwinder, input) ? walk_stack(&walk) : walk_pass_chain(&walk);
+    const bool has_registers = walk_begin(&walk, unwinder, input);
+    if (has_registers)
+        prefetch_frames(&walk);
+    const enum cut_reason cut = has_registers ? walk_stack(&walk) : walk_pass_chain(&walk);
+    unwinder->last_count = walk.count;
     return (struct unwind_result){unwinder->frames, walk.count, cut, walk.has_bytecode};
 }

@@ -12,6 +12,7 @@ enum {
 struct unwinder {
     struct rule_cache cache;
     uint64_t walk_count;
+    size_t last_count; /* of the frames that the last walk left */
     uint8_t window[MEMORY_WINDOW_BYTES];
     struct unwound_frame frames[UNWIND_MAX_FRAMES];
 };

@@ -4,6 +4,10 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum {
+    CACHE_LINE_SIZE = 64
+};
+
 #define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
 #define MAX_OF(a, b) ((a) > (b) ? (a) : (b))

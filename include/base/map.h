@@ -62,6 +62,13 @@ static inline uint32_t map_next(const struct map *map, struct map_probe *probe)
     return 0;
 }
 
+/* Starts to load the key's place, for a look-up that comes soon. */
+static inline void map_prefetch(const struct map *map, uint64_t key)
+{
+    if (map->capacity)
+        __builtin_prefetch(&map->slots[map_probe(map, key).slot]);
+}
+
 /* The value, or 0. */
 static inline uint32_t map_get(const struct map *map, uint64_t key)
 {

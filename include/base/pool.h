@@ -1,8 +1,8 @@
-/* Memory for the verbs that read a recording and then exit. They build many hash tables and vectors, and with
- * musl's malloc a third of their time goes to page faults and munmap. After pool_start, the static build
- * takes its first 32 MiB from one region of huge pages, and never gives that back. The recorder, which must
- * stay small, never starts the pool. */
+/* The static build's allocator, which stands before musl's. musl maps and unmaps a page for nearly every
+ * short-lived block, and with many hash tables and vectors a third of the time goes to page faults and
+ * munmap. The first 256 KiB of small blocks therefore come from a pool, which never gives memory back. */
 #pragma once
 
-/* Call it before any second thread runs. It does nothing in a build with the host's libc. */
-void pool_start(void);
+/* Adds 32 MiB of huge pages to the pool, for a verb that reads a large input and then exits. Call it before
+ * any second thread runs. It does nothing in a build with the host's libc. */
+void pool_use_huge_pages(void);

@@ -8,7 +8,7 @@
 
 enum {
     SMALLEST_RING = 64 << 10,
-    LARGEST_WATERMARK = 2 << 20,
+    LARGE_RING = 4 << 20,
     ALL_RINGS_LIMIT = 256 << 20,
     SHARE_OF_MEMORY = 8 /* all rings together take an eighth */
 };
@@ -55,8 +55,7 @@ static enum status map_all(struct cpu_rings *rings, const struct event_spec *sid
     struct event_spec owner = *sideband;
     owner.attr.flags &= ATTR_USE_CLOCKID;
     owner.attr.flags |= ATTR_DISABLED | ATTR_EXCLUDE_KERNEL | ATTR_EXCLUDE_HV | ATTR_WATERMARK;
-    /* A wake-up costs as much as several samples, so a large ring may fill further before one. */
-    owner.attr.wakeup = rings->size > LARGEST_WATERMARK ? LARGEST_WATERMARK : rings->size / 4;
+    owner.attr.wakeup = rings->watermark;
     struct mapped_rings mapped = {0};
     enum status status = STATUS_OK;
     for (int cpu = -1; status == STATUS_OK && (cpu = cpu_set_next(cpus, cpu)) >= 0;)
@@ -87,6 +86,15 @@ static uint64_t lockable_memory(void)
     return geteuid() == 0 ? UINT64_MAX : limit.rlim_cur / 2;
 }
 
+/* A wake-up costs as much as dozens of samples, so a large ring may fill further before one. Root's reader
+ * runs in real time, and needs less room if the ring was sized for the rate. */
+static uint32_t watermark_for(uint64_t size, bool fits_rate)
+{
+    if (size < LARGE_RING)
+        return size / 4;
+    return fits_rate && geteuid() == 0 ? LARGE_RING / 4 * 3 : LARGE_RING / 2;
+}
+
 enum status cpu_rings_open(struct cpu_rings *rings, const struct event_spec *sideband, const cpu_set_t *cpus,
                            uint64_t size, bool is_exact, uint64_t allowance, struct drain *drain,
                            struct error *error)
@@ -94,8 +102,11 @@ enum status cpu_rings_open(struct cpu_rings *rings, const struct event_spec *sid
     const uint64_t affordable = largest_within(MIN_OF(allowance / SHARE_OF_MEMORY, ALL_RINGS_LIMIT), cpus);
     const uint64_t lockable = largest_within(lockable_memory(), cpus);
     uint64_t largest = MIN_OF(affordable, lockable);
+    const uint64_t wanted = size;
     for (size = is_exact ? size : MIN_OF(size, affordable);; size /= 2, largest = size) {
-        *rings = (struct cpu_rings){.size = size, .largest_size = MAX_OF(size, largest)};
+        *rings = (struct cpu_rings){.size = size,
+                                    .largest_size = MAX_OF(size, largest),
+                                    .watermark = watermark_for(size, !is_exact && size == wanted)};
         const enum status status = map_all(rings, sideband, cpus, drain, error);
         if (!rings->is_too_large)
             return status;

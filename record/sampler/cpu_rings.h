@@ -9,6 +9,7 @@ struct cpu_rings {
     VEC(int) fds; /* by CPU; 0 where there is no ring */
     uint64_t size;
     uint64_t largest_size; /* that the memory and this user's limits would allow */
+    uint32_t watermark;    /* the bytes between wake-ups */
     bool is_too_large;
 };
 

@@ -49,11 +49,11 @@ static enum status feed_sides(struct perf_sampler *perf, uint64_t time, struct e
     return STATUS_OK;
 }
 
-static enum status feed(struct perf_sampler *perf, struct bytes records, struct error *error)
+static enum status feed(struct perf_sampler *perf, struct drained drained, struct error *error)
 {
     TRY(fetch_sides(perf, error));
     struct perf_record record;
-    for (struct cursor cursor = cursor_over(records);
+    for (struct cursor cursor = cursor_over(drained.records);
          cursor_left(&cursor) && perf_next_record(&cursor, &record);) {
         if (record.type == RECORD_LOST) {
             struct cursor count = cursor_at(record.body, sizeof(uint64_t));
@@ -65,15 +65,16 @@ static enum status feed(struct perf_sampler *perf, struct bytes records, struct 
             perf_parse_origin(machine_attr_of(perf->context.machine, &record), &record, &origin, &payload))
             TRY(feed_sides(perf, origin.time, error));
         if (!is_unwanted(perf, &record))
-            TRY(machine_feed(perf->context.machine, &record, error));
+            TRY(machine_feed_lent(perf->context.machine, &record, cursor_left(&cursor) ? NULL : drained.loan,
+                                  error));
     }
     return STATUS_OK;
 }
 
 static enum status feed_queued(struct perf_sampler *perf, struct error *error)
 {
-    for (struct bytes records; (records = drain_take(perf->drain)).size;)
-        TRY(feed(perf, records, error));
+    for (struct drained drained; (drained = drain_take(perf->drain)).records.size;)
+        TRY(feed(perf, drained, error));
     struct catalog *catalog = machine_config(perf->context.machine)->catalog;
     const uint64_t dropped = drain_dropped(perf->drain);
     if (dropped)
@@ -224,6 +225,13 @@ static void describe_on_cpu_event(struct perf_sampler *perf)
     perf->sampler.use_whole_cpus = is_system || perf->plan.traced ? NULL : use_whole_cpus;
 }
 
+/* A ring of the planned size holds at least 60 ms of samples. Side sources and hardware trace have the main
+ * thread empty the rings at moments of their own. */
+static bool can_borrow_stacks(const struct perf_sampler *perf)
+{
+    return !perf->side_count && !perf->trace && perf->rings.size >= event_plan_ring_size(&perf->plan) / 2;
+}
+
 enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,
                               bool *is_unavailable, struct error *error)
 {
@@ -260,5 +268,7 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
     describe_on_cpu_event(perf);
     TRY(perf_attach(perf, error));
     TRY(hardware_trace_attach(perf->trace, error));
+    if (can_borrow_stacks(perf))
+        drain_allow_loans(perf->drain);
     return drain_start(perf->drain, error);
 }

@@ -29,6 +29,12 @@ void ring_unmap(struct ring *ring)
     buffer_free(&ring->wrapped);
 }
 
+bool ring_is_empty(const struct ring *ring)
+{
+    return (uint32_t)(atomic_load_explicit(&ring->control->data_head, memory_order_relaxed) - ring->tail) ==
+           0;
+}
+
 void ring_refresh(struct ring *ring)
 {
     /* Acquire: the records before the head are read only after it. */
@@ -52,6 +58,13 @@ bool ring_peek(struct ring *ring, struct perf_record *record)
                MIN_OF(waiting - before_end, RECORD_MAX_SIZE - ring->wrapped.size));
     cursor = cursor_over(buffer_bytes(&ring->wrapped));
     return perf_next_record(&cursor, record);
+}
+
+void ring_prefetch(const struct ring *ring, size_t distance)
+{
+    for (int line = -1; line < 4; line++)
+        __builtin_prefetch(ring->data +
+                           ((ring->tail + distance + (int64_t)line * CACHE_LINE_SIZE) & (ring->size - 1)));
 }
 
 void ring_consume(struct ring *ring, const struct perf_record *record)

@@ -18,9 +18,12 @@ struct ring {
 bool ring_map(struct ring *ring, int fd, size_t size);
 void ring_unmap(struct ring *ring);
 
+bool ring_is_empty(const struct ring *ring);
 /* Lets ring_peek see what the kernel has written so far. */
 void ring_refresh(struct ring *ring);
 /* The oldest record, valid until ring_consume; false when there is none. */
 bool ring_peek(struct ring *ring, struct perf_record *record);
+/* Starts to load what lies on both sides of a place `distance` bytes after the oldest record's start. */
+void ring_prefetch(const struct ring *ring, size_t distance);
 /* Gives the record's space back to the kernel. */
 void ring_consume(struct ring *ring, const struct perf_record *record);

@@ -4,7 +4,8 @@
 
 enum {
     TICK_MS = 250,
-    FLUSH_MS = 800, /* with the drain's delay, still under a second */
+    TICK_SLACK_MS = 100, /* a tick may come this much early, to share the wake-up for some samples */
+    FLUSH_MS = 800,      /* with the drain's delay, still under a second */
     /* A new segment starts at any of these, which hold the catalog to about 10 MB. */
     MAX_STACKS = 190000,
     MAX_FRAMES = 48000,
@@ -195,7 +196,8 @@ static enum status wait_and_work(struct session *session, struct schedule *sched
     if (now >= schedule->resume)
         TRY(set_paused(session, schedule, false, error));
     TRY(flush_if_due(session, schedule, now, error));
-    return now >= schedule->tick || polled[INPUT].revents ? tick(session, schedule, now, error) : STATUS_OK;
+    const bool is_tick_due = now + TICK_SLACK_MS * NS_PER_MS >= schedule->tick;
+    return is_tick_due || polled[INPUT].revents ? tick(session, schedule, now, error) : STATUS_OK;
 }
 
 static enum status finish(struct session *session, struct error *error)

@@ -13,6 +13,21 @@ static bool any_beyond_tolerance(const double *gaps, size_t count)
     return false;
 }
 
+static double gap_of(const struct weight *weight, struct amount total)
+{
+    return (double)weight->amount.samples / total.samples - (double)weight->amount.period / total.period;
+}
+
+/* No share can be too large by more than this, nor too small. */
+static double largest_possible_gap(const struct profile *profile, uint32_t event_type)
+{
+    double sum = 0;
+    VEC_EACH (weight, &profile->weights)
+        if (weight->event_type == event_type)
+            sum += fabs(gap_of(weight, profile->totals.items[event_type]));
+    return sum / 2;
+}
+
 /* `gaps` is zeroed, and has an item for each node, then two for each label, then one for each thread. */
 static bool shares_differ(const struct profile *profile, uint32_t event_type, const bool *outermost,
                           double *gaps)
@@ -26,8 +41,7 @@ static bool shares_differ(const struct profile *profile, uint32_t event_type, co
     VEC_EACH (weight, &profile->weights) {
         if (weight->event_type != event_type)
             continue;
-        const double gap =
-            (double)weight->amount.samples / total.samples - (double)weight->amount.period / total.period;
+        const double gap = gap_of(weight, total);
         of_nodes[weight->node] += gap;
         of_selves[nodes[weight->node].label] += gap;
         of_threads[weight->thread] += gap;
@@ -41,7 +55,7 @@ static bool shares_differ(const struct profile *profile, uint32_t event_type, co
 
 bool counts_mislead(const struct profile *profile, uint32_t event_type)
 {
-    if (!profile->totals.items[event_type].period)
+    if (!profile->totals.items[event_type].period || largest_possible_gap(profile, event_type) <= TOLERANCE)
         return false;
     bool *outermost = call_tree_outermost(&profile->tree, NULL, profile->labels.count);
     double *gaps =

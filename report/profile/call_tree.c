@@ -19,20 +19,26 @@ static uint64_t key_of(node_id parent, label_id label)
     return (uint64_t)parent << 32 | label;
 }
 
+/* As in the catalog's stacks, a child that was made straight after its parent is not in the index. */
 node_id call_tree_find(const struct call_tree *tree, node_id parent, label_id label)
 {
-    return map_get(&tree->index, key_of(parent, label));
+    const node_id next = parent + 1;
+    if (next == tree->count)
+        return 0;
+    const bool is_next = tree->items[next].parent == parent && tree->items[next].label == label;
+    return is_next ? next : map_get(&tree->index, key_of(parent, label));
 }
 
 node_id call_tree_child(struct call_tree *tree, node_id parent, label_id label)
 {
-    const uint64_t key = key_of(parent, label);
-    const node_id known = map_get(&tree->index, key);
+    const node_id known = call_tree_find(tree, parent, label);
     if (known)
         return known;
+    const node_id id = tree->count;
     const struct call_node node = {parent, label, tree->items[parent].depth + 1};
-    if (tree->count < UINT32_MAX && VEC_PUSH(tree, node) && map_add(&tree->index, key, tree->count - 1))
-        return tree->count - 1;
+    if (id < UINT32_MAX && VEC_PUSH(tree, node) &&
+        (id == parent + 1 || map_add(&tree->index, key_of(parent, label), id)))
+        return id;
     tree->failed = true;
     return 0;
 }

@@ -30,6 +30,13 @@ static bool is_regular_file(const char *path)
     return stat(path, &info) == 0 && S_ISREG(info.st_mode);
 }
 
+/* Clearing one huge page takes longer than reading such a file. */
+static bool is_small_file(const char *path)
+{
+    struct stat info;
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_size < 32 << 10;
+}
+
 static enum status check_folder(const char *option, const char *path, struct error *error)
 {
     struct stat status;
@@ -73,7 +80,6 @@ static enum status add_default(struct inputs *inputs, struct error *error)
 enum status inputs_open(struct inputs *inputs, const struct input_settings *settings,
                         struct invocation *invocation)
 {
-    pool_start();
     struct error *error = &invocation->error;
     *inputs = (struct inputs){.search = {.symfs = settings->symfs,
                                          .debug_dirs = settings->debug_dirs.items,
@@ -91,6 +97,8 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
         TRY(add_file(inputs, invocation->operands[i], error));
     if (inputs->paths.count == 0)
         TRY(add_default(inputs, error));
+    if (inputs->paths.count > 1 || !is_small_file(inputs->paths.items[0]))
+        pool_use_huge_pages();
     return catalog_init(&inputs->catalog, &inputs->search, error);
 }
 

@@ -77,8 +77,7 @@ static void try_latest(struct loader *loader, struct waiting_sample *waiting)
     }
     waiting->index = NO_WEIGHT;
     waiting->key = key_of(&waiting->weight, true);
-    if (loader->index.capacity)
-        __builtin_prefetch(&loader->index.slots[map_probe(&loader->index, waiting->key).slot]);
+    map_prefetch(&loader->index, waiting->key);
 }
 
 static bool add_batch(struct loader *loader)

@@ -7,8 +7,7 @@
 enum {
     SAMPLES,
     LATENCY,
-    TIMED, /* the samples that have a latency */
-    CACHE_LINE_SIZE = 64
+    TIMED /* the samples that have a latency */
 };
 
 static uint64_t field(const struct sample_detail *detail, enum sample_field index)

@@ -14,7 +14,7 @@ NOBODY = 2**32 - 1
 KERNEL_TEXT = 0xffff800010000000
 
 KINDS = ("sample lost throttle fork exec exit map switch marker gauge note namespaces cgroup ksymbol bpf "
-         "text_poke aux_info aux_hw_id aux_start aux code").split()
+         "text_poke aux_info aux_hw_id aux_start aux code span wakeup command heap").split()
 
 
 def u32(*values):

@@ -62,7 +62,7 @@ void *__wrap_malloc(size_t size), *__wrap_calloc(size_t nmemb, size_t size),
     *__wrap_realloc(void *ptr, size_t size);
 void __wrap_free(void *ptr);
 
-void pool_start(void)
+void pool_use_huge_pages(void)
 {
 }
 

@@ -52,3 +52,33 @@ TEST(threads_of_two_files_stay_apart)
     CHECK_EQ(catalog.threads.items[second].input, 1);
     catalog_free(&catalog);
 }
+
+TEST(a_stack_or_frame_has_one_id_in_whatever_order_it_is_made)
+{
+    enum {
+        COUNT = 3000
+    };
+    struct catalog catalog;
+    CHECK_EQ(catalog_init(&catalog, NULL, NULL), STATUS_OK);
+    for (int pass = 0; pass < 2; pass++) {
+        const size_t stacks_before = catalog.stacks.count;
+        stack_id made[COUNT] = {CUT_LIMIT - 1};
+        for (size_t i = 1; i < COUNT; i++) {
+            const uint64_t random = hash_mix(i);
+            /* These offsets and images would share keys if they were merely packed together. */
+            const struct frame frame = {(random & 1) << 40, random >> 1 & 1, 0, random >> 2 & 1,
+                                        FRAME_NATIVE};
+            const frame_id id = catalog_frame(&catalog, &frame);
+            const struct frame *known = &catalog.frames.items[id];
+            CHECK(known->offset == frame.offset && known->image == frame.image &&
+                  known->is_return == frame.is_return);
+            const stack_id parent = made[random >> 3 & 1 ? i - 1 : (random >> 4) % i];
+            made[i] = catalog_stack(&catalog, parent, id);
+            CHECK_EQ(catalog.stacks.items[made[i]].parent, parent);
+            CHECK_EQ(catalog.stacks.items[made[i]].frame, id);
+        }
+        CHECK_EQ(catalog.stacks.count == stacks_before, pass);
+    }
+    CHECK_EQ(catalog.frames.count, 1 + 8);
+    catalog_free(&catalog);
+}

@@ -242,3 +242,46 @@ TEST(frames_in_bytecode_are_interpreted)
     CHECK_EQ(frame_kind_of(native, false), FRAME_NATIVE);
     image_set_destroy(set);
 }
+
+static bool give_copy(void *context, bool needs_copy, struct bytes *copy)
+{
+    *copy = (struct bytes){context, 2 * sizeof(uint64_t)};
+    return needs_copy;
+}
+
+static enum status keep_first_stack_word(void *context, const struct event *event, struct error *error)
+{
+    (void)error;
+    if (event->kind == EVENT_SAMPLE && event->sample.detail && event->sample.detail->failed_unwind) {
+        struct cursor stack = cursor_over(event->sample.detail->failed_unwind->stack);
+        *(uint64_t *)context = cursor_u64(&stack);
+    }
+    return STATUS_OK;
+}
+
+TEST(a_lent_stack_that_is_kept_comes_from_its_lasting_copy)
+{
+    struct rig rig;
+    rig_start(&rig);
+    uint64_t kept_word = 0;
+    machine_config(rig.machine)->sink = (struct event_sink){keep_first_stack_word, &kept_word};
+    machine_config(rig.machine)->keep_failed_unwinds = true;
+    const struct stream_config stream = {
+        .name = "with stacks",
+        .attr = {.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TID | SAMPLE_REGS_USER | SAMPLE_STACK_USER,
+                 .sample_regs_user = BIT(31) | BIT(32)}};
+    CHECK_EQ(machine_add_stream(rig.machine, &stream, NULL), STATUS_OK);
+    CHECK_EQ(machine_add_event_id(rig.machine, SECOND_ID, 2, NULL), STATUS_OK);
+    const struct mapped_file absent = {.pid = PID, .start = 0x1000, .end = 0x2000, .path = "/absent.so"};
+    CHECK_EQ(machine_map(rig.machine, &absent, 0, NULL), STATUS_OK);
+
+    const uint64_t overwritten[] = {0x1111, 0};
+    uint64_t original[] = {0x1234, 0};
+    const struct stack_loan loan = {{(const uint8_t *)overwritten, sizeof overwritten}, give_copy, original};
+    /* The id, the task, the 64-bit ABI, sp, pc, and a stack copy of no bytes. */
+    const uint64_t words[] = {SECOND_ID, (uint64_t)PID << 32 | PID, 2, 0x8000, 0x1100, 0};
+    const struct perf_record record = {RECORD_SAMPLE, MODE_USER, {(const uint8_t *)words, sizeof words}};
+    CHECK_EQ(machine_feed_lent(rig.machine, &record, &loan, NULL), STATUS_OK);
+    CHECK_EQ(kept_word, 0x1234);
+    rig_stop(&rig);
+}

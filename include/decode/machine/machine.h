@@ -140,7 +140,20 @@ static inline const struct perf_attr *machine_attr_of(const struct machine *mach
     return &machine_stream_of(machine, record)->attr;
 }
 
+/* A sample's stack copy, in memory that its owner may take back and overwrite at any moment. */
+struct stack_loan {
+    struct bytes stack;
+    /* Ends the loan. It gives true and a lasting copy if `needs_copy`, or if the memory has been taken back;
+     * what was read from `stack` must then be read again. */
+    bool (*settle)(void *context, bool needs_copy, struct bytes *copy);
+    void *context;
+};
+
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
+/* The same for a sample that lacks its stack copy, unless `loan` is NULL. It is not a tracepoint's, and its
+ * chain is not deferred. */
+enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,
+                              const struct stack_loan *loan, struct error *error);
 /* Waits and spans count only outside pauses. Feed the records up to `time` first. */
 enum status machine_pause(struct machine *machine, uint64_t time, struct error *error);
 void machine_resume(struct machine *machine, uint64_t time);

@@ -172,6 +172,8 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
 /* A frame is identified without its function, unless it is JIT code or interpreted, where places are shared.
  */
 frame_id catalog_frame(struct catalog *catalog, const struct frame *frame);
+/* Hastens a catalog_frame that comes soon. */
+void catalog_prefetch_frame(const struct catalog *catalog, const struct frame *frame);
 void catalog_set_line(struct catalog *catalog, struct frame_line line);
 /* Its line is 0 when the frame has none. */
 struct frame_line catalog_line(const struct catalog *catalog, frame_id frame);

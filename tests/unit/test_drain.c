@@ -1,0 +1,149 @@
+/* The loan of a stack copy in its ring. The test plays the kernel, over a ring in a file. */
+#include "harness.h"
+#include "record/sampler/drain.h"
+
+#include <fcntl.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+#include <unistd.h>
+
+enum {
+    RING_SIZE = 64 << 10,
+    STACK_WORDS = 512,
+    EVENT_ID = 7,
+    ATTEMPTS = 1000
+};
+
+struct stack_sample {
+    uint32_t type;
+    uint16_t misc;
+    uint16_t size;
+    uint64_t id;
+    uint64_t time;
+    uint64_t slot_size;
+    uint64_t stack[STACK_WORDS];
+    uint64_t valid_size;
+};
+
+static const struct perf_attr attr = {.sample_type = SAMPLE_IDENTIFIER | SAMPLE_TIME | SAMPLE_STACK_USER,
+                                      .flags = ATTR_SAMPLE_ID_ALL};
+
+struct rig {
+    struct drain *drain;
+    struct perf_control_page *control;
+    uint8_t *data;
+    uint64_t written; /* samples; each has its number as its time, and in every word of its stack */
+    uint64_t read;
+};
+
+static void rig_start(struct rig *rig)
+{
+    const int file = open("ring", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    const long page_size = sysconf(_SC_PAGESIZE);
+    struct ring ring;
+    CHECK(file >= 0 && ftruncate(file, page_size + RING_SIZE) == 0 && ring_map(&ring, file, RING_SIZE));
+    ring.fd = eventfd(0, EFD_CLOEXEC); /* A file would always be ready. */
+    *rig = (struct rig){drain_create(&attr, 0), ring.control, (uint8_t *)ring.control + page_size, 0, 0};
+    CHECK(rig->drain && drain_add_ring(rig->drain, &ring) && drain_add_event(rig->drain, EVENT_ID, &attr));
+    drain_allow_loans(rig->drain);
+    CHECK_EQ(drain_start(rig->drain, NULL), STATUS_OK);
+}
+
+static void write_sample(struct rig *rig)
+{
+    struct stack_sample sample = {RECORD_SAMPLE,  MODE_USER,           sizeof sample, EVENT_ID,
+                                  ++rig->written, sizeof sample.stack, {0},           sizeof sample.stack};
+    for (size_t i = 0; i < STACK_WORDS; i++)
+        sample.stack[i] = rig->written;
+    const uint64_t head = rig->control->data_head;
+    while (head + sizeof sample - rig->control->data_tail > RING_SIZE)
+        usleep(1000);
+    for (size_t i = 0; i < sizeof sample; i++)
+        rig->data[(head + i) % RING_SIZE] = ((const uint8_t *)&sample)[i];
+    rig->control->data_head = head + sizeof sample;
+}
+
+static void check_stack(struct bytes stack, uint64_t number)
+{
+    CHECK_EQ(stack.size, STACK_WORDS * sizeof number);
+    for (struct cursor words = cursor_over(stack); cursor_left(&words);)
+        CHECK_EQ(cursor_u64(&words), number);
+}
+
+/* Checks that the samples come once and in order, each with its own stack unless that is lent. */
+static void check_samples(struct rig *rig, struct drained drained)
+{
+    struct perf_record record;
+    for (struct cursor cursor = cursor_over(drained.records); cursor_left(&cursor);) {
+        struct perf_sample sample;
+        CHECK(perf_next_record(&cursor, &record) && perf_parse_sample(&attr, &record, &sample));
+        CHECK_EQ(sample.origin.time, ++rig->read);
+        if (!drained.loan || cursor_left(&cursor))
+            check_stack(sample.stack, rig->read);
+    }
+}
+
+/* The drain's thread may come first, and copy the sample. */
+static const struct stack_loan *borrow_sample(struct rig *rig)
+{
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        write_sample(rig);
+        for (struct drained drained; (drained = drain_take(rig->drain)).records.size;) {
+            check_samples(rig, drained);
+            if (drained.loan)
+                return drained.loan;
+        }
+    }
+    return NULL;
+}
+
+static void take_all(struct rig *rig)
+{
+    for (struct drained drained; (drained = drain_take(rig->drain)).records.size;)
+        check_samples(rig, drained);
+}
+
+static void rig_stop(struct rig *rig)
+{
+    drain_stop(rig->drain);
+    take_all(rig);
+    CHECK_EQ(rig->read, rig->written);
+    CHECK_EQ(drain_dropped(rig->drain), 0);
+    drain_destroy(rig->drain);
+}
+
+TEST(a_borrower_that_stalls_loses_no_sample_and_gets_a_copy_of_what_was_overwritten)
+{
+    struct rig rig;
+    rig_start(&rig);
+    const struct stack_loan *loan = borrow_sample(&rig);
+    CHECK(loan);
+    const uint64_t number = rig.read;
+    check_stack(loan->stack, number);
+    for (size_t size = 0; size < 3 * (size_t)RING_SIZE; size += sizeof(struct stack_sample))
+        write_sample(&rig);
+    struct cursor in_ring = cursor_over(loan->stack);
+    CHECK(cursor_u64(&in_ring) != number);
+    struct bytes copy;
+    CHECK(loan->settle(loan->context, false, &copy));
+    check_stack(copy, number);
+    rig_stop(&rig);
+}
+
+TEST(a_prompt_borrower_gets_a_copy_only_if_it_asks)
+{
+    struct rig rig;
+    rig_start(&rig);
+    struct bytes copy;
+    const struct stack_loan *loan = borrow_sample(&rig);
+    CHECK(loan && loan->settle(loan->context, true, &copy));
+    check_stack(copy, rig.read);
+    int attempts = 0;
+    do {
+        take_all(&rig);
+        loan = borrow_sample(&rig);
+    } while (loan && loan->settle(loan->context, false, &copy) && ++attempts < ATTEMPTS);
+    CHECK(loan && attempts < ATTEMPTS);
+    CHECK_EQ(rig.control->data_tail, rig.control->data_head);
+    rig_stop(&rig);
+}

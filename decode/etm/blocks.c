@@ -118,7 +118,7 @@ static bool make_room(struct etm_blocks *blocks, uint32_t number)
         return true;
     struct etm_block *items = malloc(ETM_BLOCKS_IN_CHUNK * sizeof *items);
     if (items && VEC_EXTEND_TO(&blocks->links, number + 2 * ETM_BLOCKS_IN_CHUNK) &&
-        VEC_PUSH(&blocks->chunks, items))
+        VEC_EXTEND_TO(&blocks->lengths, blocks->links.count) && VEC_PUSH(&blocks->chunks, items))
         return true;
     free(items);
     return false;
@@ -154,8 +154,8 @@ uint32_t etm_blocks_get(struct etm_blocks *blocks, const struct etm_memory *memo
 void etm_blocks_link(struct etm_blocks *blocks, uint32_t edge, uint32_t next)
 {
     const uint32_t instructions = etm_block_at(blocks, edge)->instructions;
-    if (instructions < BIT(ETM_LINK_SHIFT) && next < BIT(32 - ETM_LINK_SHIFT))
-        blocks->links.items[edge] = next << ETM_LINK_SHIFT | instructions;
+    blocks->links.items[edge] = next;
+    blocks->lengths.items[edge] = instructions <= UINT8_MAX ? instructions : 0;
 }
 
 void etm_blocks_free(struct etm_blocks *blocks)
@@ -164,6 +164,7 @@ void etm_blocks_free(struct etm_blocks *blocks)
         free(*chunk);
     VEC_FREE(&blocks->chunks);
     VEC_FREE(&blocks->links);
+    VEC_FREE(&blocks->lengths);
     map_free(&blocks->index);
     *blocks = (struct etm_blocks){0};
 }

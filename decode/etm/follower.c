@@ -255,18 +255,21 @@ static void catch_up(struct etm_follower *follower, struct fast_path fast)
 static inline uint64_t follow_links(struct etm_follower *follower, struct fast_path *fast, uint64_t atoms)
 {
     struct etm_engine *engine = follower->engine;
-    const uint32_t *links = engine->blocks.links.items;
+    /* The atom is known early, so its part of the sum stays out of the chain of loads. */
+    const uint32_t *const links_by_atom[] = {engine->blocks.links.items, engine->blocks.links.items + 1};
+    const uint8_t *lengths = engine->blocks.lengths.items;
+    size_t block = fast->block;
     uint32_t *step = engine->edges + engine->step_count;
     uint32_t instructions = 0;
     for (; atoms != ETM_NO_ATOMS; atoms >>= 1) {
-        const uint32_t edge = fast->block + (atoms & 1);
-        const uint32_t link = links[edge];
-        if (__builtin_expect(!link, 0))
+        const size_t edge = block + (atoms & 1);
+        if (__builtin_expect(!lengths[edge], 0))
             break;
         *step++ = fast->last_edge = edge;
-        instructions += bit_field(link, 0, ETM_LINK_SHIFT);
-        fast->block = link >> ETM_LINK_SHIFT;
+        instructions += lengths[edge];
+        block = links_by_atom[atoms & 1][block];
     }
+    fast->block = block;
     follower->totals->instructions += instructions;
     engine->step_count = step - engine->edges;
     if (engine->step_count >= ETM_BATCH_SIZE)

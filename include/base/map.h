@@ -47,7 +47,9 @@ uint64_t hash_bytes(struct bytes bytes);
 
 static inline struct map_probe map_probe(const struct map *map, uint64_t key)
 {
-    return (struct map_probe){key, hash_mix(key) & (map->capacity - 1)};
+    /* The product's top bits choose the slot, so a table that grows keeps its order. */
+    const uint64_t spread = (key ^ key >> 32) * HASH_SPREAD;
+    return (struct map_probe){key, spread >> 1 >> __builtin_clzll(map->capacity | 1)};
 }
 
 /* The next value stored under the probe's key, or 0. */

@@ -64,17 +64,17 @@ struct etm_view {
 enum {
     ETM_BLOCKS_IN_CHUNK = 1024,
     ETM_MAX_BLOCKS = 1 << 21,
-    ETM_MAX_BLOCK_SIZE = 1 << 20,
-    /* A link is the next block's number, or 0 after an indirect branch, above this many bits that count the
-     * instructions of the edge's own block. It is 0 until it is known, and for the rarer cases. */
-    ETM_LINK_SHIFT = 8
+    ETM_MAX_BLOCK_SIZE = 1 << 20
 };
 
 /* A zeroed cache is empty. */
 struct etm_blocks {
     struct map index;
     VEC(struct etm_block *) chunks;
-    VEC(uint32_t) links;
+    /* Both are by edge. Each step waits for the last one's link, so that is a plain number. */
+    VEC(uint32_t) links; /* the next block, or 0 after an indirect branch */
+    VEC(uint8_t)
+    lengths; /* the instructions of the edge's own block; 0 until it is linked, and for rare cases */
     uint32_t count;
     struct etm_region last_region; /* a uniform one; empty it at the end of each feed */
     uint32_t last_space;

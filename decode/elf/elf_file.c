@@ -175,15 +175,10 @@ static bool read_segments(struct elf_file *file, Elf *elf)
 /* The build ID or the ELF header, and the end of the file, where the symbol tables' headers are. */
 static uint64_t signature_of(const struct elf_file *file)
 {
-    /* This is checked for every name, and a plain polynomial is enough to notice a change. */
-    uint64_t words[4 * sizeof(Elf64_Shdr) / sizeof(uint64_t)] = {0};
-    const size_t tail_size = MIN_OF(file->bytes.size, sizeof words);
-    struct cursor tail = cursor_at(file->bytes, file->bytes.size - tail_size);
-    cursor_copy(&tail, words, tail_size);
-    uint64_t sum = hash_bytes(file->signature);
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        sum = (sum << 1 | sum >> 63) * HASH_SPREAD + words[i];
-    return sum;
+    /* This is checked for every name. Beside a build ID, the end need only show that it is still there. */
+    const size_t tail_size = MIN_OF(file->bytes.size, (file->build_id.size ? 1 : 4) * sizeof(Elf64_Shdr));
+    return hash_pair(hash_bytes(file->signature),
+                     hash_bytes(slice(file->bytes, file->bytes.size - tail_size, tail_size)));
 }
 
 static bool read_headers(struct elf_file *file, Elf *elf)

@@ -5,7 +5,14 @@ enum {
     NOTE_STAPSDT = 3
 };
 
-bool elf_note_read(struct cursor *cursor, struct elf_note *note)
+struct elf_note {
+    uint32_t type;
+    struct bytes owner; /* with its NUL */
+    struct bytes value;
+};
+
+/* Reads the next note, or gives false at the end. */
+static bool elf_note_read(struct cursor *cursor, struct elf_note *note)
 {
     const uint32_t owner_size = cursor_u32(cursor);
     const uint32_t value_size = cursor_u32(cursor);

@@ -1,10 +1,9 @@
-/* From a parsed sample to a sample event: its stack, its branches and its other details. */
+/* From a parsed sample to a sample event, and its stack. */
 #include "decode/elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
-#include "decode/machine/machine_state.h"
+#include "decode/machine/delivery.h"
 #include "decode/unwind/scrub.h"
 
 enum {
-    WORD = sizeof(uint64_t),
     MAX_KEPT_FAILURE_BYTES = 4 << 20
 };
 
@@ -12,12 +11,6 @@ static bool is_kernel_mode(uint16_t misc)
 {
     const unsigned mode = misc & MISC_MODE_MASK;
     return mode == MODE_KERNEL || mode == MODE_HYPERVISOR || mode == MODE_GUEST_KERNEL;
-}
-
-static uint64_t word_at(struct bytes words, size_t index)
-{
-    struct cursor cursor = cursor_at(words, index * WORD);
-    return cursor_u64(&cursor);
 }
 
 /* The entries up to the next context marker. */
@@ -55,40 +48,18 @@ struct split_chain chain_split(struct bytes chain, uint16_t misc)
     return split;
 }
 
-static struct frame kernel_frame(struct machine *machine, uint64_t address, bool is_return)
+struct frame kernel_frame(struct machine *machine, uint64_t address, bool is_return)
 {
     return frame_at(machine->config.catalog, machine_kernel_mapping(machine, address), address, is_return,
                     true);
 }
 
-static struct frame user_frame(struct machine *machine, const struct task *task, uint64_t address,
-                               bool is_return)
+struct frame user_frame(struct machine *machine, const struct task *task, uint64_t address, bool is_return)
 {
     const bool is_contested = address_space_find(&task->process->doubt.contested, address);
     const struct mapping *mapping = is_contested ? NULL : address_space_find(&task->process->space, address);
     return frame_at(machine->config.catalog, mapping, address, is_return, false);
 }
-
-static frame_id any_frame(struct machine *machine, const struct task *task, uint64_t address)
-{
-    const bool is_kernel = machine_is_kernel_address(machine, address);
-    const struct frame frame =
-        is_kernel ? kernel_frame(machine, address, false) : user_frame(machine, task, address, false);
-    return catalog_frame(machine->config.catalog, &frame);
-}
-
-/* One sample on its way to becoming an event. */
-struct delivery {
-    struct machine *machine;
-    const struct stream *stream;
-    const struct perf_sample *sample;
-    const struct split_chain *chain;
-    struct task *task;
-    bool is_own_copy; /* the thread made it, and no sample will hold it */
-    struct failed_unwind unwind;
-    struct sample_detail detail;
-    uint64_t kept_registers[64];
-};
 
 static bool chain_is_full(const struct delivery *delivery)
 {
@@ -375,80 +346,6 @@ enum status machine_unwind_copy(struct machine *machine, struct task *task, uint
     return unwind_user(&delivery, stack, error);
 }
 
-static bool add_branches(struct delivery *delivery)
-{
-    struct machine *machine = delivery->machine;
-    machine->branches.count = 0;
-    for (struct cursor cursor = cursor_over(delivery->sample->branches); cursor_left(&cursor);) {
-        struct branch branch = {.from_address = cursor_u64(&cursor)};
-        branch.to_address = cursor_u64(&cursor);
-        branch.flags = cursor_u64(&cursor);
-        branch.from = any_frame(machine, delivery->task, branch.from_address);
-        branch.to = any_frame(machine, delivery->task, branch.to_address);
-        if (!VEC_PUSH(&machine->branches, branch))
-            return false;
-    }
-    delivery->detail.branches = machine->branches.items;
-    delivery->detail.branch_count = machine->branches.count;
-    return true;
-}
-
-static bool add_counters(struct delivery *delivery)
-{
-    struct machine *machine = delivery->machine;
-    const struct perf_attr *attr = &delivery->stream->config.attr;
-    /* Each thread's copy of an inherited event has the id of the original, and a total of its own. */
-    struct counter_totals *totals = attr->flags & ATTR_INHERIT ? &delivery->task->totals : &machine->totals;
-    machine->counters.count = 0;
-    for (size_t i = 0; i < delivery->sample->counter_count; i++) {
-        const struct perf_counter counter = perf_counter_at(attr, delivery->sample, i);
-        const struct stream *owner = counter.id ? machine_stream_by_id(machine, counter.id) : NULL;
-        if (!owner && i == 0)
-            owner = delivery->stream;
-        if (!owner || !has_event_type(owner))
-            continue;
-        struct counter_value value = {owner->event_type, counter.value};
-        const uint64_t id =
-            counter.id ? counter.id : hash_pair(delivery->sample->origin.id, delivery->sample->origin.cpu);
-        if (!counter_totals_advance(totals, id, &value.value) || !VEC_PUSH(&machine->counters, value))
-            return false;
-    }
-    delivery->detail.counters = machine->counters.items;
-    delivery->detail.counter_count = machine->counters.count;
-    return true;
-}
-
-static void add_user_registers(struct delivery *delivery)
-{
-    const struct register_set *sampled = &delivery->sample->user_registers;
-    const uint64_t mask = sampled->mask & delivery->stream->config.kept_user_registers;
-    size_t count = 0;
-    for (uint64_t left = mask; left; left &= left - 1) {
-        const uint64_t lower_bits = (left & -left) - 1;
-        delivery->kept_registers[count++] =
-            word_at(sampled->values, __builtin_popcountll(sampled->mask & lower_bits));
-    }
-    delivery->detail.user_registers = (struct register_set){
-        mask, {(const uint8_t *)delivery->kept_registers, count * WORD}, sampled->is_32_bit};
-}
-
-/* Gives false when memory runs out. */
-static bool add_details(struct delivery *delivery, const struct sample_detail **result)
-{
-    struct sample_detail *detail = &delivery->detail;
-    const struct perf_sample *sample = delivery->sample;
-    if (!add_branches(delivery) || !add_counters(delivery))
-        return false;
-    add_user_registers(delivery);
-    detail->field_mask = sample->field_mask;
-    memcpy(detail->fields, sample->fields, sizeof detail->fields);
-    detail->interrupt_registers = sample->interrupt_registers;
-    detail->raw = sample->raw;
-    detail->aux = sample->aux;
-    *result = detail->field_mask || sample_detail_refers(detail) ? detail : NULL;
-    return true;
-}
-
 enum status sample_deliver(struct machine *machine, size_t stream, const struct perf_sample *sample,
                            const struct split_chain *chain, struct error *error)
 {
@@ -488,7 +385,7 @@ enum status sample_deliver(struct machine *machine, size_t stream, const struct 
         off_cpu_note_stack(machine, task, origin, &event.sample);
     if (role == STREAM_OFF_CPU)
         return STATUS_OK;
-    if (!add_details(&delivery, &event.sample.detail))
+    if (!delivery_add_details(&delivery, &event.sample.detail))
         return FAIL_NO_MEMORY(error);
     if (machine->config.rounds_times && delivery.stream->config.attr.flags & ATTR_FREQ &&
         !event.sample.detail)

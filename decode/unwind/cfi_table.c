@@ -27,13 +27,15 @@ static struct bytes header_entries(const struct cfi_table *table)
     return cursor_array(&cursor, count, HEADER_ENTRY_SIZE);
 }
 
-static uint64_t header_field(const struct cfi_table *table, struct bytes entries, size_t index, size_t field)
+static inline __attribute__((flatten)) uint64_t header_field(const struct cfi_table *table,
+                                                             struct bytes entries, size_t index, size_t field)
 {
     struct cursor cursor = cursor_at(entries, index * HEADER_ENTRY_SIZE + 4 * field);
     return table->header.address + sign_extend(cursor_u32(&cursor), 32);
 }
 
-static uint64_t header_function(const struct cfi_table *table, struct bytes entries, size_t index)
+static inline __attribute__((flatten)) uint64_t header_function(const struct cfi_table *table,
+                                                                struct bytes entries, size_t index)
 {
     return without_mode(table->abi, header_field(table, entries, index, 0));
 }

@@ -15,6 +15,7 @@ struct unwinder {
     size_t last_count; /* of the frames that the last walk left */
     uint8_t window[MEMORY_WINDOW_BYTES];
     struct unwound_frame frames[UNWIND_MAX_FRAMES];
+    const struct rule *passed_rules[UNWIND_MAX_FRAMES]; /* by frame, within walk_ordinary_frames */
 };
 
 /* Some of the stack: the kernel's copy, or the last window read from a stopped thread. */

@@ -209,7 +209,7 @@ void event_plan_free(struct event_plan *events)
     event_list_free(&events->list);
 }
 
-enum stream_role event_plan_role(const struct event_plan *events, size_t index)
+static enum stream_role event_plan_role(const struct event_plan *events, size_t index)
 {
     const struct event_spec *spec = &events->list.specs.items[index];
     if (spec == event_plan_sideband(events) || event_aux_pmu(spec) == AUX_PMU_CORESIGHT)

@@ -23,7 +23,6 @@ struct event_plan {
 enum status event_plan_make(struct event_plan *events, const struct record_plan *plan, int pid,
                             const struct notifier *notifier, bool *is_unavailable, struct error *error);
 void event_plan_free(struct event_plan *events);
-enum stream_role event_plan_role(const struct event_plan *events, size_t index);
 struct stream_config event_plan_stream(const struct event_plan *events, size_t index);
 
 static inline struct event_spec *event_plan_sideband(const struct event_plan *events)

@@ -3,8 +3,6 @@
 #include "report/export/export.h" /* HOT FILE: the build compiles it for speed. */
 #include "report/profile/keyed_sums.h"
 
-#include <inttypes.h>
-
 /* Functions of one name in two libraries read the same here, so lines are merged by their text. The first
  * label with a text stands for all that have it, and likewise one node of the profile's tree for a path. */
 struct folding {
@@ -80,6 +78,19 @@ static void append_level(struct folding *folding, struct level *level, uint32_t 
     level->end = folding->text.size;
 }
 
+/* fprintf would take a quarter of the time to write a line. */
+static void print_weight(FILE *out, uint64_t weight)
+{
+    char text[sizeof " 18446744073709551615"];
+    char *start = text + sizeof text;
+    *--start = '\n';
+    do
+        *--start = (char)('0' + weight % 10);
+    while (weight /= 10);
+    *--start = ' ';
+    fwrite(start, 1, text + sizeof text - start, out);
+}
+
 /* A line shares most of its start with the one before it, and keeps that text. */
 static bool print_lines(FILE *out, struct folding *folding)
 {
@@ -105,7 +116,7 @@ static bool print_lines(FILE *out, struct folding *folding)
             append_level(folding, &levels[shared], folding->word_of_label[nodes[levels[shared].id].label]);
         valid = depth + 1;
         fwrite(text->data, 1, text->size - !text->failed, out);
-        fprintf(out, " %" PRIu64 "\n", line->sums[0]);
+        print_weight(out, line->sums[0]);
     }
     const bool ok = levels && !text->failed;
     free(levels);

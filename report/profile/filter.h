@@ -5,6 +5,7 @@
 #include "report/profile/activity.h"
 #include "report/profile/call_tree.h"
 #include "report/profile/inputs.h"
+#include "report/profile/patterns.h"
 #include "report/profile/span_filter.h"
 
 struct filter_settings {
@@ -83,9 +84,6 @@ enum status filter_check(struct filter *filter, struct error *error);
 
 /* The value of an option, such as 0.5 or 10%. */
 enum status parse_percent(const char *option, const char *text, double *percent, struct error *error);
-
-/* Whether `pattern` is the label's text, or its name with or without parameters and a compiler's suffix. */
-bool label_matches(const struct label *label, struct bytes pattern);
 
 /* The name of the cluster that holds `cpu`; empty when FACT_CLUSTERS, given as `clusters`, does not tell. */
 struct bytes cluster_of_cpu(const char *clusters, uint32_t cpu);

@@ -14,14 +14,6 @@ const char *input_fact(const struct input *input, const char *key)
     return NULL;
 }
 
-struct catalog input_catalog(const struct inputs *inputs, const struct input *input)
-{
-    struct catalog catalog = inputs->catalog;
-    catalog.facts.items = input->facts.items;
-    catalog.facts.count = input->facts.count;
-    return catalog;
-}
-
 static bool adds_up(const char *key)
 {
     return text_ends_with(key, "_time");

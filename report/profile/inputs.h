@@ -56,9 +56,6 @@ enum status inputs_each(struct inputs *inputs, enum status (*read)(void *context
                         void *context, struct error *error);
 /* NULL when the recording lacks it. */
 const char *input_fact(const struct input *input, const char *key);
-/* The catalog as it was after that recording, as far as facts go. It is borrowed: do not change or free it.
- */
-struct catalog input_catalog(const struct inputs *inputs, const struct input *input);
 /* For inputs_each: sets the catalog's facts from those of all recordings. */
 void inputs_merge_facts(struct inputs *inputs);
 

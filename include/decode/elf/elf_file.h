@@ -103,14 +103,6 @@ void elf_file_restore_offsets(struct elf_file *file, uint64_t code_offset);
  * loader has added `bias`. */
 void elf_file_read_dynamic(struct elf_file *file, uint64_t bias);
 
-struct elf_note {
-    uint32_t type;
-    struct bytes owner; /* with its NUL */
-    struct bytes value;
-};
-/* Reads the next note, or gives false at the end. */
-bool elf_note_read(struct cursor *cursor, struct elf_note *note);
-
 /* A USDT probe, as <sys/sdt.h> describes it. The addresses are the file's own; the strings point into it. */
 struct usdt_probe {
     const char *provider;

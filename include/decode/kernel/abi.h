@@ -73,13 +73,11 @@ enum {
 #define ATTR_MMAP BIT(8)
 #define ATTR_COMM BIT(9)
 #define ATTR_FREQ BIT(10)
-#define ATTR_INHERIT_STAT BIT(11)
 #define ATTR_ENABLE_ON_EXEC BIT(12)
 #define ATTR_TASK BIT(13)
 #define ATTR_WATERMARK BIT(14)
 #define ATTR_PRECISE_SHIFT 15
 #define ATTR_PRECISE_MASK (BIT(15) | BIT(16))
-#define ATTR_MMAP_DATA BIT(17)
 #define ATTR_SAMPLE_ID_ALL BIT(18)
 #define ATTR_EXCLUDE_HOST BIT(19)
 #define ATTR_EXCLUDE_GUEST BIT(20)
@@ -235,7 +233,6 @@ enum {
 };
 
 /* Markers inside a callchain. */
-#define CONTEXT_HV ((uint64_t)-32)
 #define CONTEXT_KERNEL ((uint64_t)-128)
 #define CONTEXT_USER ((uint64_t)-512)
 #define CONTEXT_USER_DEFERRED ((uint64_t)-640)
@@ -265,7 +262,6 @@ struct perf_control_page {
 
 #define PERF_IOC_ENABLE _IO('$', 0)
 #define PERF_IOC_DISABLE _IO('$', 1)
-#define PERF_IOC_RESET _IO('$', 3)
 #define PERF_IOC_SET_OUTPUT _IO('$', 5)
 #define PERF_IOC_SET_FILTER _IOW('$', 6, char *)
 #define PERF_IOC_ID _IOR('$', 7, uint64_t *)

@@ -130,13 +130,6 @@ struct sample_detail {
     const struct failed_unwind *failed_unwind;
 };
 
-/* Whether it has more than its fields, and so points to other memory. */
-static inline bool sample_detail_refers(const struct sample_detail *detail)
-{
-    return detail->branch_count || detail->counter_count || detail->user_registers.mask ||
-           detail->interrupt_registers.mask || detail->raw.size || detail->aux.size || detail->failed_unwind;
-}
-
 struct sample {
     uint32_t event_type;
     stack_id stack; /* user frames, then kernel frames; the leaf is the sampled address */

@@ -320,6 +320,13 @@ enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struc
     return STATUS_END;
 }
 
+struct chunk_scanner chunk_scanner_fork(const struct chunk_scanner *scanner)
+{
+    struct chunk_scanner copy = *scanner;
+    copy.body = copy.joined = (struct buffer){0};
+    return copy;
+}
+
 void chunk_scanner_free(struct chunk_scanner *scanner)
 {
     buffer_free(&scanner->body);

@@ -69,10 +69,9 @@ static enum status read_chunk(struct reader *reader, struct chunk *chunk, struct
 /* Each about chunk repeats all that earlier ones said, so the later ones make up for one that was damaged. */
 static enum status read_later_abouts(struct reader *reader, struct error *error)
 {
-    struct chunk_scanner ahead = reader->scanner;
+    struct chunk_scanner ahead = chunk_scanner_fork(&reader->scanner);
     struct chunk chunk;
     enum status status;
-    ahead.body = (struct buffer){0};
     reader->has_looked_ahead = true;
     while ((status = chunk_next(&ahead, &chunk, error)) == STATUS_OK) {
         if (chunk.type == CHUNK_ABOUT)

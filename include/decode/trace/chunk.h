@@ -64,6 +64,8 @@ enum status chunk_scanner_init(struct chunk_scanner *scanner, struct bytes conte
                                const char *path, struct error *error);
 /* The trace's next intact chunk, valid until the next call; STATUS_END when there is none. */
 enum status chunk_next(struct chunk_scanner *scanner, struct chunk *chunk, struct error *error);
+/* A second scanner at the same place, which leaves the first one's chunk valid. Free both. */
+struct chunk_scanner chunk_scanner_fork(const struct chunk_scanner *scanner);
 void chunk_scanner_free(struct chunk_scanner *scanner);
 /* Whether any column was read past its end. */
 bool chunk_failed(const struct chunk *chunk);

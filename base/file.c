@@ -59,7 +59,11 @@ enum status file_map_fd(int fd, const char *path, struct bytes *content, struct 
         return FAIL(error, STATUS_LIMIT, "%s is too large to map; use a 64-bit eprof", path);
     const struct sigaction action = {.sa_sigaction = zero_the_missing_page, .sa_flags = SA_SIGINFO};
     sigaction(SIGBUS, &action, NULL);
-    const void *data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
+    /* The kernel plants a uprobe's breakpoint in every private mapping of the file, ours included. FUSE with
+     * direct I/O allows no other kind. */
+    const void *data = mmap(NULL, size, PROT_READ, MAP_SHARED, fd, 0);
+    if (data == MAP_FAILED)
+        data = mmap(NULL, size, PROT_READ, MAP_PRIVATE, fd, 0);
     if (data == MAP_FAILED)
         return fail_errno(path, error);
     *content = (struct bytes){data, size};

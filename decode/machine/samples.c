@@ -159,12 +159,28 @@ static void hide_own_frames(struct machine *machine, struct unwind_result *resul
     result->count = machine->shown_frames.count;
 }
 
-static enum status find_frames(const struct delivery *delivery, const struct unwind_input *input,
+/* Unwinds the sample from `stack`, and leaves in `input` what the unwinder was given. */
+static enum status find_frames(const struct delivery *delivery, struct bytes stack,
+                               const struct memory_reader *code, struct unwind_input *input,
                                struct unwind_result *result, struct error *error)
 {
-    *result = unwind(delivery->machine->unwinder, input);
-    return interpreted_map_bytecode(delivery->machine, delivery->task->process, delivery->sample->origin.time,
-                                    input, result, error);
+    struct machine *machine = delivery->machine;
+    struct process *process = delivery->task->process;
+    *input = (struct unwind_input){
+        .kernel = machine->config.kernel,
+        .space = &process->space,
+        .registers = delivery->sample->user_registers,
+        .stack = stack,
+        .stack_requested = delivery->stream->config.attr.sample_type & SAMPLE_STACK_USER,
+        .chain = delivery->chain->user,
+        .chain_is_full = chain_is_full(delivery),
+        .code = image_set_search(machine->config.catalog->images)->live ? code : NULL,
+        .pac_mask = machine->config.pac_mask,
+    };
+    if (delivery->task->last_hit.site)
+        probes_look_past(machine, delivery->task, input);
+    *result = unwind(machine->unwinder, input);
+    return interpreted_map_bytecode(machine, process, delivery->sample->origin.time, input, result, error);
 }
 
 static enum status unwind_user(struct delivery *delivery, stack_id *stack, struct error *error)
@@ -172,27 +188,13 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     struct machine *machine = delivery->machine;
     struct process *process = delivery->task->process;
     const struct memory_reader code = {read_code, delivery};
-    struct unwind_input input = {
-        .kernel = machine->config.kernel,
-        .space = &process->space,
-        .registers = delivery->sample->user_registers,
-        .stack = delivery->sample->stack,
-        .stack_requested = delivery->stream->config.attr.sample_type & SAMPLE_STACK_USER,
-        .chain = delivery->chain->user,
-        .chain_is_full = chain_is_full(delivery),
-        .code = image_set_search(machine->config.catalog->images)->live ? &code : NULL,
-        .pac_mask = machine->config.pac_mask,
-    };
-    if (delivery->task->last_hit.site)
-        probes_look_past(machine, delivery->task, &input);
+    struct unwind_input input;
     struct unwind_result result;
-    TRY(find_frames(delivery, &input, &result, error));
+    TRY(find_frames(delivery, delivery->sample->stack, &code, &input, &result, error));
     const struct stack_loan *loan = machine->loan;
     struct bytes copy;
-    if (loan && loan->settle(loan->context, is_repairable(machine, &result), &copy)) {
-        input.stack = copy;
-        TRY(find_frames(delivery, &input, &result, error));
-    }
+    if (loan && loan->settle(loan->context, is_repairable(machine, &result), &copy))
+        TRY(find_frames(delivery, copy, &code, &input, &result, error));
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;

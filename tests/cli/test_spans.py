@@ -88,6 +88,16 @@ def test_exceptions_pass_through_probed_functions(eprof, stalls):
     assert [(group["count"], group["unfinished"]) for group in spans().values()] == [(10, 5), (1, 1)]
 
 
+@pytest.mark.parametrize("arguments", [(), ("below wrong rules",)])
+def test_probes_cut_no_stack(eprof, stalls, arguments):
+    program = compile_program("probed_calls.c", "-fcf-protection=none")
+    summary = eprof("--span", "starts_with_call", "--span", "ends_in_jump", "--", program, *arguments).stderr
+    assert ("correct the function's .cfi" in summary) == bool(arguments)
+    lines = eprof("export", "--format", "folded").stdout.splitlines()
+    callers = {line.partition(";spin")[0].partition(";run_both")[1:] for line in lines if ";spin" in line}
+    assert callers == {(";run_both", ";starts_with_call"), (";run_both", "")}
+
+
 def test_usdt_probes_make_spans(eprof, stalls):
     eprof("--span", "usdt:stalls:frame_begin,frame_end", "--", stalls, "marks")
     (group,) = spans().values()

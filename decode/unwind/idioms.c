@@ -16,6 +16,41 @@ static bool goes_on(const struct instruction *instruction)
     return instruction->flow == FLOW_NEXT || instruction->skip;
 }
 
+/* Runs straight on until the frame pointer changes, or to the first instruction that does not go on. Gives
+ * that flow. */
+static enum flow run_while_frame_pointer_holds(const struct analysis *analysis, struct symbolic_state *state)
+{
+    const struct frame_abi *abi = analysis->abi;
+    struct instruction instruction;
+    symbolic_begin(state);
+    uint64_t address = analysis->address;
+    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
+        abi->decode(&analysis->code, address, &instruction);
+        symbolic_run(state, abi, &instruction);
+        if (!goes_on(&instruction) || !value_equal(state->registers[abi->fp], value_initial(abi->fp)))
+            return instruction.flow;
+    }
+    return FLOW_NEXT;
+}
+
+bool analyse_sets_frame_pointer(const struct analysis *analysis)
+{
+    struct symbolic_state state;
+    run_while_frame_pointer_holds(analysis, &state);
+    const struct value fp = state.registers[analysis->abi->fp];
+    return fp.kind != VALUE_MEMORY && !value_equal(fp, value_initial(analysis->abi->fp));
+}
+
+bool analyse_has_restored_registers(const struct analysis *analysis)
+{
+    const struct frame_abi *abi = analysis->abi;
+    struct symbolic_state state;
+    bool is_restored = run_while_frame_pointer_holds(analysis, &state) == FLOW_RETURN;
+    for (unsigned i = 1; i < abi->preserved_count; i++)
+        is_restored &= value_equal(state.registers[abi->preserved[i]], value_initial(abi->preserved[i]));
+    return is_restored;
+}
+
 bool analyse_pending_record(const struct analysis *analysis, int32_t *offset)
 {
     const struct frame_abi *abi = analysis->abi;

@@ -190,6 +190,10 @@ static void infer_without_table(const struct place *place, struct frame_descript
         description->kind = FRAME_ROOT;
         return;
     }
+    /* Before the prologue and after the epilogue, the frame pointer leads past the caller. */
+    if (!analysis->is_return && !place->jit)
+        description->lacks_record |=
+            analyse_sets_frame_pointer(analysis) || analyse_has_restored_registers(analysis);
     struct row from_start;
     const enum certainty certainty = analyse_to_return(analysis, &description->row);
     /* Generated code that has made a call has its frame record, and an interpreter's jumps are no tail calls.
@@ -243,6 +247,18 @@ static void prefer_unsaved_pair(const struct place *place, struct row *row)
     if (!row->cfa_is_expression && row->cfa_register == abi->sp && fp.kind == RECOVER_AT_OFFSET &&
         analyse_pending_record(&place->analysis, &offset) && offset == (int64_t)row->cfa_offset + fp.value)
         row->registers[abi->fp] = row->registers[abi->link] = (struct recovery){RECOVER_SAME, 0};
+}
+
+/* In a function that realigns its stack, gcc finds the saved registers through the frame pointer, and may go
+ * on doing so after the epilogue has restored it. */
+static void forget_restored_registers(const struct place *place, struct row *row)
+{
+    const struct frame_abi *abi = place->analysis.abi;
+    if (row->registers[abi->fp].kind != RECOVER_AT_EXPRESSION || row->is_signal_frame ||
+        !analyse_has_restored_registers(&place->analysis))
+        return;
+    for (unsigned i = 1; i < abi->preserved_count; i++)
+        row->registers[abi->preserved[i]] = (struct recovery){RECOVER_SAME, 0};
 }
 
 static enum rule_kind kind_from_tables(const struct site *site, const struct place *place,
@@ -329,6 +345,8 @@ void site_describe(const struct site *site, struct frame_description *descriptio
     if (!ignores_tables)
         look_in_tables(&place, &description->row);
     description->kind = kind_from_tables(site, &place, &description->row);
+    if (site->is_interrupted && description->kind == FRAME_ROW && has_code(&place))
+        forget_restored_registers(&place, &description->row);
     description->origin = origin_of_return(&place);
     if (description->origin == RETURN_FALSE && description->kind == FRAME_ROW &&
         description->row.is_signal_frame)

@@ -37,6 +37,9 @@ BUILDS = {
     "x86_64-gcc": ("x86_64", "gcc", FRAME_POINTERS, 100),
     "x86_64-clang-lld": ("x86_64", "clang", ("-fuse-ld=lld",), 100),
     "x86_64-gcc-no-tables": ("x86_64", "gcc", NO_TABLES, 99),
+    "x86_64-gcc-realigned": ("x86_64", "gcc", ("-DREALIGNED",), 99),
+    "x86_64-gcc-realigned-no-tables": ("x86_64", "gcc", ("-DREALIGNED", *NO_TABLES), 98),
+    "arm64-clang-realigned": ("arm64", "clang", ("-DREALIGNED",), 100),
     "x86_64-musl": ("x86_64", "musl", (), 99),
 }
 BIND_LAZILY = {"arm64-gcc", "arm64-clang-lld-signed-omit", "thumb-gcc", "x86_64-gcc", "x86_64-clang-lld"}

@@ -91,6 +91,27 @@ FUNCTION int with_aligned_local(int n)
     return plain(n) + one;
 }
 
+#ifdef REALIGNED
+/* On x86-64, gcc's rules for its last instructions still read the frame pointer from the frame that is gone.
+ */
+FUNCTION int with_aligned_local_and_alloca(int n)
+{
+    _Alignas(32) char bytes[64];
+    char *more = alloca(n * 24 + 8);
+    KEEP(bytes);
+    KEEP(more);
+    return plain(n) + one;
+}
+
+/* A walk that took the wrong frame pointer would skip one of these, and look whole. */
+FUNCTION int above_realigned_frame(int n)
+{
+    char *bytes = alloca(n * 24 + 8);
+    KEEP(bytes);
+    return (n > 2 ? with_aligned_local_and_alloca(n) : above_realigned_frame(n + 1)) + one;
+}
+#endif
+
 /* With SVE, its frame's size depends on the CPU. */
 FUNCTION int with_vector(int n)
 {
@@ -217,10 +238,13 @@ OUTLINED_SHAPES(5)
 OUTLINED_SHAPES(9)
 
 static int (*const volatile shapes[])(int) = {
-    with_locals,       with_large_frame,        recursive,       shrink_wrapped,     with_many_registers,
-    with_alloca,       with_aligned_local,      with_jump_table, with_noreturn_call, with_stack_arguments,
-    with_tail_call,    with_indirect_tail_call, through_libc,    with_vector,        outlined_caller_3,
-    outlined_caller_5, outlined_caller_9,
+    with_locals,           with_large_frame,        recursive,       shrink_wrapped,     with_many_registers,
+    with_alloca,           with_aligned_local,      with_jump_table, with_noreturn_call, with_stack_arguments,
+    with_tail_call,        with_indirect_tail_call, through_libc,    with_vector,        outlined_caller_3,
+    outlined_caller_5,     outlined_caller_9,
+#ifdef REALIGNED
+    above_realigned_frame,
+#endif
 };
 
 #ifdef SHADOW_STACK

@@ -19,6 +19,7 @@ static bool write_page(FILE *out, struct page *page, const struct export_setting
     struct buffer title = {0};
     profile_append_title(&title, page->profile);
     page_begin(page, out, buffer_string(&title));
+    page->columns.failed |= title.failed;
     buffer_free(&title);
     page_put_samples(page);
     page_put_quality(page);

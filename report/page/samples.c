@@ -59,6 +59,7 @@ static void put_event(struct page *page, uint32_t id)
     json_string(json, "unit", unit_name(type->unit));
     json_uint(json, "frequency", type->frequency);
     json_bool(json, "isEstimate", doubts.count);
+    page->columns.failed |= doubts.failed;
     json_bool(json, "hasCallers",
               sample_tally_complete_percent(&page->profile->quality.tally, catalog, &weighing) >= 0);
     json_end(json);

@@ -40,4 +40,5 @@ def test_reading(eprof, chores, verb):
     arguments = (*verb.split(), "trace.eprof")
     whole = eprof(*arguments, text=False).stdout
     for done in sweep(*arguments):
-        assert done.returncode or done.stdout == whole, "a result must be right, or be no result"
+        is_whole = done.stdout == whole
+        assert done.returncode or is_whole, "a result must be right, or be no result"

@@ -37,7 +37,8 @@ def test_odd_stacks(build, scene, mode):
 
 
 def test_a_thread_of_a_musl_with_debug_tables_is_whole(eprof, zoo):
-    """eprof's own musl has them, and deep stacks at this rate keep its drain thread busy."""
-    eprof("-F", "5000", "--", eprof, "-o", "inner.eprof", "-F", "5000", "--", zoo, "medium", "1000")
-    roots = {frames[0] for _, frames, _ in stacks() if "merge_rings" in frames and "main" not in frames}
+    """eprof's own musl has them, and with a small ring its drain thread copies every stack."""
+    inner = (eprof, "-o", "inner.eprof", "-F", "5000", "-m", "1M")
+    eprof("-F", "5000", "--", *inner, "--", zoo, "medium", "1000")
+    roots = {frames[0] for _, frames, _ in stacks() if "backlog_put" in frames and "main" not in frames}
     assert roots == {"__clone"}

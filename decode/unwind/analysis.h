@@ -37,11 +37,14 @@ bool analyse_from_prologue(const struct analysis *analysis, struct row *row);
 
 /* Whether the next instructions point the frame pointer at sp + `offset`, with the link register intact. */
 bool analyse_pending_record(const struct analysis *analysis, int32_t *offset);
-/* Whether the next instructions compute a new frame pointer, so that the present one is still the caller's.
- */
-bool analyse_sets_frame_pointer(const struct analysis *analysis);
-/* Whether the next instructions return, and change none of the caller's registers on the way. */
-bool analyse_has_restored_registers(const struct analysis *analysis);
+/* At either edge of a function, the frame pointer is the caller's. */
+enum frame_edge {
+    EDGE_NONE,
+    EDGE_BEFORE_FRAME, /* the next instructions compute a new frame pointer */
+    EDGE_AFTER_FRAME   /* they return, and change none of the caller's registers on the way */
+};
+
+enum frame_edge analyse_frame_edge(const struct analysis *analysis);
 
 /* Whether the address is in the run of code that starts at the program's entry point. */
 bool analyse_is_entry(const struct analysis *analysis, uint64_t entry);

@@ -16,55 +16,72 @@ static bool goes_on(const struct instruction *instruction)
     return instruction->flow == FLOW_NEXT || instruction->skip;
 }
 
-/* Runs straight on until the frame pointer changes, or to the first instruction that does not go on. Gives
- * that flow. */
-static enum flow run_while_frame_pointer_holds(const struct analysis *analysis, struct symbolic_state *state)
+/* Instructions that are run one after the other, whatever their flow. */
+struct straight_run {
+    const struct analysis *analysis;
+    uint64_t address; /* of the next instruction */
+    unsigned left;
+    struct instruction last;
+    struct symbolic_state state;
+};
+
+static void run_begin(struct straight_run *run, const struct analysis *analysis, uint64_t address,
+                      unsigned most)
+{
+    run->analysis = analysis;
+    run->address = address;
+    run->left = most;
+    symbolic_begin(&run->state);
+}
+
+/* Gives false once it has run the most that it may. */
+static bool run_next(struct straight_run *run)
+{
+    const struct frame_abi *abi = run->analysis->abi;
+    if (!run->left)
+        return false;
+    run->left--;
+    abi->decode(&run->analysis->code, run->address, &run->last);
+    symbolic_run(&run->state, abi, &run->last);
+    run->address += run->last.size;
+    return true;
+}
+
+static bool has_kept(const struct straight_run *run, unsigned reg)
+{
+    return value_equal(run->state.registers[reg], value_initial(reg));
+}
+
+static bool has_exited_thread(const struct straight_run *run)
+{
+    const struct frame_abi *abi = run->analysis->abi;
+    return run->last.flow == FLOW_SYSCALL &&
+           value_is_constant(run->state.registers[abi->syscall_number], abi->exit_syscall);
+}
+
+enum frame_edge analyse_frame_edge(const struct analysis *analysis)
 {
     const struct frame_abi *abi = analysis->abi;
-    struct instruction instruction;
-    symbolic_begin(state);
-    uint64_t address = analysis->address;
-    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
-        abi->decode(&analysis->code, address, &instruction);
-        symbolic_run(state, abi, &instruction);
-        if (!goes_on(&instruction) || !value_equal(state->registers[abi->fp], value_initial(abi->fp)))
-            return instruction.flow;
+    struct straight_run run;
+    run_begin(&run, analysis, analysis->address, SHORT_RUN);
+    while (run_next(&run) && goes_on(&run.last) && has_kept(&run, abi->fp)) {
     }
-    return FLOW_NEXT;
-}
-
-bool analyse_sets_frame_pointer(const struct analysis *analysis)
-{
-    struct symbolic_state state;
-    run_while_frame_pointer_holds(analysis, &state);
-    const struct value fp = state.registers[analysis->abi->fp];
-    return fp.kind != VALUE_MEMORY && !value_equal(fp, value_initial(analysis->abi->fp));
-}
-
-bool analyse_has_restored_registers(const struct analysis *analysis)
-{
-    const struct frame_abi *abi = analysis->abi;
-    struct symbolic_state state;
-    bool is_restored = run_while_frame_pointer_holds(analysis, &state) == FLOW_RETURN;
+    if (!has_kept(&run, abi->fp))
+        return run.state.registers[abi->fp].kind == VALUE_MEMORY ? EDGE_NONE : EDGE_BEFORE_FRAME;
+    bool is_restored = run.last.flow == FLOW_RETURN && !goes_on(&run.last);
     for (unsigned i = 1; i < abi->preserved_count; i++)
-        is_restored &= value_equal(state.registers[abi->preserved[i]], value_initial(abi->preserved[i]));
-    return is_restored;
+        is_restored &= has_kept(&run, abi->preserved[i]);
+    return is_restored ? EDGE_AFTER_FRAME : EDGE_NONE;
 }
 
 bool analyse_pending_record(const struct analysis *analysis, int32_t *offset)
 {
     const struct frame_abi *abi = analysis->abi;
-    struct symbolic_state state;
-    struct instruction instruction;
-    symbolic_begin(&state);
-    uint64_t address = analysis->address;
-    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
-        abi->decode(&analysis->code, address, &instruction);
-        symbolic_run(&state, abi, &instruction);
-        const struct value fp = state.registers[abi->fp];
-        if (!goes_on(&instruction) || !value_equal(state.registers[abi->link], value_initial(abi->link)))
-            return false;
-        if (!value_equal(fp, value_initial(abi->fp))) {
+    struct straight_run run;
+    run_begin(&run, analysis, analysis->address, SHORT_RUN);
+    while (run_next(&run) && goes_on(&run.last) && has_kept(&run, abi->link)) {
+        const struct value fp = run.state.registers[abi->fp];
+        if (!has_kept(&run, abi->fp)) {
             *offset = fp.offset;
             return fp.kind == VALUE_REGISTER && fp.base == abi->sp;
         }
@@ -136,18 +153,14 @@ bool analyse_is_stub(const struct analysis *analysis)
 bool analyse_leaves_without_frame(const struct analysis *analysis)
 {
     const struct frame_abi *abi = analysis->abi;
-    struct symbolic_state state;
-    struct instruction instruction;
-    symbolic_begin(&state);
-    uint64_t address = analysis->address;
-    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
-        abi->decode(&analysis->code, address, &instruction);
-        symbolic_run(&state, abi, &instruction);
-        const struct value sp = state.registers[abi->sp];
+    struct straight_run run;
+    run_begin(&run, analysis, analysis->address, SHORT_RUN);
+    while (run_next(&run)) {
+        const struct value sp = run.state.registers[abi->sp];
         if (sp.kind == VALUE_REGISTER && sp.base == abi->sp && sp.offset < 0)
             return false;
-        if (!goes_on(&instruction))
-            return instruction.flow == FLOW_CALL || instruction.flow == FLOW_JUMP;
+        if (!goes_on(&run.last))
+            return run.last.flow == FLOW_CALL || run.last.flow == FLOW_JUMP;
     }
     return false;
 }
@@ -203,19 +216,11 @@ bool analyse_ends_in_call(const struct analysis *analysis, uint64_t end)
 
 bool analyse_ends_thread(const struct analysis *analysis, struct extent function)
 {
-    const struct frame_abi *abi = analysis->abi;
-    struct symbolic_state state;
-    struct instruction instruction;
-    symbolic_begin(&state);
-    uint64_t address = function.start;
-    for (unsigned count = 0; count < ANALYSIS_MAX_STEPS && address < function.end;
-         count++, address += instruction.size) {
-        abi->decode(&analysis->code, address, &instruction);
-        symbolic_run(&state, abi, &instruction);
-        if (instruction.flow == FLOW_SYSCALL &&
-            value_is_constant(state.registers[abi->syscall_number], abi->exit_syscall))
+    struct straight_run run;
+    run_begin(&run, analysis, function.start, ANALYSIS_MAX_STEPS);
+    while (run.address < function.end && run_next(&run))
+        if (has_exited_thread(&run))
             return true;
-    }
     return false;
 }
 
@@ -236,25 +241,21 @@ static bool follows_syscall(const struct analysis *analysis, unsigned reach)
 static bool runs_thread(const struct analysis *analysis, uint64_t address, unsigned branches,
                         bool has_branched)
 {
-    const struct frame_abi *abi = analysis->abi;
-    struct symbolic_state state;
-    struct instruction instruction;
+    struct straight_run run;
+    const struct instruction *last = &run.last;
     bool has_called = analysis->is_return;
-    symbolic_begin(&state);
-    for (unsigned count = 0; count < SHORT_RUN; count++, address += instruction.size) {
-        abi->decode(&analysis->code, address, &instruction);
-        symbolic_run(&state, abi, &instruction);
-        if (instruction.skip)
+    run_begin(&run, analysis, address, SHORT_RUN);
+    for (; run_next(&run); address = run.address) {
+        if (last->skip)
             return branches && !has_called &&
-                   (runs_thread(analysis, address + instruction.skip, branches - 1, true) ||
-                    (instruction.flow == FLOW_JUMP &&
-                     runs_thread(analysis, instruction.target, branches - 1, true)));
-        if (instruction.flow == FLOW_SYSCALL)
-            return has_called && value_is_constant(state.registers[abi->syscall_number], abi->exit_syscall);
-        if (instruction.flow != FLOW_NEXT && instruction.flow != FLOW_CALL)
-            return has_branched && instruction.flow == FLOW_JUMP &&
-                   value_is_constant(state.registers[abi->link], 0);
-        has_called |= instruction.flow == FLOW_CALL;
+                   (runs_thread(analysis, address + last->skip, branches - 1, true) ||
+                    (last->flow == FLOW_JUMP && runs_thread(analysis, last->target, branches - 1, true)));
+        if (last->flow == FLOW_SYSCALL)
+            return has_called && has_exited_thread(&run);
+        if (last->flow != FLOW_NEXT && last->flow != FLOW_CALL)
+            return has_branched && last->flow == FLOW_JUMP &&
+                   value_is_constant(run.state.registers[analysis->abi->link], 0);
+        has_called |= last->flow == FLOW_CALL;
     }
     return false;
 }

@@ -192,8 +192,7 @@ static void infer_without_table(const struct place *place, struct frame_descript
     }
     /* Before the prologue and after the epilogue, the frame pointer leads past the caller. */
     if (!analysis->is_return && !place->jit)
-        description->lacks_record |=
-            analyse_sets_frame_pointer(analysis) || analyse_has_restored_registers(analysis);
+        description->lacks_record |= analyse_frame_edge(analysis) != EDGE_NONE;
     struct row from_start;
     const enum certainty certainty = analyse_to_return(analysis, &description->row);
     /* Generated code that has made a call has its frame record, and an interpreter's jumps are no tail calls.
@@ -255,7 +254,7 @@ static void forget_restored_registers(const struct place *place, struct row *row
 {
     const struct frame_abi *abi = place->analysis.abi;
     if (row->registers[abi->fp].kind != RECOVER_AT_EXPRESSION || row->is_signal_frame ||
-        !analyse_has_restored_registers(&place->analysis))
+        analyse_frame_edge(&place->analysis) != EDGE_AFTER_FRAME)
         return;
     for (unsigned i = 1; i < abi->preserved_count; i++)
         row->registers[abi->preserved[i]] = (struct recovery){RECOVER_SAME, 0};

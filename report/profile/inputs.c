@@ -24,17 +24,18 @@ const struct option_spec input_options[] = {
     {0},
 };
 
-static bool is_regular_file(const char *path)
+/* Clearing one huge page takes longer than reading a smaller file. */
+#define LEAST_FOR_HUGE_PAGES (32 * KIB)
+
+static bool is_file_smaller_than(const char *path, uint64_t limit)
 {
     struct stat info;
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode);
+    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && (uint64_t)info.st_size < limit;
 }
 
-/* Clearing one huge page takes longer than reading such a file. */
-static bool is_small_file(const char *path)
+static bool is_regular_file(const char *path)
 {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISREG(info.st_mode) && info.st_size < 32 << 10;
+    return is_file_smaller_than(path, UINT64_MAX);
 }
 
 static enum status check_folder(const char *option, const char *path, struct error *error)
@@ -97,7 +98,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
         TRY(add_file(inputs, invocation->operands[i], error));
     if (inputs->paths.count == 0)
         TRY(add_default(inputs, error));
-    if (inputs->paths.count > 1 || !is_small_file(inputs->paths.items[0]))
+    if (inputs->paths.count > 1 || !is_file_smaller_than(inputs->paths.items[0], LEAST_FOR_HUGE_PAGES))
         pool_use_huge_pages();
     return catalog_init(&inputs->catalog, &inputs->search, error);
 }

@@ -9,7 +9,8 @@ GCC_FILES := $(dir $(shell $(CC) -print-libgcc-file-name))
 speed_of = $(if $(or $(filter tests/%,$1),$(findstring HOT FILE,$(file <$1))),$(FOR_SPEED))
 # x86-64's string instructions take longer to start than a structure takes to clear or copy without them.
 SHORT_BLOCKS := strategy=vector_loop:512:noalign,libcall:-1:noalign
-FOR_SPEED := -O2 $(if $(filter x86_64,$(VARIANT)),-mmemset-$(SHORT_BLOCKS) -mmemcpy-$(SHORT_BLOCKS))
+FOR_SPEED := -O2
+BLOCK_MOVES := $(if $(filter x86_64,$(VARIANT)),-mmemset-$(SHORT_BLOCKS) -mmemcpy-$(SHORT_BLOCKS))
 
 # Optimising at link time saves 3% of the size, and inlines across the hot files.
 # Unwind tables would be a tenth of the executable. eprof.debug has the same rules in .debug_frame.
@@ -28,7 +29,7 @@ STATIC_LDFLAGS := -nostdlib -static -no-pie -L$(SYSROOT)/lib \
     $(if $(filter arm%,$(VARIANT)),-z max-page-size=65536)
 
 # libgcc_eh has the personality routines that armhf's unwind tables name.
-link = $(CC) $(CODEGEN) -flto=auto $(STATIC_LDFLAGS) -o $1 $(SYSROOT)/lib/crt1.o $(SYSROOT)/lib/crti.o $(GCC_FILES)crtbeginT.o \
+link = $(CC) $(CODEGEN) -flto=auto -O2 $(BLOCK_MOVES) $(STATIC_LDFLAGS) -o $1 $(SYSROOT)/lib/crt1.o $(SYSROOT)/lib/crti.o $(GCC_FILES)crtbeginT.o \
     $2 $(LIBS) -Wl,--start-group -lc -lgcc -lgcc_eh -Wl,--end-group \
     $(GCC_FILES)crtend.o $(SYSROOT)/lib/crtn.o
 

@@ -40,8 +40,8 @@ void *arena_alloc(struct arena *arena, size_t size)
 char *arena_copy(struct arena *arena, struct bytes bytes)
 {
     char *copy = take(arena, bytes.size + 1, 1);
-    if (copy && bytes.size)
-        memcpy(copy, bytes.data, bytes.size);
+    if (copy)
+        copy_bytes(copy, bytes);
     return copy;
 }
 

@@ -18,8 +18,23 @@ void buffer_put(struct buffer *buffer, const void *data, size_t size)
 {
     if (size == 0 || !buffer_reserve(buffer, size))
         return;
-    memcpy(buffer->data + buffer->size, data, size);
+    copy_bytes(buffer->data + buffer->size, (struct bytes){data, size});
     buffer->size += size;
+}
+
+void buffer_text(struct buffer *buffer, const char *text)
+{
+    buffer_put(buffer, text, strlen(text));
+}
+
+void buffer_digits(struct buffer *buffer, uint64_t value, unsigned base)
+{
+    char digits[sizeof "18446744073709551615"];
+    size_t start = sizeof digits;
+    do
+        digits[--start] = "0123456789abcdef"[base == 16 ? value % 16 : value % 10];
+    while ((value = base == 16 ? value / 16 : value / 10));
+    buffer_put(buffer, digits + start, sizeof digits - start);
 }
 
 void buffer_printf(struct buffer *buffer, const char *format, ...)

@@ -63,13 +63,26 @@ bool text_is_formula(const char *text)
     return *text && strchr("=+-@", *text);
 }
 
-/* How many characters stand for themselves in every style. */
-static size_t plain_length(const char *text)
+/* How many characters surely stand for themselves. */
+static size_t plain_length(const char *text, enum escape_style style)
 {
-    const uint64_t special =
-        (BIT(' ') - 1) | BIT('"') | BIT('&') | BIT('\'') | BIT(';') | BIT('<') | BIT('>');
+    /* A bit for each style in which the character may be replaced. */
+    enum {
+        IN_ALL = 0xff,
+        IN_JSON = 1 << ESCAPE_JSON,
+        IN_XML = 1 << ESCAPE_XML
+    };
+    __extension__ static const uint8_t special[256] = {[0 ... 0x1f] = IN_ALL,
+                                                       ['"'] = IN_JSON | IN_XML | 1 << ESCAPE_CSV,
+                                                       ['&'] = IN_XML,
+                                                       ['\''] = IN_XML,
+                                                       [';'] = 1 << ESCAPE_FOLDED,
+                                                       ['<'] = IN_JSON | IN_XML,
+                                                       ['>'] = IN_XML,
+                                                       ['\\'] = IN_JSON,
+                                                       [0x7f ... 0xff] = IN_ALL};
     const uint8_t *at = (const uint8_t *)text;
-    while (*at < 64 ? !(special >> *at & 1) : *at < 0x7f && *at != '\\')
+    while (!(special[*at] & 1U << style))
         at++;
     return at - (const uint8_t *)text;
 }
@@ -84,7 +97,7 @@ static void escape(const char *text, enum escape_style style, void (*put)(void *
         put(out, "\"", 1);
     if (style == ESCAPE_CSV && text_is_formula(text))
         put(out, "'", 1);
-    while (*(at += plain_length(at))) {
+    while (*(at += plain_length(at, style))) {
         const char *start = at;
         const uint32_t code = (uint8_t)*at < 0x80 ? (uint8_t)*at++ : utf8_next(&at);
         char space[LONGEST_ESCAPE];

@@ -4,6 +4,10 @@
 
 #include <stdlib.h>
 
+enum {
+    LEAST_CAPACITY = 16
+};
+
 uint64_t hash_bytes(struct bytes bytes)
 {
     struct cursor cursor = cursor_over(bytes);
@@ -14,7 +18,7 @@ uint64_t hash_bytes(struct bytes bytes)
     return hash_pair(hash, cursor_uint(&cursor, cursor_left(&cursor)));
 }
 
-static void place(struct map *map, struct map_slot entry)
+static inline void place(struct map *map, struct map_slot entry)
 {
     size_t slot = map_probe(map, entry.key).slot;
     while (map->slots[slot].value)
@@ -23,11 +27,14 @@ static void place(struct map *map, struct map_slot entry)
     map->count++;
 }
 
-static bool grow(struct map *map)
+static bool has_room(size_t capacity, size_t count)
 {
-    /* A table of middling size is likely to go on growing, and cheap to leave half empty. */
-    const size_t factor = map->capacity >= 1024 && map->capacity <= 16384 ? 4 : 2;
-    struct map grown = {.capacity = MAX_OF(map->capacity * factor, 16)};
+    return count <= capacity / 4 * 3;
+}
+
+static bool grow_to(struct map *map, size_t capacity)
+{
+    struct map grown = {.capacity = capacity};
     grown.slots = reallocarray(NULL, grown.capacity, sizeof *grown.slots);
     if (!grown.slots)
         return false;
@@ -41,9 +48,20 @@ static bool grow(struct map *map)
     return true;
 }
 
+bool map_reserve(struct map *map, size_t count)
+{
+    size_t capacity = MAX_OF(map->capacity, LEAST_CAPACITY);
+    while (!has_room(capacity, count) && capacity < SIZE_MAX / 2)
+        capacity *= 2;
+    return capacity == map->capacity || grow_to(map, capacity);
+}
+
 bool map_add(struct map *map, uint64_t key, uint32_t value)
 {
-    if ((!map->slots || map->count >= map->capacity / 4 * 3) && !grow(map))
+    /* A table of middling size is likely to go on growing, and cheap to leave half empty. */
+    const size_t factor = map->capacity >= 256 && map->capacity <= 16384 ? 4 : 2;
+    if (!has_room(map->capacity, map->count + 1) &&
+        !grow_to(map, MAX_OF(map->capacity * factor, LEAST_CAPACITY)))
         return false;
     place(map, (struct map_slot){key, value});
     return true;

@@ -132,7 +132,9 @@ bool text_is(struct bytes text, const char *word)
 
 bool text_starts_with(const char *text, const char *prefix)
 {
-    return strncmp(text, prefix, strlen(prefix)) == 0;
+    for (; *prefix && *text == *prefix; text++)
+        prefix++;
+    return !*prefix;
 }
 
 bool text_ends_with(const char *text, const char *suffix)

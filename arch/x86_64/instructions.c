@@ -4,6 +4,7 @@
 
 enum {
     WORD = 8,
+    DIRECT_CALL_SIZE = 5,
     LONGEST_CALL = 7,  /* without prefixes */
     PROLOGUE_DELAY = 6 /* instructions that may come before a function's first push */
 };
@@ -198,12 +199,16 @@ bool x64_follows_call(const struct code *code, uint64_t address, uint64_t *targe
 {
     *target = 0;
     for (unsigned size = 2; size <= LONGEST_CALL; size++) {
-        const uint8_t opcode = code_read(code, address - size, 1);
-        if (opcode != 0xe8 && opcode != 0xff)
+        struct cursor call = code_at(code, address - size);
+        const uint8_t opcode = cursor_u8(&call);
+        if (opcode == 0xe8 && size == DIRECT_CALL_SIZE) {
+            *target = address + sign_extend(cursor_u32(&call), 32);
+            return !call.failed;
+        }
+        if (opcode != 0xff || bit_field(cursor_u8(&call), 3, 3) != 2)
             continue;
         struct instruction instruction;
         x64_decode(code, address - size, &instruction);
-        *target = instruction.target;
         if (instruction.flow == FLOW_CALL && instruction.size == size)
             return true;
     }

@@ -50,7 +50,7 @@ static uint32_t newest_in(const struct added_names *table, uint64_t key, size_t 
 uint32_t added_names_newest(const struct added_names *table, size_t count, uint64_t address)
 {
     uint32_t best = 0;
-    for (unsigned level = 0; level < COUNT_OF(bucket_bits); level++) {
+    for (unsigned level = 0; table->levels >> level; level++) {
         if (!(table->levels & BIT(level)))
             continue;
         const uint64_t bucket = address >> bucket_bits[level];

@@ -65,7 +65,7 @@ static int demangle_d(const char *name, int options, demangle_callbackref emit, 
     const struct job *job = context;
     char *readable = dlang_demangle(name, options);
     if (readable)
-        buffer_put(job->out, readable, strlen(readable));
+        buffer_text(job->out, readable);
     free(readable);
     return readable != NULL;
 }
@@ -84,9 +84,10 @@ static void *run_demanglers(void *context)
 {
     struct job *job = current_job = context;
     /* Rust comes before C++: its legacy names are valid C++ too, with a hash that nobody wants to read. */
+    const bool may_be_rust = job->name[1] == 'R' || (job->name[2] == 'N' && strstr(job->name, "17h"));
     job->is_done = job->name[1] == 'D'
                        ? try_demangler(job, demangle_d, DMGL_PARAMS)
-                       : try_demangler(job, rust_demangle_callback, 0) ||
+                       : (may_be_rust && try_demangler(job, rust_demangle_callback, 0)) ||
                              try_demangler(job, cplus_demangle_v3_callback,
                                            DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP | DMGL_NO_RECURSE_LIMIT);
     current_job = NULL;
@@ -125,13 +126,14 @@ static void run_on_own_stack(struct job *job)
 
 static bool append_by_libiberty(struct buffer *out, const char *name, size_t length)
 {
-    char *bare = length <= MAX_MANGLED_SIZE ? strndup(name, length) : NULL;
+    char *copy = name[length] && length <= MAX_MANGLED_SIZE ? strndup(name, length) : NULL;
+    const char *bare = name[length] ? copy : name;
     struct job job = {bare, out, out->size, .limit = MAX_OF(LEAST_OUTPUT_LIMIT, MAX_EXPANSION * length)};
     if (bare && length <= LONGEST_NAME_ON_OUR_STACK)
         run_demanglers(&job);
-    else if (bare)
+    else if (bare && length <= MAX_MANGLED_SIZE)
         run_on_own_stack(&job);
-    free(bare);
+    free(copy);
     return job.is_done;
 }
 
@@ -161,7 +163,7 @@ bool java_type_append(struct buffer *out, struct cursor *descriptor)
         dimensions++;
     const char *primitive = letter ? strchr(letters, letter) : NULL;
     if (primitive)
-        buffer_printf(out, "%s", primitives[primitive - letters]);
+        buffer_text(out, primitives[primitive - letters]);
     else if (letter != 'L')
         return false;
     while (!primitive && (letter = cursor_u8(descriptor)) && letter != ';')
@@ -182,7 +184,7 @@ static bool append_java(struct buffer *out, const char *name, size_t length)
     buffer_put(out, method.data, method.size);
     buffer_u8(out, '(');
     for (bool is_first = true; is_valid && cursor_peek(&cursor) != ')'; is_first = false) {
-        buffer_printf(out, "%s", is_first ? "" : ", ");
+        buffer_text(out, is_first ? "" : ", ");
         is_valid = java_type_append(out, &cursor);
     }
     buffer_u8(out, ')');
@@ -195,7 +197,9 @@ static const char *append_word(struct buffer *out, const char *name)
 {
     if (text_starts_with(name, LINKER_PREFIX) && name[strlen(LINKER_PREFIX)])
         name += strlen(LINKER_PREFIX);
-    const size_t length = strcspn(name, "@ ]");
+    size_t length = 0;
+    while (name[length] && name[length] != '@' && name[length] != ' ' && name[length] != ']')
+        length++;
     bool is_mangled = false;
     if (name[0] == '_' && (name[1] == 'Z' || name[1] == 'R' || name[1] == 'D')) {
         is_mangled = append_by_libiberty(out, name, length);
@@ -226,5 +230,5 @@ void demangle_append(struct buffer *out, const char *name)
             name++;
         }
     }
-    buffer_put(out, name, strlen(name));
+    buffer_text(out, name);
 }

@@ -172,13 +172,22 @@ static bool read_segments(struct elf_file *file, Elf *elf)
     return true;
 }
 
+/* Cheaper than hash_bytes, and enough to show a change. */
+static __attribute__((flatten)) uint64_t add_words(uint64_t sum, struct bytes bytes)
+{
+    struct cursor cursor = cursor_over(bytes);
+    while (cursor_left(&cursor) >= sizeof sum)
+        sum = (sum << 7 | sum >> 57) + cursor_u64(&cursor);
+    return sum + cursor_uint(&cursor, cursor_left(&cursor));
+}
+
 /* The build ID or the ELF header, and the end of the file, where the symbol tables' headers are. */
 static uint64_t signature_of(const struct elf_file *file)
 {
     /* This is checked for every name. Beside a build ID, the end need only show that it is still there. */
     const size_t tail_size = MIN_OF(file->bytes.size, (file->build_id.size ? 1 : 4) * sizeof(Elf64_Shdr));
-    return hash_pair(hash_bytes(file->signature),
-                     hash_bytes(slice(file->bytes, file->bytes.size - tail_size, tail_size)));
+    return add_words(add_words(0, file->signature),
+                     slice(file->bytes, file->bytes.size - tail_size, tail_size));
 }
 
 static bool read_headers(struct elf_file *file, Elf *elf)

@@ -86,7 +86,7 @@ static bool add_folder(struct folder_index *index, struct buffer *path, unsigned
 void folder_index_add(struct folder_index *index, const char *folder)
 {
     struct buffer path = {0};
-    buffer_printf(&path, "%s", folder);
+    buffer_text(&path, folder);
     struct stat info;
     if (stat(folder, &info) == 0 && S_ISREG(info.st_mode))
         add_file(index, &path);

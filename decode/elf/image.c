@@ -75,7 +75,7 @@ static uint64_t kernel_slide(const struct image *image, const struct elf_file *f
     return loaded ? loaded - (file->is_relocatable ? 0 : file->text_address) : 0;
 }
 
-bool image_address_of(struct image *image, uint64_t offset, uint64_t *address)
+static bool find_address(struct image *image, uint64_t offset, uint64_t *address)
 {
     const struct found_file *layout = layout_of(image);
     if (!layout)
@@ -92,9 +92,30 @@ bool image_address_of(struct image *image, uint64_t offset, uint64_t *address)
     VEC_EACH (segment, &file->segments)
         if (offset - segment->offset < segment->file_size && (!found || !found->is_code))
             found = segment;
-    if (found)
-        *address = offset - found->offset + found->address;
-    return found != NULL;
+    if (!found)
+        return false;
+    *address = offset - found->offset + found->address;
+    struct image_state *state = image->state;
+    if (layout == state->file && found->is_code) {
+        state->last_code.offset = found->offset + layout->offset_shift;
+        state->last_code.section =
+            (struct image_section){elf_file_bytes_at(file, found->address), found->address, 0};
+    }
+    return true;
+}
+
+static bool is_in_last_code(const struct image_state *state, uint64_t offset)
+{
+    return offset - state->last_code.offset < state->last_code.section.bytes.size;
+}
+
+bool image_address_of(struct image *image, uint64_t offset, uint64_t *address)
+{
+    const struct image_state *state = image->state;
+    if (!is_in_last_code(state, offset))
+        return find_address(image, offset, address);
+    *address = offset - state->last_code.offset + state->last_code.section.address;
+    return true;
 }
 
 bool image_offset_of(struct image *image, uint64_t address, uint64_t *offset)
@@ -129,6 +150,8 @@ struct bytes image_code(struct image *image, uint64_t offset)
 
 struct image_section image_segment(struct image *image, uint64_t offset)
 {
+    if (is_in_last_code(image->state, offset))
+        return image->state->last_code.section;
     const struct elf_file *file = image_find_file(image);
     if (!file)
         return (struct image_section){.bytes = image->content};

@@ -42,6 +42,10 @@ struct image_state {
     uint8_t moved_text_probes;  /* of JIT code: how often a mapping was checked for being a file's */
     uint32_t sections_searched; /* a bit for each that the file lacks, and a copy was sought for */
     struct found_file *file;
+    struct {
+        uint64_t offset;
+        struct image_section section;
+    } last_code; /* the segment of `file` that held the last offset to be looked up, if that was code */
     struct found_file *copies[MAX_COPIES]; /* debug files and the like, which have what `file` lacks */
     const char *refused;
     struct found_file *archive; /* when the image is bytecode, or an archive whose members are mapped */

@@ -18,22 +18,33 @@ static uint64_t hash_of_name(const struct symbol_table *table, const struct tabl
     return hash_bytes(bytes_of_string(symbol_table_raw_name(table, symbol)));
 }
 
+struct namesake {
+    uint32_t first : 31;      /* the index of the first local symbol with this one's name */
+    uint32_t is_repeated : 1; /* set for that first one */
+};
+
 /* Only local names can repeat, so the others are merely looked up. */
-static bool find_repeated_names(const struct symbol_table *table, size_t first, struct map *repeated)
+static bool find_namesakes(const struct symbol_table *table, const struct table_symbol *symbols, size_t count,
+                           struct namesake *namesakes)
 {
-    const struct table_symbol *symbols = table->symbols.items;
+    size_t locals = 0;
+    for (size_t i = 0; i < count; i++)
+        locals += symbols[i].rank == RANK_LOCAL;
     struct map seen = {0};
-    bool has_memory = true;
-    for (size_t i = first; i < table->symbols.count && has_memory; i++) {
+    bool has_memory = map_reserve(&seen, locals);
+    for (size_t i = 0; i < count && has_memory; i++) {
         const bool is_local = symbols[i].rank == RANK_LOCAL;
+        namesakes[i] = (struct namesake){.first = i};
         if (symbols[i].rank == RANK_LABEL || (!is_local && !seen.count))
             continue;
         const uint64_t key = hash_of_name(table, &symbols[i]);
         const uint32_t other = map_get(&seen, key);
-        if (other && symbols[other - 1].address != symbols[i].address)
-            has_memory = map_set(repeated, key, 1);
-        else if (!other && is_local)
+        if (other) {
+            namesakes[i].first = other - 1;
+            namesakes[other - 1].is_repeated |= symbols[other - 1].address != symbols[i].address;
+        } else if (is_local) {
             has_memory = map_add(&seen, key, i + 1);
+        }
     }
     map_free(&seen);
     return has_memory;
@@ -48,7 +59,9 @@ static bool add_file_to_name(struct symbol_table *table, struct table_symbol *sy
     const char *name = symbol_table_raw_name(table, symbol);
     symbol->name = table->own_strings.size;
     symbol->strings = MAX_STRING_TABLES;
-    buffer_printf(&table->own_strings, "%.*s [%s", (int)strcspn(name, "@"), name, file);
+    buffer_put(&table->own_strings, name, strcspn(name, "@"));
+    buffer_text(&table->own_strings, " [");
+    buffer_text(&table->own_strings, file);
     if (use > 1 || !*file)
         buffer_printf(&table->own_strings, "%s#%" PRIu32, *file ? " " : "", use);
     buffer_put(&table->own_strings, "]", sizeof "]");
@@ -57,25 +70,29 @@ static bool add_file_to_name(struct symbol_table *table, struct table_symbol *sy
 
 bool symbol_table_mark_namesakes(struct symbol_table *table, const struct elf_file *file, size_t first)
 {
-    struct map repeated = {0};
+    struct table_symbol *symbols = table->symbols.items + first;
+    const size_t count = table->symbols.count - first;
+    struct namesake *namesakes = reallocarray(NULL, count + 1, sizeof *namesakes);
     struct map uses = {0};
-    bool has_memory = find_repeated_names(table, first, &repeated);
+    bool has_memory = namesakes && find_namesakes(table, symbols, count, namesakes);
     struct cursor cursor = cursor_over(file->sections[SECTION_SYMTAB].bytes);
-    const char *source = "";
+    uint32_t source = 0;
     /* The table's symbols are still in the file's order, where each source's name comes before its own. */
-    for (struct elf_symbol raw; has_memory && repeated.count && first < table->symbols.count &&
-                                elf_symbol_read(&cursor, file->is_64_bit, &raw);) {
-        struct table_symbol *symbol = &table->symbols.items[first];
-        struct cursor name = cursor_at(file->sections[SECTION_STRTAB].bytes, raw.name);
-        if (ELF64_ST_TYPE(raw.info) == STT_FILE) {
-            source = file_base_name(cursor_string(&name));
-        } else if (raw.name == symbol->name && ELF64_ST_TYPE(raw.info) != STT_OBJECT) {
-            first++;
-            if (symbol->rank == RANK_LOCAL && map_get(&repeated, hash_of_name(table, symbol)))
-                has_memory = add_file_to_name(table, symbol, source, &uses);
+    struct elf_symbol raw;
+    for (size_t i = 0; has_memory && i < count && elf_symbol_read(&cursor, file->is_64_bit, &raw);) {
+        if (ELF64_ST_TYPE(raw.info) == STT_FILE)
+            source = raw.name;
+        if (raw.name != symbols[i].name || ELF64_ST_TYPE(raw.info) == STT_FILE ||
+            ELF64_ST_TYPE(raw.info) == STT_OBJECT)
+            continue;
+        if (symbols[i].rank == RANK_LOCAL && namesakes[namesakes[i].first].is_repeated) {
+            struct cursor name = cursor_at(file->sections[SECTION_STRTAB].bytes, source);
+            has_memory = add_file_to_name(table, &symbols[i],
+                                          source ? file_base_name(cursor_string(&name)) : "", &uses);
         }
+        i++;
     }
-    map_free(&repeated);
+    free(namesakes);
     map_free(&uses);
     return has_memory;
 }
@@ -131,7 +148,7 @@ const char *symbol_table_name_with_aliases(struct symbol_table *table, const str
             continue;
         if (!count) {
             name->size = 0;
-            buffer_printf(name, "%s", symbol_table_raw_name(table, symbol));
+            buffer_text(name, symbol_table_raw_name(table, symbol));
         }
         if (++count <= MAX_SHOWN_ALIASES)
             buffer_printf(name, ALIAS_MARK "%s]", symbol_table_raw_name(table, other));

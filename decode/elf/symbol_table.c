@@ -8,21 +8,8 @@ enum {
     /* How many symbols may lie inside another and still let a look-up reach the outer one. */
     MAX_NESTED = 64,
     MAX_ALIASES = 256,
+    MOST_DIGIT_BITS = 13,
 };
-
-bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *symbol)
-{
-    if (is_64_bit) {
-        Elf64_Sym raw;
-        cursor_copy(cursor, &raw, sizeof raw);
-        *symbol = (struct elf_symbol){raw.st_name, raw.st_info, raw.st_shndx, raw.st_value, raw.st_size};
-    } else {
-        Elf32_Sym raw;
-        cursor_copy(cursor, &raw, sizeof raw);
-        *symbol = (struct elf_symbol){raw.st_name, raw.st_info, raw.st_shndx, raw.st_value, raw.st_size};
-    }
-    return !cursor->failed;
-}
 
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol)
 {
@@ -53,40 +40,58 @@ static bool is_marker(struct bytes strings, uint32_t name)
 
 static enum symbol_rank rank_of(uint8_t info)
 {
-    if (ELF64_ST_TYPE(info) == STT_NOTYPE)
-        return RANK_LABEL;
-    if (ELF64_ST_BIND(info) == STB_LOCAL)
-        return RANK_LOCAL;
-    return ELF64_ST_BIND(info) == STB_WEAK ? RANK_WEAK : RANK_GLOBAL;
+    /* Bindings come in no order, so a branch on them would mostly be mispredicted. */
+    const enum symbol_rank rank =
+        RANK_GLOBAL - (ELF64_ST_BIND(info) == STB_WEAK) - 2 * (ELF64_ST_BIND(info) == STB_LOCAL);
+    return ELF64_ST_TYPE(info) == STT_NOTYPE ? RANK_LABEL : rank;
+}
+
+static struct table_symbol symbol_of(const struct elf_symbol *raw, uint64_t address, uint64_t size)
+{
+    return (struct table_symbol){.address = address,
+                                 .name = raw->name,
+                                 .size = MIN_OF(size, MAX_SYMBOL_SIZE),
+                                 .size_is_inferred = !raw->size,
+                                 .rank = rank_of(raw->info)};
 }
 
 /* False for what is not a function. */
-static bool convert(const struct elf_file *file, const struct elf_symbol *raw, struct bytes strings,
-                    struct table_symbol *symbol)
+static __attribute__((noinline)) bool convert(const struct elf_file *file, struct elf_symbol raw,
+                                              struct bytes strings, struct table_symbol *symbol)
 {
-    const unsigned type = ELF64_ST_TYPE(raw->info);
+    const unsigned type = ELF64_ST_TYPE(raw.info);
     const bool is_function = type == STT_FUNC || type == STT_GNU_IFUNC;
-    if (raw->section == SHN_UNDEF || !raw->name || (!is_function && type != STT_NOTYPE))
+    if (raw.section == SHN_UNDEF || !raw.name || (!is_function && type != STT_NOTYPE))
         return false;
-    const struct elf_code_section *section = elf_file_code_section(file, raw->section);
-    if (!section && (!is_function || !raw->size || file->is_relocatable))
+    const struct elf_code_section *section = elf_file_code_section(file, raw.section);
+    if (!section && (!is_function || !raw.size || file->is_relocatable))
         return false;
-    if (!is_function && is_marker(strings, raw->name))
+    if (!is_function && is_marker(strings, raw.name))
         return false;
-    uint64_t address = elf_symbol_code_address(file, raw);
-    uint64_t size = raw->size;
+    uint64_t address = elf_symbol_code_address(file, &raw);
     if (file->is_relocatable)
         address += section->address;
-    if (!size && address - section->address >= section->size)
+    if (!raw.size && address - section->address >= section->size)
         return false;
-    if (!size)
-        size = section->size - (address - section->address);
-    *symbol = (struct table_symbol){.address = address,
-                                    .name = raw->name,
-                                    .size = MIN_OF(size, MAX_SYMBOL_SIZE),
-                                    .size_is_inferred = !raw->size,
-                                    .rank = rank_of(raw->info)};
+    *symbol = symbol_of(&raw, address, raw.size ? raw.size : section->size - (address - section->address));
     return true;
+}
+
+/* Gives the end of those that it has put at `next`. Most are functions with a size, whose section does not
+ * matter. */
+static inline __attribute__((always_inline)) struct table_symbol *
+convert_all(const struct elf_file *file, struct cursor cursor, struct bytes strings, bool is_64_bit,
+            struct table_symbol *next)
+{
+    const uint64_t address_mask = elf_symbol_code_address(file, &(struct elf_symbol){.value = UINT64_MAX});
+    const bool is_linked = !file->is_relocatable;
+    for (struct elf_symbol raw; elf_symbol_read(&cursor, is_64_bit, &raw);)
+        if (ELF64_ST_TYPE(raw.info) == STT_FUNC && raw.size && raw.name && raw.section != SHN_UNDEF &&
+            is_linked)
+            *next++ = symbol_of(&raw, raw.value & address_mask, raw.size);
+        else if (ELF64_ST_TYPE(raw.info) != STT_OBJECT)
+            next += convert(file, raw, strings, next);
+    return next;
 }
 
 bool symbol_table_add_section(struct symbol_table *table, const struct elf_file *file,
@@ -97,34 +102,39 @@ bool symbol_table_add_section(struct symbol_table *table, const struct elf_file 
     struct cursor cursor = cursor_over(file->sections[symbols].bytes);
     if (!cursor.size || table->string_table_count == MAX_STRING_TABLES)
         return true;
+    /* Room for the PLT's stubs saves moving all of these later. */
+    const size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
     if (!VEC_RESERVE(&table->symbols,
-                     cursor.size / (file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym))))
+                     (cursor.size + file->sections[SECTION_PLT_RELOCATIONS].bytes.size) / entry_size))
         return false;
     const size_t first = table->symbols.count;
-    struct table_symbol symbol;
-    for (struct elf_symbol raw; elf_symbol_read(&cursor, file->is_64_bit, &raw);)
-        if (convert(file, &raw, strings, &symbol)) {
-            symbol.address += bias;
-            symbol.strings = table->string_table_count;
-            table->symbols.items[table->symbols.count++] = symbol;
-        }
+    struct table_symbol *next = table->symbols.items + first;
+    struct table_symbol *const end = file->is_64_bit ? convert_all(file, cursor, strings, true, next)
+                                                     : convert_all(file, cursor, strings, false, next);
+    for (; (bias || table->string_table_count) && next < end; next++) {
+        next->address += bias;
+        next->strings = table->string_table_count;
+    }
+    table->symbols.count = end - table->symbols.items;
     table->strings[table->string_table_count++] = strings;
     table->has_all_symbols |= symbols == SECTION_SYMTAB;
     return symbols != SECTION_SYMTAB || symbol_table_mark_namesakes(table, file, first);
 }
 
-static void sort_by_byte(const struct table_symbol *from, struct table_symbol *to, size_t count,
-                         unsigned shift)
+/* `places` has room for a count of each digit. */
+static void sort_by_digit(const struct table_symbol *from, struct table_symbol *to, size_t count,
+                          unsigned shift, unsigned bits, uint32_t *places)
 {
-    size_t places[256] = {0};
+    const size_t mask = BIT(bits) - 1;
+    memset(places, 0, (mask + 1) * sizeof *places);
     for (size_t i = 0; i < count; i++)
-        places[from[i].address >> shift & 255]++;
-    for (size_t digit = 0, total = 0; digit < COUNT_OF(places); digit++) {
+        places[from[i].address >> shift & mask]++;
+    for (uint32_t digit = 0, total = 0; digit <= mask; digit++) {
         total += places[digit];
         places[digit] = total - places[digit];
     }
     for (size_t i = 0; i < count; i++)
-        to[places[from[i].address >> shift & 255]++] = from[i];
+        to[places[from[i].address >> shift & mask]++] = from[i];
 }
 
 bool sort_symbols(struct table_symbol *symbols, size_t count)
@@ -134,18 +144,22 @@ bool sort_symbols(struct table_symbol *symbols, size_t count)
         differing |= symbols[i].address ^ symbols[0].address;
     if (!differing)
         return true;
-    struct table_symbol *spare = malloc(count * sizeof *spare);
-    if (!spare)
-        return false;
-    bool is_in_spare = false;
-    for (unsigned shift = __builtin_ctzll(differing); shift < 64 && differing >> shift; shift += 8) {
-        sort_by_byte(is_in_spare ? spare : symbols, is_in_spare ? symbols : spare, count, shift);
-        is_in_spare = !is_in_spare;
+    /* An even number of passes leaves the symbols where they were. */
+    const unsigned low = __builtin_ctzll(differing);
+    const unsigned width = 64 - __builtin_clzll(differing) - low;
+    const unsigned most_bits = MIN_OF(64 - __builtin_clzll(count), MOST_DIGIT_BITS);
+    const unsigned pairs = (width + 2 * most_bits - 1) / (2 * most_bits);
+    const unsigned bits = (width + 2 * pairs - 1) / (2 * pairs);
+    struct table_symbol *spare = count < UINT32_MAX ? reallocarray(NULL, count, sizeof *spare) : NULL;
+    uint32_t *places = malloc(BIT(bits) * sizeof *places);
+    const bool has_memory = spare && places;
+    for (unsigned shift = low; has_memory && shift < low + width; shift += 2 * bits) {
+        sort_by_digit(symbols, spare, count, shift, bits, places);
+        sort_by_digit(spare, symbols, count, MIN_OF(shift + bits, 63), bits, places);
     }
-    if (is_in_spare)
-        memcpy(symbols, spare, count * sizeof *spare);
     free(spare);
-    return true;
+    free(places);
+    return has_memory;
 }
 
 /* A symbol without a size ends at the next one. Inside a function that has a size it is a mere label. */
@@ -155,20 +169,52 @@ static void infer_sizes(struct symbol_table *table)
     const size_t count = table->symbols.count;
     uint64_t covered_to = 0;
     size_t kept = 0;
-    for (size_t first = 0, next; first < count; first = next) {
-        const uint64_t address = symbols[first].address;
-        for (next = first; next < count && symbols[next].address == address; next++)
-            if (!symbols[next].size_is_inferred)
-                covered_to = MAX_OF(covered_to, address + symbols[next].size);
-        for (size_t i = first; i < next; i++) {
-            struct table_symbol symbol = symbols[i];
-            if (symbol.size_is_inferred && next < count && symbols[next].address - address < symbol.size)
-                symbol.size = symbols[next].address - address;
-            if (!symbol.size_is_inferred || address >= covered_to)
-                symbols[kept++] = symbol;
+    for (size_t i = 0, next = 0; i < count; i++) {
+        struct table_symbol symbol = symbols[i];
+        if (!symbol.size_is_inferred) {
+            covered_to = MAX_OF(covered_to, symbol.address + symbol.size);
+            symbols[kept++] = symbol;
+            continue;
         }
+        for (next = MAX_OF(next, i); next < count && symbols[next].address == symbol.address; next++)
+            if (!symbols[next].size_is_inferred)
+                covered_to = MAX_OF(covered_to, symbol.address + symbols[next].size);
+        if (next < count && symbols[next].address - symbol.address < symbol.size)
+            symbol.size = symbols[next].address - symbol.address;
+        if (symbol.address >= covered_to)
+            symbols[kept++] = symbol;
     }
     table->symbols.count = kept;
+}
+
+/* The most symbols that lie between an address and the start of the nearest one around it. */
+static size_t deepest_nesting(const struct table_symbol *symbols, size_t count)
+{
+    uint64_t covered_to = 0;
+    size_t outer = 0;
+    size_t deepest = 0;
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t end = symbols[i].address + symbols[i].size;
+        outer = end >= covered_to ? i : outer;
+        covered_to = MAX_OF(covered_to, end);
+        deepest = MAX_OF(deepest, i - outer);
+    }
+    return deepest;
+}
+
+static void prepare_searches(struct symbol_table *table)
+{
+    const struct table_symbol *symbols = table->symbols.items;
+    const size_t count = table->symbols.count;
+    const size_t nesting = deepest_nesting(symbols, count);
+    table->look_back = MIN_OF(nesting + 1, MAX_NESTED);
+    struct address_directory directory;
+    if (!count || !address_directory_begin(&directory, symbols[0].address, symbols[count - 1].address, count))
+        return;
+    for (size_t i = 0; i < count; i++)
+        address_directory_add(&directory, i, symbols[i].address);
+    address_directory_finish(&directory);
+    table->directory = directory;
 }
 
 bool symbol_table_finish(struct symbol_table *table)
@@ -176,6 +222,7 @@ bool symbol_table_finish(struct symbol_table *table)
     if (table->own_strings.failed || !sort_symbols(table->symbols.items, table->symbols.count))
         return false;
     infer_sizes(table);
+    prepare_searches(table);
     return true;
 }
 
@@ -184,6 +231,7 @@ void symbol_table_free(struct symbol_table *table)
     if (!table)
         return;
     VEC_FREE(&table->symbols);
+    address_directory_free(&table->directory);
     buffer_free(&table->own_strings);
     buffer_free(&table->last_name);
     free(table);
@@ -203,8 +251,9 @@ const char *symbol_table_raw_name(const struct symbol_table *table, const struct
 const char *symbol_table_name(struct symbol_table *table, const struct table_symbol *symbol)
 {
     const char *name = symbol_table_raw_name(table, symbol);
-    const char *version = strchr(name, '@');
-    if (!version || version == name || symbol->strings == MAX_STRING_TABLES)
+    /* Only a .symtab has versions in its names. */
+    const char *version = table->has_all_symbols && !symbol->strings ? strchr(name, '@') : NULL;
+    if (!version || version == name)
         return name;
     table->last_name.size = 0;
     buffer_put(&table->last_name, name, version - name);
@@ -240,9 +289,12 @@ size_t count_symbols_up_to(const struct table_symbol *symbols, size_t count, uin
 const struct table_symbol *symbol_table_find(const struct symbol_table *table, uint64_t address)
 {
     const struct table_symbol *symbols = table->symbols.items;
-    const size_t after = count_symbols_up_to(symbols, table->symbols.count, address);
+    if (!table->symbols.count)
+        return NULL;
+    const struct index_range near = address_directory_find(&table->directory, address, table->symbols.count);
+    const size_t after = near.first + count_symbols_up_to(symbols + near.first, near.count, address);
     const struct table_symbol *best = NULL;
-    for (size_t back = 1; back <= MIN_OF(after, best ? MAX_ALIASES : MAX_NESTED); back++) {
+    for (size_t back = 1; back <= MIN_OF(after, best ? MAX_ALIASES : table->look_back); back++) {
         const struct table_symbol *symbol = &symbols[after - back];
         if (best && symbol->address != best->address)
             break;

@@ -146,7 +146,7 @@ uint32_t etm_blocks_get(struct etm_blocks *blocks, const struct etm_memory *memo
     /* The trace may well go there next, and that code is seldom in the cache. */
     const uint64_t distance = block->target - blocks->last_region.start.address;
     if (distance < blocks->last_region.code.size)
-        __builtin_prefetch(blocks->last_region.code.data + distance);
+        prefetch(blocks->last_region.code.data + distance);
     blocks->count++;
     return number;
 }

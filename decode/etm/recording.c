@@ -185,7 +185,7 @@ static thread_id thread_of(const struct history *history, const struct etm_unit 
     const struct known_thread *known = history_thread(history, tid);
     if (known)
         return epoch && epoch->main_thread && known->pid == tid ? epoch->main_thread : known->latest;
-    const string_id name = catalog_string(history->catalog, bytes_of_string(unit->name));
+    const string_id name = catalog_name(history->catalog, unit->name);
     return catalog_thread(history->catalog, &(struct thread){tid, tid, name, .process_name = name});
 }
 

@@ -58,8 +58,7 @@ static void push_interpreted(struct machine *machine, const struct interpreted_f
 {
     struct catalog *catalog = machine->config.catalog;
     const char *name = (const char *)machine->interpreted.names.data + found->name;
-    const struct function function = {found->source->id, catalog_string(catalog, bytes_of_string(name)),
-                                      found->first_line, 1};
+    const struct function function = {found->source->id, catalog_name(catalog, name), found->first_line, 1};
     const struct frame frame = {found->line, function.image, catalog_function(catalog, &function), false,
                                 FRAME_INTERPRETED};
     *stack = stack_builder_push(&machine->builder, catalog, &frame);

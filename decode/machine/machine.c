@@ -195,6 +195,17 @@ enum status machine_feed(struct machine *machine, const struct perf_record *reco
     return STATUS_OK;
 }
 
+void machine_expect(struct machine *machine, const struct perf_record *record)
+{
+    const struct perf_attr *attr = machine_attr_of(machine, record);
+    struct perf_sample sample;
+    if (record->type == RECORD_SAMPLE && attr->sample_type & SAMPLE_STACK_USER &&
+        perf_parse_sample(attr, record, &sample))
+        unwinder_expect(machine->unwinder,
+                        &(struct unwind_input){machine->config.kernel, .registers = sample.user_registers,
+                                               .stack = sample.stack});
+}
+
 enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,
                               const struct stack_loan *loan, struct error *error)
 {

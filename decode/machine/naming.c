@@ -13,7 +13,7 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
     struct function function = {.image = frame->image};
     struct symbol symbol;
     if (image_find_symbol(image, offset, &symbol)) {
-        function.name = catalog_string(catalog, bytes_of_string(symbol.name));
+        function.name = catalog_name(catalog, symbol.name);
         function.start = symbol.start;
         function.size = symbol.size;
     } else if (image->is_bytecode) {
@@ -33,9 +33,8 @@ void catalog_keep_jit_line(struct catalog *catalog, frame_id id)
     struct source_frame sources[MAX_INLINE_DEPTH];
     if (image && image_source_frames(image, frame_lookup_offset(frame), sources) &&
         catalog_function_at(catalog, frame) == frame->function)
-        catalog_set_line(
-            catalog,
-            (struct frame_line){id, catalog_string(catalog, bytes_of_string(sources->file)), sources->line});
+        catalog_set_line(catalog,
+                         (struct frame_line){id, catalog_name(catalog, sources->file), sources->line});
 }
 
 void catalog_name_frames(struct catalog *catalog)

@@ -168,8 +168,8 @@ thread_id task_thread(struct task *task, struct catalog *catalog)
         fallback = process_name;
     const char *name = task->name[0] ? task->name : fallback;
     struct thread thread = {.pid = task->process->pid, .tid = task->tid};
-    thread.name = catalog_string(catalog, bytes_of_string(name));
-    thread.process_name = catalog_string(catalog, bytes_of_string(fallback));
+    thread.name = catalog_name(catalog, name);
+    thread.process_name = catalog_name(catalog, fallback);
     task->thread = catalog_thread(catalog, &thread);
     task->thread_segment = catalog->segment;
     return task->thread;

@@ -72,7 +72,7 @@ static thread_id thread_of(struct machine *machine, const struct task_name *name
     struct task *task = machine_followed_task(machine, name->tid);
     if (task)
         return task_thread(task, catalog);
-    const string_id text = catalog_string(catalog, bytes_of_string(name->name));
+    const string_id text = catalog_name(catalog, name->name);
     return name->tid || text ? catalog_thread(catalog, &(struct thread){name->pid, name->tid, text, text, 0})
                              : 0;
 }

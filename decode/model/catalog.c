@@ -87,7 +87,7 @@ static frame_id copy_frame(struct catalog *to, const struct catalog *from, frame
 {
     struct frame frame = from->frames.items[id];
     struct function function = from->functions.items[frame.function];
-    function.name = catalog_string(to, bytes_of_string(catalog_text(from, function.name)));
+    function.name = catalog_name(to, catalog_text(from, function.name));
     frame.function = frame.function ? catalog_function(to, &function) : 0;
     return catalog_frame(to, &frame);
 }
@@ -147,12 +147,22 @@ static uint32_t index_newest(struct catalog *catalog, bool pushed, struct map *i
     return 0;
 }
 
+static string_id add_string(struct catalog *catalog, struct bytes text)
+{
+    const string_id id = string_table_add_bytes(&catalog->strings, text);
+    catalog->failed |= catalog->strings.failed;
+    return id;
+}
+
 string_id catalog_string(struct catalog *catalog, struct bytes text)
 {
     struct cursor cursor = cursor_over(text);
-    const string_id id = string_table_add_bytes(&catalog->strings, cursor_until(&cursor, 0));
-    catalog->failed |= catalog->strings.failed;
-    return id;
+    return add_string(catalog, cursor_until(&cursor, 0));
+}
+
+string_id catalog_name(struct catalog *catalog, const char *name)
+{
+    return add_string(catalog, bytes_of_string(name));
 }
 
 function_id catalog_function(struct catalog *catalog, const struct function *function)
@@ -227,7 +237,7 @@ struct frame_line catalog_line(const struct catalog *catalog, frame_id frame)
 
 frame_id catalog_synthetic_frame(struct catalog *catalog, const char *name)
 {
-    const struct function named = {.name = catalog_string(catalog, bytes_of_string(name))};
+    const struct function named = {.name = catalog_name(catalog, name)};
     const function_id function = catalog_function(catalog, &named);
     return catalog_frame(
         catalog, &(struct frame){hash_bytes(bytes_of_string(name)), 0, function, false, FRAME_SYNTHETIC});

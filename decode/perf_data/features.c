@@ -58,7 +58,7 @@ static struct bytes read_string(struct cursor *cursor)
 static void append_string(struct buffer *out, const char *before, struct cursor *cursor)
 {
     const struct bytes text = read_string(cursor);
-    buffer_printf(out, "%s", before);
+    buffer_text(out, before);
     buffer_put(out, text.data, text.size);
 }
 

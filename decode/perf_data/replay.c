@@ -73,6 +73,8 @@ static enum status deliver(struct replay *state, const struct perf_record *recor
 static enum status deliver_oldest(struct replay *state, struct error *error)
 {
     const struct queued_record oldest = queue_pop(&state->queue);
+    if (state->queue.heap.count)
+        machine_expect(state->reader->machine, &state->queue.heap.items[0].record);
     const enum status status = deliver(state, &oldest.record, error);
     walk_release(oldest.block);
     return status;

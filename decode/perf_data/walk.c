@@ -10,7 +10,8 @@
 #define FREE_EXPANSION (16 * MIB)
 
 enum {
-    RECORDS_TO_RESUME = 4
+    RECORDS_TO_RESUME = 4,
+    RECORDS_AHEAD = 3
 };
 
 static bool is_simpleperf_type(uint32_t type)
@@ -192,10 +193,15 @@ static void take_payload(struct walk *walk, struct file_record *next)
 static enum status next_in_file(struct walk *walk, struct file_record *next)
 {
     while (cursor_left(&walk->file)) {
+        file_meter_approach(walk->meter, walk->file.data + walk->file.at);
         struct cursor cursor = walk->file;
         const bool is_whole = read_record(&cursor, &next->record);
         if (is_whole && next->record.type && next->record.type <= UINT16_MAX) {
             walk->file = cursor;
+            /* Each record would wait for memory to tell where the next is, but most are as long as the last.
+             */
+            cursor_prefetch(&cursor, RECORDS_AHEAD * (RECORD_HEADER_SIZE + next->record.body.size) - 1,
+                            SAMPLE_HEAD_BYTES);
             take_payload(walk, next);
             return STATUS_OK;
         }

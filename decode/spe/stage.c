@@ -95,7 +95,7 @@ static thread_id thread_of(struct spe_stage *stage, const struct run *run, const
         return epoch->main_thread;
     if (known && known->latest)
         return known->latest;
-    const string_id name = catalog_string(stage->catalog, bytes_of_string(tid ? "[unknown]" : "swapper"));
+    const string_id name = catalog_name(stage->catalog, tid ? "[unknown]" : "swapper");
     return catalog_thread(stage->catalog,
                           &(struct thread){known ? known->pid : tid, tid, name, .process_name = name});
 }

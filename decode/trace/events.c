@@ -99,7 +99,7 @@ static void prefetch_stack(struct event_decoder *decoder)
 {
     const uint64_t code = cursor_uleb(&decoder->stacks_ahead);
     if (code >> 1 < decoder->ids->stacks.count)
-        __builtin_prefetch(&decoder->ids->stacks.items[code >> 1]);
+        prefetch(&decoder->ids->stacks.items[code >> 1]);
 }
 
 void event_decoder_start(struct event_decoder *decoder, struct chunk *chunk)

@@ -2,6 +2,7 @@
  * Failures are STATUS_NOT_FOUND, STATUS_CORRUPT, STATUS_UNSUPPORTED, STATUS_LIMIT or STATUS_NO_MEMORY. */
 #pragma once
 
+#include "base/address_directory.h"
 #include "base/vec.h"
 #include "decode/elf/image.h"
 #include "decode/unwind/row.h"
@@ -17,6 +18,18 @@ struct cfi_index_entry {
     uint32_t entry; /* the FDE's offset */
 };
 
+/* What a CIE says for its FDEs. */
+struct cfi_common {
+    uint64_t place; /* its offset plus 1; 0 for none */
+    uint64_t code_alignment;
+    int64_t data_alignment;
+    uint64_t return_register;
+    uint8_t pointer_encoding;
+    bool has_augmentation_data;
+    bool is_signal_frame;
+    struct cursor initial_instructions; /* it stands in the table, and ends where the CIE does */
+};
+
 /* Fill in the first four fields and zero the rest. A usable header is searched in place; without one, the
  * first look-up builds an index of eight bytes a function. */
 struct cfi_table {
@@ -25,22 +38,20 @@ struct cfi_table {
     struct image_section header; /* may be empty */
     bool is_debug_frame;
 
+    struct bytes header_entries;
+    size_t searches;
+    struct address_directory directory; /* of the header, once that has been searched often */
+    struct cfi_common recent[2];        /* a file has few CIEs; the newer is first */
     bool is_indexed;
     uint64_t index_base;
     VEC(struct cfi_index_entry) index;
 };
 
-/* An FDE, with what its CIE says. */
+/* An FDE. */
 struct cfi_entry {
     struct extent extent;
-    uint64_t code_alignment;
-    int64_t data_alignment;
-    uint64_t return_register;
-    uint8_t pointer_encoding;
-    bool has_augmentation_data;
-    bool is_signal_frame;
-    struct cursor initial_instructions; /* these two stand in the table, and end where their entries do */
-    struct cursor instructions;
+    struct cfi_common common;
+    struct cursor instructions; /* it stands in the table, and ends where the FDE does */
 };
 
 void cfi_table_free(struct cfi_table *table);
@@ -48,8 +59,7 @@ enum status cfi_find(struct cfi_table *table, uint64_t address, struct cfi_entry
 
 /* Reads the FDE at `offset`. Gives STATUS_NOT_FOUND for a CIE and STATUS_END at the table's end. Unless it
  * ends, `next` is the following entry's offset. */
-enum status cfi_read_entry(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry,
-                           uint64_t *next);
+enum status cfi_read_entry(struct cfi_table *table, uint64_t offset, struct cfi_entry *entry, uint64_t *next);
 
 /* A pointer in one of the DW_EH_PE encodings, from a cursor over `section`. Fails the cursor for others. */
 uint64_t cfi_read_pointer(struct cursor *cursor, const struct image_section *section, uint8_t encoding,

@@ -76,12 +76,12 @@ static enum status read_head(const struct cfi_table *table, uint64_t offset, str
 
 /* B (the second authentication key) and G (tagged stack memory) change nothing for us. */
 static enum status read_augmentation(const struct cfi_table *table, const char *letters, struct cursor *body,
-                                     struct cfi_entry *entry)
+                                     struct cfi_common *common)
 {
-    entry->has_augmentation_data = *letters == 'z';
-    entry->is_signal_frame = false;
+    common->has_augmentation_data = *letters == 'z';
+    common->is_signal_frame = false;
     struct cursor data = *body;
-    if (entry->has_augmentation_data) {
+    if (common->has_augmentation_data) {
         const uint64_t size = cursor_uleb(body);
         data = *body;
         cursor_skip(body, size);
@@ -89,24 +89,24 @@ static enum status read_augmentation(const struct cfi_table *table, const char *
     }
     for (; *letters; letters++) {
         const bool has_encoding =
-            entry->has_augmentation_data && (*letters == 'R' || *letters == 'P' || *letters == 'L');
+            common->has_augmentation_data && (*letters == 'R' || *letters == 'P' || *letters == 'L');
         if (!has_encoding && *letters != 'S' && *letters != 'B' && *letters != 'G')
             break;
         const uint8_t encoding = has_encoding ? cursor_u8(&data) : 0;
         if (*letters == 'R')
-            entry->pointer_encoding = encoding;
+            common->pointer_encoding = encoding;
         else if (*letters == 'P')
             cfi_read_pointer(&data, &table->frames, encoding, table->abi->word_size);
-        entry->is_signal_frame |= *letters == 'S';
+        common->is_signal_frame |= *letters == 'S';
     }
     /* The data of an unknown letter hides that of the later ones. */
-    if (*letters && (!entry->has_augmentation_data || strchr(letters, 'R')))
+    if (*letters && (!common->has_augmentation_data || strchr(letters, 'R')))
         return STATUS_UNSUPPORTED;
-    entry->is_signal_frame |= *letters && strchr(letters, 'S');
+    common->is_signal_frame |= *letters && strchr(letters, 'S');
     return data.failed ? STATUS_CORRUPT : STATUS_OK;
 }
 
-static enum status read_cie(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry)
+static enum status read_cie(const struct cfi_table *table, uint64_t offset, struct cfi_common *common)
 {
     struct entry_head head;
     if (read_head(table, offset, &head) != STATUS_OK || !head.is_cie)
@@ -118,17 +118,30 @@ static enum status read_cie(const struct cfi_table *table, uint64_t offset, stru
         return STATUS_UNSUPPORTED;
     if (version == 4 && cursor_u16(body) != table->abi->word_size) /* the address's size, then no segment */
         return STATUS_UNSUPPORTED;
-    entry->code_alignment = cursor_uleb(body);
-    entry->data_alignment = cursor_sleb(body);
-    entry->return_register = version == 1 ? cursor_u8(body) : cursor_uleb(body);
-    entry->pointer_encoding = DW_EH_PE_absptr;
-    TRY(read_augmentation(table, augmentation, body, entry));
-    entry->initial_instructions = *body;
+    common->code_alignment = cursor_uleb(body);
+    common->data_alignment = cursor_sleb(body);
+    common->return_register = version == 1 ? cursor_u8(body) : cursor_uleb(body);
+    common->pointer_encoding = DW_EH_PE_absptr;
+    TRY(read_augmentation(table, augmentation, body, common));
+    common->initial_instructions = *body;
     return body->failed ? STATUS_CORRUPT : STATUS_OK;
 }
 
-enum status cfi_read_entry(const struct cfi_table *table, uint64_t offset, struct cfi_entry *entry,
-                           uint64_t *next)
+static enum status find_cie(struct cfi_table *table, uint64_t offset, struct cfi_common *common)
+{
+    const struct cfi_common *known = &table->recent[table->recent[0].place != offset + 1];
+    if (known->place == offset + 1 && known->place) {
+        *common = *known;
+        return STATUS_OK;
+    }
+    TRY(read_cie(table, offset, common));
+    common->place = offset + 1;
+    table->recent[1] = table->recent[0];
+    table->recent[0] = *common;
+    return STATUS_OK;
+}
+
+enum status cfi_read_entry(struct cfi_table *table, uint64_t offset, struct cfi_entry *entry, uint64_t *next)
 {
     struct entry_head head;
     TRY(read_head(table, offset, &head));
@@ -136,12 +149,13 @@ enum status cfi_read_entry(const struct cfi_table *table, uint64_t offset, struc
     *next = body->size;
     if (head.is_cie)
         return STATUS_NOT_FOUND;
-    TRY(read_cie(table, head.cie_offset, entry));
+    TRY(find_cie(table, head.cie_offset, &entry->common));
     const unsigned word_size = table->abi->word_size;
-    const uint64_t start = cfi_read_pointer(body, &table->frames, entry->pointer_encoding, word_size);
+    const uint64_t start = cfi_read_pointer(body, &table->frames, entry->common.pointer_encoding, word_size);
     entry->extent.start = without_mode(table->abi, start);
-    entry->extent.end = entry->extent.start + read_number(body, entry->pointer_encoding & 0x0f, word_size);
-    if (entry->has_augmentation_data)
+    entry->extent.end =
+        entry->extent.start + read_number(body, entry->common.pointer_encoding & 0x0f, word_size);
+    if (entry->common.has_augmentation_data)
         cursor_skip(body, cursor_uleb(body));
     entry->instructions = *body;
     return body->failed ? STATUS_CORRUPT : STATUS_OK;

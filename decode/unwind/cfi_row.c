@@ -33,7 +33,7 @@ static inline int32_t read_factored(struct program *program, bool is_signed)
 {
     const int32_t factor =
         narrowed(program, is_signed ? cursor_sleb(&program->code) : (int64_t)cursor_uleb(&program->code));
-    return narrowed(program, (int64_t)factor * narrowed(program, program->entry->data_alignment));
+    return narrowed(program, (int64_t)factor * narrowed(program, program->entry->common.data_alignment));
 }
 
 static unsigned read_register(struct program *program)
@@ -131,18 +131,19 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
         cursor_uleb(&program->code);
         return STATUS_OK;
     case DW_CFA_set_loc:
-        program->location = cfi_read_pointer(&program->code, &table->frames, program->entry->pointer_encoding,
-                                             table->abi->word_size);
+        program->location = cfi_read_pointer(&program->code, &table->frames,
+                                             program->entry->common.pointer_encoding, table->abi->word_size);
         return STATUS_OK;
     case DW_CFA_advance_loc1:
     case DW_CFA_advance_loc2:
     case DW_CFA_advance_loc4:
-        program->location +=
-            cursor_uint(&program->code, BIT(opcode - DW_CFA_advance_loc1)) * program->entry->code_alignment;
+        program->location += cursor_uint(&program->code, BIT(opcode - DW_CFA_advance_loc1)) *
+                             program->entry->common.code_alignment;
         return STATUS_OK;
     case DW_CFA_def_cfa:
     case DW_CFA_def_cfa_sf:
     case DW_CFA_def_cfa_register:
+    case DW_CFA_def_cfa_offset:
     case DW_CFA_def_cfa_offset_sf:
         define_cfa(program, opcode);
         return STATUS_OK;
@@ -165,18 +166,42 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
     }
 }
 
+/* Runs what most of a table is: a short advance and the new size of the frame, for each push and pop. */
+static void run_stack_moves(struct program *program, uint64_t address)
+{
+    enum {
+        MOVE_SIZE = 3,
+        MOVE_MASK = 0x80ffc0,
+        MOVE = DW_CFA_def_cfa_offset << 8 | DW_CFA_advance_loc
+    };
+    const uint64_t code_alignment = program->entry->common.code_alignment;
+    struct cursor code = program->code;
+    uint64_t location = program->location;
+    while (cursor_left(&code) > MOVE_SIZE) {
+        struct cursor ahead = code;
+        const uint32_t move = cursor_u32(&ahead);
+        const uint64_t next = location + bit_field(move, 0, 6) * code_alignment;
+        if ((move & MOVE_MASK) != MOVE || next > address)
+            break;
+        location = next;
+        program->row->cfa_offset = (int32_t)bit_field(move, 16, 7);
+        cursor_skip(&code, MOVE_SIZE);
+    }
+    program->code.at = code.at;
+    program->location = location;
+}
+
 static enum status run(struct program *program, struct cursor code, uint64_t address)
 {
     const struct frame_abi *abi = program->table->abi;
     program->code = code;
     program->location = program->entry->extent.start;
     while (cursor_left(&program->code) && program->location <= address) {
+        run_stack_moves(program, address);
         const uint8_t opcode = cursor_u8(&program->code);
         const unsigned operand = opcode & 0x3f;
         if (opcode - operand == DW_CFA_advance_loc)
-            program->location += operand * program->entry->code_alignment;
-        else if (opcode == DW_CFA_def_cfa_offset)
-            define_cfa(program, DW_CFA_def_cfa_offset);
+            program->location += operand * program->entry->common.code_alignment;
         else if (opcode - operand == DW_CFA_offset)
             set_recovery(program, register_from_dwarf(abi, operand),
                          (struct recovery){RECOVER_AT_OFFSET, read_factored(program, false)});
@@ -192,8 +217,8 @@ enum status cfi_row(const struct cfi_table *table, const struct cfi_entry *entry
                     struct row *row)
 {
     *row = row_at_entry(table->abi);
-    row->return_register = register_from_dwarf(table->abi, entry->return_register);
-    row->is_signal_frame = entry->is_signal_frame;
+    row->return_register = register_from_dwarf(table->abi, entry->common.return_register);
+    row->is_signal_frame = entry->common.is_signal_frame;
     row->table = table->frames.bytes;
     if (row->return_register == NO_REGISTER)
         return STATUS_UNSUPPORTED;
@@ -204,7 +229,7 @@ enum status cfi_row(const struct cfi_table *table, const struct cfi_entry *entry
     program.row = row;
     program.initial = *row;
     program.depth = 0;
-    TRY(run(&program, entry->initial_instructions, UINT64_MAX));
+    TRY(run(&program, entry->common.initial_instructions, UINT64_MAX));
     program.initial = *row;
     return run(&program, entry->instructions, address);
 }

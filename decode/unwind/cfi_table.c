@@ -5,7 +5,8 @@
 #include <dwarf.h>
 
 enum {
-    HEADER_ENTRY_SIZE = 8
+    HEADER_ENTRY_SIZE = 8,
+    ENTRIES_A_SEARCH = 256 /* a search costs as much as putting this many into a directory */
 };
 
 static bool covers(const struct cfi_entry *entry, uint64_t address)
@@ -40,18 +41,30 @@ static inline __attribute__((flatten)) uint64_t header_function(const struct cfi
     return without_mode(table->abi, header_field(table, entries, index, 0));
 }
 
+static void direct_searches(struct cfi_table *table, struct bytes entries)
+{
+    const size_t count = entries.size / HEADER_ENTRY_SIZE;
+    struct address_directory directory;
+    if (!address_directory_begin(&directory, header_function(table, entries, 0),
+                                 header_function(table, entries, count - 1), count))
+        return;
+    for (size_t i = 0; i < count; i++)
+        address_directory_add(&directory, i, header_function(table, entries, i));
+    address_directory_finish(&directory);
+    table->directory = directory;
+}
+
 /* STATUS_CORRUPT when the header disagrees with the FDEs. */
-static enum status search_header(const struct cfi_table *table, struct bytes entries, uint64_t address,
+static enum status search_header(struct cfi_table *table, struct bytes entries, uint64_t address,
                                  struct cfi_entry *entry)
 {
-    size_t low = 0;
-    for (size_t count = entries.size / HEADER_ENTRY_SIZE; count > 1; count -= count / 2) {
-        /* The table is seldom in the CPU's cache: unlike UPPER_BOUND, this fetches both next places. */
-        __builtin_prefetch(entries.data + (low + count / 4) * HEADER_ENTRY_SIZE);
-        __builtin_prefetch(entries.data + (low + count / 2 + count / 4) * HEADER_ENTRY_SIZE);
-        if (header_function(table, entries, low + count / 2) <= address)
-            low += count / 2;
-    }
+    const size_t count = entries.size / HEADER_ENTRY_SIZE;
+    if (table->searches++ == count / ENTRIES_A_SEARCH)
+        direct_searches(table, entries);
+    const struct index_range near = address_directory_find(&table->directory, address, count);
+    const size_t after =
+        near.first + UPPER_BOUND(i, near.count, header_function(table, entries, near.first + i) > address);
+    const size_t low = after ? after - 1 : 0;
     uint64_t next;
     const uint64_t offset = header_field(table, entries, low, 1) - table->frames.address;
     const enum status status = cfi_read_entry(table, offset, entry, &next);
@@ -95,7 +108,7 @@ static enum status build_index(struct cfi_table *table)
     return STATUS_OK;
 }
 
-static enum status search_index(const struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
+static enum status search_index(struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
 {
     const struct cfi_index_entry *index = table->index.items;
     const size_t after = UPPER_BOUND(i, table->index.count, table->index_base + index[i].start > address);
@@ -110,7 +123,9 @@ static enum status search_index(const struct cfi_table *table, uint64_t address,
 enum status cfi_find(struct cfi_table *table, uint64_t address, struct cfi_entry *entry)
 {
     if (!table->is_indexed) {
-        const struct bytes entries = header_entries(table);
+        if (!table->searches)
+            table->header_entries = header_entries(table);
+        const struct bytes entries = table->header_entries;
         const enum status status =
             entries.size ? search_header(table, entries, address, entry) : STATUS_CORRUPT;
         if (status != STATUS_CORRUPT)
@@ -123,5 +138,6 @@ enum status cfi_find(struct cfi_table *table, uint64_t address, struct cfi_entry
 void cfi_table_free(struct cfi_table *table)
 {
     VEC_FREE(&table->index);
+    address_directory_free(&table->directory);
     table->is_indexed = false;
 }

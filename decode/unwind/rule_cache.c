@@ -1,21 +1,5 @@
 #include "decode/unwind/rule_cache.h" /* HOT FILE: the build compiles it for speed. */
 
-static struct recovery recovery_for_slot(const struct frame_abi *abi, const struct row *row, unsigned index)
-{
-    return row->registers[index == LINK_SLOT ? row->return_register : abi->preserved[index]];
-}
-
-static int32_t lowest_slot(const struct frame_abi *abi, const struct row *row)
-{
-    int32_t lowest = INT32_MAX;
-    for (unsigned i = 0; i < abi->preserved_count; i++) {
-        const struct recovery recovery = recovery_for_slot(abi, row, i);
-        if (recovery.kind == RECOVER_AT_OFFSET)
-            lowest = MIN_OF(lowest, recovery.value);
-    }
-    return lowest == INT32_MAX ? 0 : lowest;
-}
-
 /* Rules for scratch registers are dropped: no caller relies on them. */
 static bool reduce_row(const struct frame_abi *abi, const struct row *row, struct rule *rule)
 {
@@ -26,33 +10,38 @@ static bool reduce_row(const struct frame_abi *abi, const struct row *row, struc
         return false;
     rule->cfa_register = row->cfa_register;
     rule->cfa_offset = row->cfa_offset;
-    rule->save_offset = lowest_slot(abi, row);
-    if (rule->save_offset != lowest_slot(abi, row))
-        return false;
+    int32_t offsets[MAX_PRESERVED];
+    int32_t lowest = INT32_MAX;
+    int32_t highest = INT32_MIN;
+    unsigned saved = 0;
+    unsigned lost = 0;
+    unsigned changed = 0;
     for (unsigned i = 0; i < abi->preserved_count; i++) {
-        const struct recovery recovery = recovery_for_slot(abi, row, i);
-        const int64_t distance = (int64_t)recovery.value - rule->save_offset;
-        if (recovery.kind == RECOVER_SAME)
-            continue;
-        if (recovery.kind == RECOVER_UNDEFINED)
-            rule->slots[i] = SLOT_LOST;
-        else if (recovery.kind == RECOVER_AT_OFFSET && distance % abi->word_size == 0 &&
-                 distance / abi->word_size < SLOT_LOST)
-            rule->slots[i] = distance / abi->word_size;
-        else
-            return false;
-        rule->restored |= 1U << i;
+        const struct recovery recovery =
+            row->registers[i == LINK_SLOT ? row->return_register : abi->preserved[i]];
+        const bool is_saved = recovery.kind == RECOVER_AT_OFFSET;
+        offsets[i] = recovery.value;
+        lowest = MIN_OF(lowest, is_saved ? recovery.value : INT32_MAX);
+        highest = MAX_OF(highest, is_saved ? recovery.value : INT32_MIN);
+        saved |= (unsigned)is_saved << i;
+        lost |= (unsigned)(recovery.kind == RECOVER_UNDEFINED) << i;
+        changed |= (unsigned)(recovery.kind != RECOVER_SAME) << i;
     }
-    return true;
-}
-
-static bool is_ordinary(const struct frame_abi *abi, const struct rule *rule)
-{
-    for (unsigned i = 0; i < abi->preserved_count; i++)
-        if (rule->slots[i] == SLOT_LOST || rule_slot_offset(rule, abi, i) > -abi->word_size)
+    rule->save_offset = saved ? lowest : 0;
+    if (changed != (saved | lost) || (saved && rule->save_offset != lowest))
+        return false;
+    const unsigned word_bits = __builtin_ctz(abi->word_size);
+    for (unsigned left = changed; left; left &= left - 1) {
+        const unsigned i = __builtin_ctz(left);
+        const uint32_t distance = (uint32_t)offsets[i] - (uint32_t)lowest;
+        if (saved >> i & 1 && (bit_field(distance, 0, word_bits) || distance >> word_bits >= SLOT_LOST))
             return false;
-    return rule->kind == FRAME_ROW && !rule->is_general && !rule->is_inferred && !rule->changes_stack &&
-           rule->restored & 1;
+        rule->slots[i] = saved >> i & 1 ? distance >> word_bits : SLOT_LOST;
+    }
+    rule->restored = changed;
+    rule->is_ordinary = !lost && saved & BIT(LINK_SLOT) && highest <= -abi->word_size && !rule->is_inferred &&
+                        !rule->changes_stack;
+    return true;
 }
 
 struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const struct site *site)
@@ -71,7 +60,6 @@ struct rule *rule_cache_fill(struct cached_rule set[2], uint64_t key, const stru
     else if (description.kind == FRAME_ROW)
         rule.is_general = row_has_bytecode_address(&description.row, site->mapping->image) ||
                           !reduce_row(site->abi, &description.row, &rule);
-    rule.is_ordinary = is_ordinary(site->abi, &rule);
     set[1] = set[0];
     set[0] = (struct cached_rule){key, rule};
     return &set[0].rule;

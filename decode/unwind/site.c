@@ -51,7 +51,7 @@ static void open_place(const struct site *site, struct place *place)
         place->address = address + back;
         /* The code is checked for a call after the tables have been searched, and both miss the cache. */
         if (back && address - segment.address < segment.bytes.size)
-            __builtin_prefetch(segment.bytes.data + (address - segment.address));
+            prefetch(segment.bytes.data + (address - segment.address));
     } else {
         read_live_code(site, place);
     }

@@ -84,7 +84,7 @@ enum status tables_find_jit(struct image *image, const struct frame_abi *abi, ui
         if ((*runtime)->find_table && (*runtime)->find_table(image, address, &found))
             break;
     /* The table is of one function, or of a few, and so is not worth an index. */
-    const struct cfi_table table = {abi, found.frames, .is_debug_frame = found.is_debug_frame};
+    struct cfi_table table = {abi, found.frames, .is_debug_frame = found.is_debug_frame};
     struct cfi_entry entry;
     enum status status;
     for (uint64_t offset = 0; (status = cfi_read_entry(&table, offset, &entry, &offset)) != STATUS_END;) {

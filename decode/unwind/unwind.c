@@ -109,10 +109,14 @@ static enum cut_reason walk_stack(struct walk *walk)
     return CUT_TOO_DEEP;
 }
 
+static const struct frame_abi *abi_of(const struct unwind_input *input)
+{
+    return input->registers.is_32_bit ? input->kernel->compat->frames : input->kernel->frames;
+}
+
 bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwind_input *input)
 {
-    const struct arch *kernel = input->kernel;
-    const struct frame_abi *abi = input->registers.is_32_bit ? kernel->compat->frames : kernel->frames;
+    const struct frame_abi *abi = abi_of(input);
     *walk = (struct walk){.unwinder = unwinder, .input = input, .abi = abi};
     walk->site.live_code = input->code ? input->code : input->memory;
     if (abi)
@@ -128,15 +132,29 @@ bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwin
 
 /* A walk would wait for memory at one frame after another. Most frames lie where the last stack had them, and
  * the new ones lie near the top. */
-static void prefetch_frames(const struct walk *walk)
+static void prefetch_frames(const struct unwinder *unwinder, struct stack_view view, size_t word_size)
 {
-    const struct stack_view view = walk->view;
-    for (size_t at = 0; at < MIN_OF(view.bytes.size, TOP_OF_STACK_BYTES); at += CACHE_LINE_SIZE)
-        __builtin_prefetch(view.bytes.data + at);
-    for (size_t i = 0; i < walk->unwinder->last_count; i++) {
-        const uint64_t at = walk->unwinder->frames[i].stack_pointer - walk->abi->word_size - view.address;
-        if (at < view.bytes.size)
-            __builtin_prefetch(view.bytes.data + at);
+    const struct cursor stack = cursor_over(view.bytes);
+    cursor_prefetch(&stack, 0, TOP_OF_STACK_BYTES);
+    for (size_t i = 0; i < unwinder->last_count; i++)
+        cursor_prefetch(&stack, unwinder->frames[i].stack_pointer - word_size - view.address, 1);
+}
+
+void unwinder_expect(struct unwinder *unwinder, const struct unwind_input *input)
+{
+    const struct frame_abi *abi = abi_of(input);
+    const struct register_order order = walk_register_order(input);
+    struct cursor values = cursor_over(input->registers.values);
+    for (uint64_t left = abi ? input->registers.mask : 0; left; left &= left - 1) {
+        const unsigned bit = __builtin_ctzll(left);
+        const uint64_t value = cursor_u64(&values);
+        if (bit >= order.count || order.numbers[bit] != abi->sp)
+            continue;
+        prefetch_frames(unwinder, (struct stack_view){input->stack, value & abi->data_address_mask},
+                        abi->word_size);
+        unwinder->expected[1] = unwinder->expected[0];
+        unwinder->expected[0] = input->stack.data;
+        return;
     }
 }
 
@@ -145,8 +163,9 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
     struct walk walk;
     unwinder->cache.jit_epoch = unwinder->walk_count++ / WALKS_PER_JIT_EPOCH;
     const bool has_registers = walk_begin(&walk, unwinder, input);
-    if (has_registers)
-        prefetch_frames(&walk);
+    if (has_registers && input->stack.data != unwinder->expected[0] &&
+        input->stack.data != unwinder->expected[1])
+        prefetch_frames(unwinder, walk.view, walk.abi->word_size);
     const enum cut_reason cut = has_registers ? walk_stack(&walk) : walk_pass_chain(&walk);
     unwinder->last_count = walk.count;
     return (struct unwind_result){unwinder->frames, walk.count, cut, walk.has_bytecode};

@@ -12,7 +12,8 @@ enum {
 struct unwinder {
     struct rule_cache cache;
     uint64_t walk_count;
-    size_t last_count; /* of the frames that the last walk left */
+    size_t last_count;          /* of the frames that the last walk left */
+    const uint8_t *expected[2]; /* the last two stack copies that were prefetched */
     uint8_t window[MEMORY_WINDOW_BYTES];
     struct unwound_frame frames[UNWIND_MAX_FRAMES];
     const struct rule *passed_rules[UNWIND_MAX_FRAMES]; /* by frame, within walk_ordinary_frames */

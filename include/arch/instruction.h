@@ -11,7 +11,7 @@ struct code {
     uint64_t address;
 };
 
-static inline struct cursor code_at(const struct code *code, uint64_t address)
+static inline __attribute__((flatten)) struct cursor code_at(const struct code *code, uint64_t address)
 {
     return cursor_at(code->bytes, address - code->address);
 }

@@ -14,6 +14,9 @@ struct buffer {
 /* Room for `extra` more bytes at data + size. */
 bool buffer_reserve(struct buffer *buffer, size_t extra);
 void buffer_put(struct buffer *buffer, const void *data, size_t size);
+void buffer_text(struct buffer *buffer, const char *text);
+/* The digits of `value` in base 10 or 16, for what is written so often that buffer_printf would show. */
+void buffer_digits(struct buffer *buffer, uint64_t value, unsigned base);
 void buffer_printf(struct buffer *buffer, const char *format, ...) __attribute__((format(printf, 2, 3)));
 /* The content as a C string, valid until the next change; "" after a failure. */
 const char *buffer_string(struct buffer *buffer);

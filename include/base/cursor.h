@@ -3,6 +3,8 @@
  * Numbers are little-endian, like every CPU that eprof runs on, and need no alignment. */
 #pragma once
 
+#include "base/macros.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -26,10 +28,10 @@ static inline struct bytes bytes_of_string(const char *text)
     return (struct bytes){(const uint8_t *)text, strlen(text)};
 }
 
-static inline bool bytes_equal(struct bytes a, struct bytes b)
-{
-    return a.size == b.size && (a.size == 0 || memcmp(a.data, b.data, a.size) == 0);
-}
+/* As memcmp and memcpy. musl compares byte by byte, and its copy takes longer to start than a name to copy.
+ */
+bool bytes_equal(struct bytes a, struct bytes b);
+void copy_bytes(void *to, struct bytes from);
 
 static inline struct cursor cursor_over(struct bytes bytes)
 {
@@ -141,6 +143,13 @@ static inline __attribute__((flatten)) uint32_t cursor_u32(struct cursor *cursor
 static inline __attribute__((flatten)) uint64_t cursor_u64(struct cursor *cursor)
 {
     return cursor_uint(cursor, 8);
+}
+
+/* Starts to load `size` bytes from `distance` ahead into the CPU's cache, as far as they are there. */
+static inline void cursor_prefetch(const struct cursor *cursor, uint64_t distance, size_t size)
+{
+    for (uint64_t at = distance; at - distance < size && at < cursor_left(cursor); at += CACHE_LINE_SIZE)
+        prefetch(cursor->data + cursor->at + at);
 }
 
 /* The next byte, left unread; 0 at the end. */

@@ -36,6 +36,14 @@ enum {
 #define NS_PER_MS UINT64_C(1000000)
 #define NS_PER_SECOND UINT64_C(1000000000)
 
+/* Starts to load an address into the CPU's cache. Without the empty statement, gcc takes a function that only
+ * prefetches for one that does nothing, and drops its calls. */
+static inline __attribute__((always_inline)) void prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
 /* The `width` bits (1 to 64) of `value` that start at bit `low`. */
 static inline uint64_t bit_field(uint64_t value, unsigned low, unsigned width)
 {

@@ -68,7 +68,7 @@ static inline uint32_t map_next(const struct map *map, struct map_probe *probe)
 static inline void map_prefetch(const struct map *map, uint64_t key)
 {
     if (map->capacity)
-        __builtin_prefetch(&map->slots[map_probe(map, key).slot]);
+        prefetch(&map->slots[map_probe(map, key).slot]);
 }
 
 /* The value, or 0. */
@@ -81,6 +81,8 @@ static inline uint32_t map_get(const struct map *map, uint64_t key)
 /* map_add keeps the key's earlier values, map_set replaces one. False when memory runs out. */
 bool map_add(struct map *map, uint64_t key, uint32_t value);
 bool map_set(struct map *map, uint64_t key, uint32_t value);
+/* Makes room for `count` entries in all, so that the table need not grow step by step. */
+bool map_reserve(struct map *map, size_t count);
 void map_remove(struct map *map, uint64_t key);
 /* Empties the map and keeps its memory. */
 void map_clear(struct map *map);

@@ -28,7 +28,7 @@ uint64_t pmu_take_alike_cpus(cpu_set_t *left, cpu_set_t *alike)
 void pmu_append_core_name(struct buffer *out, uint64_t midr)
 {
     if (!midr || midr_core_name(midr))
-        buffer_printf(out, "%s", midr ? midr_core_name(midr) : "cpu");
+        buffer_text(out, midr ? midr_core_name(midr) : "cpu");
     else
         buffer_printf(out, "core_%02" PRIx64 "_%03" PRIx64, bit_field(midr, 24, 8), bit_field(midr, 4, 12));
 }
@@ -42,7 +42,7 @@ static void append_by_id_register(struct buffer *out)
     for (uint64_t midr; (midr = pmu_take_alike_cpus(&left, &alike)); is_first = false) {
         if (is_first && CPU_COUNT(&left) == 0)
             return;
-        buffer_printf(out, "%s", is_first ? "" : " ");
+        buffer_text(out, is_first ? "" : " ");
         pmu_append_core_name(out, midr);
         buffer_u8(out, ':');
         cpu_set_append(out, &alike);

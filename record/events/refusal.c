@@ -191,7 +191,7 @@ static enum status explain(const struct event_spec *spec, const struct perf_attr
     const char *culprit = refusal_is_lack(cause) || cause == E2BIG ? find_culprit(*attr, where) : NULL;
     if (!culprit)
         culprit = refusal_is_lack(cause) ? describe_lack(spec, where) : describe_errno(spec, cause);
-    buffer_printf(out, "%s", culprit);
+    buffer_text(out, culprit);
     return STATUS_SYSTEM;
 }
 

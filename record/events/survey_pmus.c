@@ -154,11 +154,11 @@ static void put_flags(struct document_writer *out, const struct subject *subject
     }
     struct perf_attr attr = subject->attr;
     attr.read_format = READ_LOST;
-    buffer_printf(&words, "%s", opens(subject, attr) ? "read_lost " : "");
+    buffer_text(&words, opens(subject, attr) ? "read_lost " : "");
     attr = subject->attr;
     attr.flags |= ATTR_INHERIT;
     attr.sample_type = SAMPLE_READ | SAMPLE_TID;
-    buffer_printf(&words, "%s", opens(subject, attr) ? "inherit_read " : "");
+    buffer_text(&words, opens(subject, attr) ? "inherit_read " : "");
     attr = subject->attr;
     attr.type = PERF_TYPE_HARDWARE;
     attr.config = (uint64_t)subject->pmu->type << PERF_EXTENDED_TYPE_SHIFT;

@@ -31,6 +31,7 @@ struct lent_sample {
     struct stack_loan loan;
     struct source *source; /* NULL once the ring has its room back */
     struct buffer copy;
+    struct perf_record next; /* in that ring */
 };
 
 struct drain {
@@ -49,6 +50,7 @@ struct drain {
     pthread_mutex_t lock; /* over all that follows, and the sources */
     pthread_cond_t has_room;
     bool has_seen_fork;
+    bool is_stopping;
     uint64_t grace_start; /* while the rings are left to the main thread; otherwise 0 */
     struct lent_sample lent;
     struct backlog backlog;
@@ -61,7 +63,7 @@ static void look_ahead(const struct drain *drain, struct source *source)
     source->has_next = ring_peek(&source->ring, &source->next);
     if (source->has_next) {
         /* A stack copy's length, and the next record, lie in another page that this CPU has not seen. */
-        __builtin_prefetch(source->next.body.data + source->next.body.size - WORD);
+        prefetch(source->next.body.data + source->next.body.size - WORD);
         perf_parse_origin(&drain->backlog.layout, &source->next, &origin, &payload);
         source->next_time = origin.time;
     }
@@ -151,7 +153,7 @@ bool drain_add_ring(struct drain *drain, struct ring *ring)
     eventfd_t unused;
     drain_stop(drain);
     eventfd_read(drain->stop_fd, &unused);
-    drain->backlog.drops_nothing = false;
+    drain->is_stopping = drain->backlog.drops_nothing = false;
     end_loan(drain, true);
     if (VEC_RESERVE(&drain->sources, 1) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = ring->fd, .events = POLLIN})) {
@@ -282,12 +284,12 @@ static int drain_once(struct drain *drain, int last_wait_ms)
     const struct backlog *backlog = &drain->backlog;
     pthread_mutex_lock(&drain->lock);
     const bool is_left = leave_to_main_thread(drain);
-    while (!is_left && !backlog->drops_nothing && !merge_until_now(drain)) {
+    while (!is_left && !drain->is_stopping && !merge_until_now(drain)) {
         eventfd_write(drain->ready_fd, 1);
         pthread_cond_wait(&drain->has_room, &drain->lock);
     }
     const int longer_ms = last_wait_ms + last_wait_ms / (drain->has_seen_fork ? 4 : 1);
-    const int wait_ms = backlog->drops_nothing ? 0 : MIN_OF(MAX_OF(longer_ms, FIRST_POLL_MS), POLL_MS);
+    const int wait_ms = drain->is_stopping ? 0 : MIN_OF(MAX_OF(longer_ms, FIRST_POLL_MS), POLL_MS);
     const bool has_records = backlog->block_count || drain->grace_start;
     pthread_mutex_unlock(&drain->lock);
     if (has_records)
@@ -338,8 +340,7 @@ static void pull_records(struct drain *drain)
             return;
         if (lent->loan.stack.size) {
             lent->source = oldest;
-            /* The next sample is probably as long, and ends in a page that this CPU has not seen. */
-            ring_prefetch(&oldest->ring, 2 * (RECORD_HEADER_SIZE + oldest->next.body.size));
+            lent->next = ring_peek_second(&oldest->ring, &oldest->next);
             return;
         }
         size += oldest->next.body.size;
@@ -385,7 +386,8 @@ struct drained drain_take(struct drain *drain)
     }
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
-    return (struct drained){buffer_bytes(&drain->taken), lent->loan.stack.size ? &lent->loan : NULL};
+    return (struct drained){buffer_bytes(&drain->taken), lent->loan.stack.size ? &lent->loan : NULL,
+                            lent->next};
 }
 
 uint64_t drain_dropped(struct drain *drain)
@@ -401,7 +403,7 @@ void drain_stop(struct drain *drain)
     if (!drain->is_running)
         return;
     pthread_mutex_lock(&drain->lock);
-    drain->backlog.drops_nothing = true;
+    drain->is_stopping = drain->backlog.drops_nothing = true;
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
     eventfd_write(drain->stop_fd, 1);

@@ -21,6 +21,7 @@ struct drain;
 struct drained {
     struct bytes records;
     const struct stack_loan *loan; /* of the last record's stack copy; or NULL */
+    struct perf_record expected;   /* with a loan: for machine_expect only, since it may change meanwhile */
 };
 
 /* The arguments are those of backlog_init. NULL on failure, with errno set. */

@@ -52,6 +52,8 @@ static enum status feed_sides(struct perf_sampler *perf, uint64_t time, struct e
 static enum status feed(struct perf_sampler *perf, struct drained drained, struct error *error)
 {
     TRY(fetch_sides(perf, error));
+    if (drained.loan)
+        machine_expect(perf->context.machine, &drained.expected);
     struct perf_record record;
     for (struct cursor cursor = cursor_over(drained.records);
          cursor_left(&cursor) && perf_next_record(&cursor, &record);) {

@@ -60,11 +60,16 @@ bool ring_peek(struct ring *ring, struct perf_record *record)
     return perf_next_record(&cursor, record);
 }
 
-void ring_prefetch(const struct ring *ring, size_t distance)
+struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first)
 {
-    for (int line = -1; line < 4; line++)
-        __builtin_prefetch(ring->data +
-                           ((ring->tail + distance + (int64_t)line * CACHE_LINE_SIZE) & (ring->size - 1)));
+    const size_t size = RECORD_HEADER_SIZE + first->body.size;
+    const size_t waiting = (uint32_t)(ring->head - ring->tail) - size;
+    const size_t at = (ring->tail + size) & (ring->size - 1);
+    struct cursor cursor = cursor_over((struct bytes){ring->data + at, MIN_OF(waiting, ring->size - at)});
+    cursor_prefetch(&cursor, 2 * size - sizeof(uint64_t), SAMPLE_HEAD_BYTES);
+    struct perf_record second;
+    perf_next_record(&cursor, &second);
+    return second;
 }
 
 void ring_consume(struct ring *ring, const struct perf_record *record)

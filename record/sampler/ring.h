@@ -23,7 +23,8 @@ bool ring_is_empty(const struct ring *ring);
 void ring_refresh(struct ring *ring);
 /* The oldest record, valid until ring_consume; false when there is none. */
 bool ring_peek(struct ring *ring, struct perf_record *record);
-/* Starts to load what lies on both sides of a place `distance` bytes after the oldest record's start. */
-void ring_prefetch(const struct ring *ring, size_t distance);
+/* The record after the oldest, `first`, if it lies in one piece. Its body is empty otherwise. It also starts
+ * to load the ends of the records that would follow if they were as long. */
+struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first);
 /* Gives the record's space back to the kernel. */
 void ring_consume(struct ring *ring, const struct perf_record *record);

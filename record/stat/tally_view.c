@@ -38,7 +38,7 @@ static void append_grouped(struct buffer *out, const char *number, int width)
     buffer_printf(out, "%*s", MAX_OF(width - length, 0), "");
     for (int i = 0; i < digits; i++)
         buffer_printf(out, "%s%c", i && (digits - i) % 3 == 0 ? "," : "", number[i]);
-    buffer_printf(out, "%s", number + digits);
+    buffer_text(out, number + digits);
 }
 
 static void pad_to(struct buffer *out, size_t end)
@@ -83,7 +83,7 @@ static void append_topdown_table(struct buffer *out, const struct tally *tally, 
         buffer_printf(out, ": ");
         if (answer.slots)
             buffer_printf(out, "%u slots a cycle, ", answer.slots);
-        buffer_printf(out, "%s", answer.method);
+        buffer_text(out, answer.method);
         if (answer.count && answer.running_percent < 100)
             buffer_printf(out, " (scaled from %.1f%%)", answer.running_percent);
         buffer_u8(out, '\n');
@@ -142,7 +142,7 @@ static void append_csv_row(struct buffer *out, const struct tally *tally, const 
         buffer_printf(out, "%.9f%s", view->time, separator);
     buffer_printf(out, "%s%s", value, separator);
     escape_append(out, tally_unit(row), ESCAPE_TERMINAL);
-    buffer_printf(out, "%s", separator);
+    buffer_text(out, separator);
     const bool needs_quotes = strstr(row->spec->name, separator) || strchr(row->spec->name, '"') ||
                               text_is_formula(row->spec->name);
     append_name(out, row->spec, needs_quotes ? ESCAPE_CSV : ESCAPE_TERMINAL);

@@ -43,7 +43,7 @@ static enum status add_cluster(struct topdown *topdown, struct event_list *event
     struct topdown_cluster cluster = {.cpus = *cpus, .core = topdown_core_of(source->midr)};
     struct buffer name = {0};
     if (source->describes_cores)
-        buffer_printf(&name, "%s", source->pmu->name);
+        buffer_text(&name, source->pmu->name);
     else
         pmu_append_core_name(&name, source->midr);
     cluster.name = arena_copy(&events->memory, buffer_bytes(&name));

@@ -129,7 +129,7 @@ static bool cover_row(void *context, const struct line_row *row)
 {
     struct coverage *coverage = context;
     const function_id id = meet_function(coverage, row->offset);
-    const string_id file = catalog_string(coverage->catalog, bytes_of_string(row->file));
+    const string_id file = catalog_name(coverage->catalog, row->file);
     struct covered_line *line = line_of(coverage, &(struct covered_line){file, row->line, id, 0});
     coverage->failed |= !line;
     if (!line || coverage->failed)

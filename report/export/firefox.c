@@ -240,7 +240,7 @@ static void print_thread(struct firefox *writer, const struct track *track, bool
         profile_task_id(writer->profile, track->thread, TASK_PROCESS));
     const uint32_t tid = profile_task_id(writer->profile, track->thread, TASK_THREAD);
     writer->scratch.size = 0;
-    buffer_printf(&writer->scratch, "%s", thread_name(writer->catalog, track->thread));
+    buffer_text(&writer->scratch, thread_name(writer->catalog, track->thread));
     if (is_main_event) {
         fprintf(out, ",\"tid\":%u", tid);
     } else {

@@ -3,6 +3,10 @@
 #include "report/export/export.h" /* HOT FILE: the build compiles it for speed. */
 #include "report/profile/keyed_sums.h"
 
+enum {
+    WRITE_SIZE = 32 << 10
+};
+
 /* Functions of one name in two libraries read the same here, so lines are merged by their text. The first
  * label with a text stands for all that have it, and likewise one node of the profile's tree for a path. */
 struct folding {
@@ -22,7 +26,7 @@ static uint32_t add_word(struct folding *folding, const char *text, const char *
 {
     folding->text.size = 0;
     escape_append(&folding->text, text, ESCAPE_FOLDED);
-    buffer_put(&folding->text, suffix, strlen(suffix));
+    buffer_text(&folding->text, suffix);
     return string_table_add_bytes(&folding->words, buffer_bytes(&folding->text));
 }
 
@@ -55,10 +59,15 @@ static void fold(struct folding *folding, const struct profile *profile, bool by
     }
     for (node_id id = 1; id < profile->tree.count && !folding->failed; id++)
         folding->nodes[id] = merge_node(folding, id);
+    const char *name = NULL;
+    uint32_t thread = 0; /* the word for that name */
     VEC_EACH (weight, &profile->weights) {
         if (weight->event_type != profile->main_event)
             continue;
-        const uint32_t thread = add_word(folding, thread_name(&profile->inputs.catalog, weight->thread), "");
+        if (name != thread_name(&profile->inputs.catalog, weight->thread)) {
+            name = thread_name(&profile->inputs.catalog, weight->thread);
+            thread = add_word(folding, name, "");
+        }
         const uint64_t count = by_period ? weight->amount.period : weight->amount.samples;
         KEYED_SUMS_ADD(&folding->lines, {thread, folding->nodes[weight->node]}, {count});
     }
@@ -78,25 +87,13 @@ static void append_level(struct folding *folding, struct level *level, uint32_t 
     level->end = folding->text.size;
 }
 
-/* fprintf would take a quarter of the time to write a line. */
-static void print_weight(FILE *out, uint64_t weight)
-{
-    char text[sizeof " 18446744073709551615"];
-    char *start = text + sizeof text;
-    *--start = '\n';
-    do
-        *--start = (char)('0' + weight % 10);
-    while (weight /= 10);
-    *--start = ' ';
-    fwrite(start, 1, text + sizeof text - start, out);
-}
-
 /* A line shares most of its start with the one before it, and keeps that text. */
 static bool print_lines(FILE *out, struct folding *folding)
 {
     const struct call_node *nodes = folding->tree->items;
     struct level *levels = calloc((size_t)call_tree_depth(folding->tree) + 1, sizeof *levels);
     struct buffer *text = &folding->text;
+    struct buffer lines = {0};
     uint32_t valid = 0; /* how many levels the text has */
     for (size_t i = 0; levels && i < folding->lines.count && !ferror(out) && !text->failed; i++) {
         const struct keyed_row *line = &folding->lines.items[i];
@@ -115,10 +112,17 @@ static bool print_lines(FILE *out, struct folding *folding)
         while (shared++ < depth)
             append_level(folding, &levels[shared], folding->word_of_label[nodes[levels[shared].id].label]);
         valid = depth + 1;
-        fwrite(text->data, 1, text->size - !text->failed, out);
-        print_weight(out, line->sums[0]);
+        buffer_put(&lines, text->data, text->size - !text->failed);
+        buffer_u8(&lines, ' ');
+        buffer_digits(&lines, line->sums[0], 10);
+        buffer_u8(&lines, '\n');
+        if (!lines.failed && (lines.size >= WRITE_SIZE || i + 1 == folding->lines.count)) {
+            fwrite(lines.data, 1, lines.size, out);
+            lines.size = 0;
+        }
     }
-    const bool ok = levels && !text->failed;
+    const bool ok = levels && !text->failed && !lines.failed;
+    buffer_free(&lines);
     free(levels);
     return ok;
 }

@@ -52,7 +52,8 @@ static label_id intern(struct labels *labels, struct label label)
     if (!label.function) {
         label.function = id;
         label.text = label.name = keep(labels, label.name);
-        label.library = keep(labels, label.library);
+        const char *last = id ? labels->items[id - 1].library : "";
+        label.library = strcmp(last, label.library) == 0 ? last : keep(labels, label.library);
     } else {
         label.text = keep(labels, label.text);
         label.file = keep(labels, label.file);
@@ -102,25 +103,23 @@ static void append_name(struct labels *labels, const char *name)
 {
     char *stem = labels->settings.across_builds ? strndup(name, length_without_suffix(name)) : NULL;
     if (labels->settings.mangled)
-        buffer_printf(&labels->scratch, "%s", stem ? stem : name);
+        buffer_text(&labels->scratch, stem ? stem : name);
     else
         demangle_append(&labels->scratch, stem ? stem : name);
     free(stem);
 }
 
-static struct library_match match_of(const struct labels *labels, uint32_t image)
+static struct library_match match_of(const struct labels *labels, uint32_t image, const char *library)
 {
-    return image < labels->matches.count
-               ? labels->matches.items[image]
-               : (struct library_match){library_name(labels->catalog, image), false};
+    return image < labels->matches.count ? labels->matches.items[image]
+                                         : (struct library_match){library, false};
 }
 
 /* The label of a frame's function, whose name is in `scratch`. */
-static label_id intern_function(struct labels *labels, frame_id id, enum label_kind kind, bool is_inlined)
+static label_id intern_function(struct labels *labels, frame_id id, const char *library, enum label_kind kind,
+                                bool is_inlined)
 {
     const struct frame *frame = &labels->catalog->frames.items[id];
-    const char *library = kind == LABEL_NAMED ? library_name(labels->catalog, frame->image)
-                                              : match_of(labels, frame->image).name;
     const struct label label = {.name = buffer_string(&labels->scratch),
                                 .library = !*library && frame->kind == FRAME_KERNEL ? "[kernel]" : library,
                                 .file = "",
@@ -137,24 +136,27 @@ static label_id name_function(struct labels *labels, frame_id id)
     const struct catalog *catalog = labels->catalog;
     const struct frame *frame = &catalog->frames.items[id];
     const struct function *function = &catalog->functions.items[frame->function];
-    const struct library_match match = match_of(labels, frame->image);
-    const char *library = match.name;
+    const char *library = library_name(catalog, frame->image);
+    const struct library_match match = match_of(labels, frame->image, library);
     labels->scratch.size = 0;
     if (function->name) {
         if (frame->kind == FRAME_INTERPRETED)
-            buffer_printf(&labels->scratch, "%s", catalog_text(catalog, function->name));
+            buffer_text(&labels->scratch, catalog_text(catalog, function->name));
         else
             append_name(labels, catalog_text(catalog, function->name));
-        return intern_function(labels, id, LABEL_NAMED, false);
+        return intern_function(labels, id, library, LABEL_NAMED, false);
     }
+    library = match.name;
     if (frame->function && !match.is_one_piece) {
-        buffer_printf(&labels->scratch, "%s+0x%" PRIx64, library, function->start);
-        return intern_function(labels, id, LABEL_NAMELESS, false);
+        buffer_text(&labels->scratch, library);
+        buffer_text(&labels->scratch, "+0x");
+        buffer_digits(&labels->scratch, function->start, 16);
+        return intern_function(labels, id, library, LABEL_NAMELESS, false);
     }
     if (!*library)
         library = frame->kind == FRAME_KERNEL ? "kernel" : "unknown";
     buffer_printf(&labels->scratch, *library == '[' ? "%s" : "[%s]", library);
-    return intern_function(labels, id, LABEL_UNKNOWN, false);
+    return intern_function(labels, id, match.name, LABEL_UNKNOWN, false);
 }
 
 /* Demangles each function once, however many frames it has. */
@@ -177,11 +179,11 @@ static void append_source_path(struct labels *labels, const char *file)
         length -= length && (*map)[length - 1] == '/';
         if (strncmp(file, *map, length) != 0 || file[length] != '/')
             continue;
-        buffer_printf(&labels->scratch, "%s", replacement);
+        buffer_text(&labels->scratch, replacement);
         file += length + (!*replacement || text_ends_with(replacement, "/"));
         break;
     }
-    buffer_printf(&labels->scratch, "%s", file);
+    buffer_text(&labels->scratch, file);
 }
 
 static label_id at_line(struct labels *labels, const struct image *image, label_id function,
@@ -210,21 +212,26 @@ static label_id source_function_label(struct labels *labels, frame_id id, const 
 {
     labels->scratch.size = 0;
     append_name(labels, name ? name : "[unknown]");
-    return intern_function(labels, id, LABEL_NAMED, is_inlined);
+    const char *library = library_name(labels->catalog, labels->catalog->frames.items[id].image);
+    return intern_function(labels, id, library, LABEL_NAMED, is_inlined);
 }
 
 static void append_run(struct labels *labels, frame_id id)
 {
+    if (!labels->settings.lines && !labels->settings.inlines) {
+        const label_id label = function_label(labels, id);
+        labels->failed |= !VEC_PUSH(&labels->runs, label);
+        return;
+    }
     const struct frame *frame = &labels->catalog->frames.items[id];
     struct image *image = image_set_get(labels->catalog->images, frame->image);
     struct source_frame sources[MAX_INLINE_DEPTH];
-    const bool wants_sources = image && (labels->settings.lines || labels->settings.inlines);
     const struct frame_line kept = catalog_line(labels->catalog, id);
-    size_t count = wants_sources && kept.line;
+    size_t count = image && kept.line;
     if (count)
         sources[0] =
             (struct source_frame){.file = catalog_text(labels->catalog, kept.file), .line = kept.line};
-    else if (wants_sources && frame->kind != FRAME_JIT)
+    else if (image && frame->kind != FRAME_JIT)
         count = image_source_frames(image, frame_lookup_offset(frame), sources);
     label_id label = function_label(labels, id);
     if (count && labels->items[label].kind != LABEL_NAMED && sources[count - 1].function)
@@ -271,7 +278,7 @@ void labels_append_place(struct labels *labels, struct buffer *out, frame_id id)
     const struct frame *frame = &labels->catalog->frames.items[id];
     const uint64_t start = labels->catalog->functions.items[frame->function].start;
     if (label->line || label->is_inlined)
-        buffer_printf(out, "%s", label->text);
+        buffer_text(out, label->text);
     else if (label->kind == LABEL_NAMED)
         buffer_printf(out, "%s+0x%" PRIx64, label->name, frame->offset - start);
     else

@@ -93,8 +93,8 @@ static bool add_batch(struct loader *loader)
             continue;
         /* Both ends, which may lie in two cache lines. */
         const struct weight *weight = &loader->profile->weights.items[number - 1];
-        __builtin_prefetch(weight);
-        __builtin_prefetch((const char *)(weight + 1) - 1);
+        prefetch(weight);
+        prefetch((const char *)(weight + 1) - 1);
     }
     for (struct waiting_sample *waiting = loader->batch; waiting < end; waiting++)
         try_latest(loader, waiting);
@@ -122,7 +122,7 @@ static bool add_sample(struct loader *loader, const struct event *event)
     waiting->time = inputs_elapsed(&profile->inputs, event->time);
     waiting->cpu = event->cpu;
     if (event->sample.stack < loader->latest.count)
-        __builtin_prefetch(&loader->latest.items[event->sample.stack]);
+        prefetch(&loader->latest.items[event->sample.stack]);
     return loader->batch_size < BATCH_CAPACITY || add_batch(loader);
 }
 

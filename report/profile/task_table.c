@@ -88,7 +88,7 @@ static enum status split_idle(void *state, const struct event *event, struct err
         char name[64];
         snprintf(name, sizeof name, "%s/%u", thread.name ? catalog_text(catalog, thread.name) : "CPU",
                  event->cpu);
-        thread.name = catalog_string(catalog, bytes_of_string(name));
+        thread.name = catalog_name(catalog, name);
         thread.pid = FIRST_IDLE_ID;
         thread.tid = FIRST_IDLE_ID + event->cpu;
         moved.thread = catalog_thread(catalog, &thread);

@@ -78,9 +78,9 @@ static bool shows(const struct script *script, unsigned field)
 
 static void put_text(struct script *script, const char *before, const char *text, const char *after)
 {
-    buffer_put(&script->text, before, strlen(before));
+    buffer_text(&script->text, before);
     escape_append(&script->text, text, ESCAPE_TERMINAL);
-    buffer_put(&script->text, after, strlen(after));
+    buffer_text(&script->text, after);
 }
 
 void script_bytes(struct script *script, struct bytes bytes)
@@ -162,7 +162,7 @@ static void put_registers(struct script *script, enum script_field field,
         if (!(registers->mask & BIT(bit)))
             continue;
         if (arch->register_names[bit])
-            buffer_printf(&script->text, "%s", arch->register_names[bit]);
+            buffer_text(&script->text, arch->register_names[bit]);
         else
             buffer_printf(&script->text, "reg%u", bit);
         buffer_printf(&script->text, ":0x%" PRIx64 " ", cursor_u64(&contents));

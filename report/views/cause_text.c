@@ -80,7 +80,7 @@ void path_append_callers(struct buffer *out, const struct profile *profile, node
 
 void thread_append_text(struct buffer *out, const struct catalog *catalog, thread_id thread)
 {
-    buffer_printf(out, "%s", thread_name(catalog, thread));
+    buffer_text(out, thread_name(catalog, thread));
     if (catalog->threads.items[thread].tid)
         buffer_printf(out, " (tid %u)", catalog->threads.items[thread].tid);
 }
@@ -102,7 +102,7 @@ static void append_doing(struct buffer *out, const struct profile *profile, enum
                          node_id stack)
 {
     static const char *const verbs[STATE_COUNT] = {"ran", "waited for a CPU", "was blocked"};
-    buffer_printf(out, "%s", verbs[state]);
+    buffer_text(out, verbs[state]);
     if (is_known(profile, stack)) {
         buffer_printf(out, " in ");
         path_append_text(out, profile, stack, state != STATE_RUNNABLE);

@@ -95,11 +95,11 @@ static void append_context(struct buffer *out, const struct flat *flat, const st
                                      ? cluster_of_cpu(input_fact(input, FACT_CLUSTERS), weight->cpu)
                                      : (struct bytes){0};
     if (key == SORT_COMM)
-        buffer_printf(out, "%s", thread_name(&inputs->catalog, weight->thread));
+        buffer_text(out, thread_name(&inputs->catalog, weight->thread));
     else if (key == SORT_PID || key == SORT_TID)
         append_task(out, flat, weight->thread, key == SORT_PID ? TASK_PROCESS : TASK_THREAD);
     else if (key == SORT_INPUT)
-        buffer_printf(out, "%s", inputs->files.items[weight->input].path);
+        buffer_text(out, inputs->files.items[weight->input].path);
     else if (key == SORT_CPU && weight->cpu != NO_CPU)
         buffer_printf(out, "%u", weight->cpu);
     else if (cluster.size)
@@ -123,7 +123,7 @@ static void append_place(struct buffer *out, const struct flat *flat, const stru
     else if (!label->line)
         buffer_printf(out, "[unknown]");
     else if (key == SORT_SRCFILE)
-        buffer_printf(out, "%s", label->file);
+        buffer_text(out, label->file);
     else
         buffer_printf(out, "%s:%u", file_base_name(label->file), label->line);
 }

@@ -2,6 +2,7 @@
  * files, and are not touched until a look-up returns them. */
 #pragma once
 
+#include "base/address_directory.h"
 #include "decode/elf/elf_file.h"
 
 enum symbol_rank {
@@ -28,6 +29,8 @@ struct table_symbol {
 
 struct symbol_table {
     VEC(struct table_symbol) symbols;
+    struct address_directory directory;
+    size_t look_back; /* how many symbols before an address may cover it */
     struct bytes strings[MAX_STRING_TABLES];
     size_t string_table_count;
     bool has_all_symbols; /* the first string table is that of a .symtab */
@@ -45,7 +48,20 @@ struct elf_symbol {
 };
 
 /* Reads the next entry, or gives false at the end. */
-bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *symbol);
+static inline bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct elf_symbol *symbol)
+{
+    if (is_64_bit) {
+        Elf64_Sym raw;
+        cursor_copy(cursor, &raw, sizeof raw);
+        *symbol = (struct elf_symbol){raw.st_name, raw.st_info, raw.st_shndx, raw.st_value, raw.st_size};
+    } else {
+        Elf32_Sym raw;
+        cursor_copy(cursor, &raw, sizeof raw);
+        *symbol = (struct elf_symbol){raw.st_name, raw.st_info, raw.st_shndx, raw.st_value, raw.st_size};
+    }
+    return !cursor->failed;
+}
+
 /* A symbol's value, without the Thumb bit. */
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol);
 

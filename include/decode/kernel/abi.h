@@ -207,7 +207,8 @@ enum perf_record_type {
 
 enum {
     RECORD_HEADER_SIZE = 8,
-    RECORD_MAX_SIZE = 65535
+    RECORD_MAX_SIZE = 65535,
+    SAMPLE_HEAD_BYTES = 320 /* about how much of a sample comes before its stack copy */
 };
 
 enum perf_cpu_mode {

@@ -150,8 +150,10 @@ struct stack_loan {
 };
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
-/* The same for a sample that lacks its stack copy, unless `loan` is NULL. It is not a tracepoint's, and its
- * chain is not deferred. */
+/* Tells of the record that will probably be fed after the next, to hasten that. It changes no result. */
+void machine_expect(struct machine *machine, const struct perf_record *record);
+/* The same as machine_feed for a sample that lacks its stack copy, unless `loan` is NULL. It is not a
+ * tracepoint's, and its chain is not deferred. */
 enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,
                               const struct stack_loan *loan, struct error *error);
 /* Waits and spans count only outside pauses. Feed the records up to `time` first. */

@@ -168,6 +168,7 @@ stack_id catalog_unpin(struct catalog *catalog, pin_id pin);
 
 /* The text ends at its first NUL, if it has one. */
 string_id catalog_string(struct catalog *catalog, struct bytes text);
+string_id catalog_name(struct catalog *catalog, const char *name);
 function_id catalog_function(struct catalog *catalog, const struct function *function);
 /* A frame is identified without its function, unless it is JIT code or interpreted, where places are shared.
  */

@@ -61,6 +61,9 @@ struct unwind_result {
 /* NULL when memory runs out. An unwinder serves one image set. */
 struct unwinder *unwinder_create(void);
 void unwinder_destroy(struct unwinder *unwinder);
+/* Hastens the walk after the next: its stack comes into the CPU's cache meanwhile. It reads only `kernel`,
+ * `registers` and `stack`. */
+void unwinder_expect(struct unwinder *unwinder, const struct unwind_input *input);
 struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input *input);
 
 /* The extent, as offsets, of the unwind entry that covers `offset`: a stripped function's bounds. */

@@ -9,7 +9,7 @@
 #include <sys/mman.h>
 
 enum {
-    FIRST_REGION_SIZE = 256 << 10,
+    FIRST_REGION_SIZE = 1 << 20,
     HUGE_PAGE = 2 << 20,
     HUGE_REGION_SIZE = 32 << 20,
     BLOCKS_IN_REGION = 6, /* at least: the C library gives what is larger */

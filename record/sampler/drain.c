@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
@@ -14,7 +15,8 @@
 
 enum {
     FIRST_POLL_MS = 4,
-    POLL_MS = 100,
+    CALM_LOOKS_TO_REST = 6,
+    POLLED_AT_REST = 2,
     MOST_PULLED_BYTES = 16 << 10, /* at once, so that they stay in the CPU's cache */
     WORD = sizeof(uint64_t),
 };
@@ -40,9 +42,11 @@ struct drain {
     int stop_fd;
     int ready_fd;
     int grace_fd;
+    int rings_fd; /* an epoll of the rings and `ready_fd` */
     pthread_t thread;
     bool is_running;
     bool lends;
+    bool may_rest;
     struct buffer taken;
     size_t blocks_to_give; /* before drain_take gives none */
     uint64_t pull_time;    /* when the main thread began to take records from the rings; 0 if it has not */
@@ -51,6 +55,8 @@ struct drain {
     pthread_cond_t has_room;
     bool has_seen_fork;
     bool is_stopping;
+    bool is_resting;      /* the timer is then always running */
+    unsigned calm_looks;  /* since the main thread was late, or a task was born */
     uint64_t grace_start; /* while the rings are left to the main thread; otherwise 0 */
     struct lent_sample lent;
     struct backlog backlog;
@@ -71,7 +77,10 @@ static void look_ahead(const struct drain *drain, struct source *source)
 
 static void pass_record(struct drain *drain, struct source *source)
 {
-    drain->has_seen_fork |= source->next.type == RECORD_FORK;
+    if (source->next.type == RECORD_FORK) {
+        drain->has_seen_fork = true;
+        drain->calm_looks = 0;
+    }
     ring_consume(&source->ring, &source->next);
     look_ahead(drain, source);
 }
@@ -107,6 +116,11 @@ static void init_lock(struct drain *drain)
     pthread_cond_init(&drain->has_room, NULL);
 }
 
+static bool wake_main_thread_for(const struct drain *drain, int fd)
+{
+    return epoll_ctl(drain->rings_fd, EPOLL_CTL_ADD, fd, &(struct epoll_event){.events = EPOLLIN}) == 0;
+}
+
 struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance)
 {
     struct drain *drain = calloc(1, sizeof *drain);
@@ -117,6 +131,7 @@ struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance)
     drain->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     drain->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     drain->grace_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
+    drain->rings_fd = -1;
     if (drain->stop_fd >= 0 && drain->ready_fd >= 0 && drain->grace_fd >= 0 &&
         backlog_init(&drain->backlog, layout, allowance) &&
         buffer_reserve(&drain->lent.copy, RECORD_MAX_SIZE) &&
@@ -139,6 +154,7 @@ void drain_destroy(struct drain *drain)
     close(drain->stop_fd);
     close(drain->ready_fd);
     close(drain->grace_fd);
+    close(drain->rings_fd);
     VEC_FREE(&drain->sources);
     VEC_FREE(&drain->polled);
     backlog_free(&drain->backlog);
@@ -154,6 +170,7 @@ bool drain_add_ring(struct drain *drain, struct ring *ring)
     drain_stop(drain);
     eventfd_read(drain->stop_fd, &unused);
     drain->is_stopping = drain->backlog.drops_nothing = false;
+    drain->may_rest = drain->may_rest && wake_main_thread_for(drain, ring->fd);
     end_loan(drain, true);
     if (VEC_RESERVE(&drain->sources, 1) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = ring->fd, .events = POLLIN})) {
@@ -183,6 +200,14 @@ bool drain_add_event(struct drain *drain, uint64_t id, const struct perf_attr *a
 void drain_allow_loans(struct drain *drain)
 {
     drain->lends = true;
+}
+
+void drain_allow_rest(struct drain *drain)
+{
+    drain->rings_fd = epoll_create1(EPOLL_CLOEXEC);
+    drain->may_rest = wake_main_thread_for(drain, drain->ready_fd);
+    VEC_EACH (source, &drain->sources)
+        drain->may_rest &= wake_main_thread_for(drain, source->ring.fd);
 }
 
 static void refresh_rings(struct drain *drain)
@@ -255,11 +280,16 @@ static bool has_records_in_rings(const struct drain *drain)
 }
 
 /* With 0, it stops the timer. */
+static void set_timer(const struct drain *drain, long ms)
+{
+    timerfd_settime(drain->grace_fd, 0, &(struct itimerspec){.it_value.tv_nsec = ms * (long)NS_PER_MS}, NULL);
+}
+
+/* With 0, it ends the grace. */
 static void set_grace(struct drain *drain, uint64_t now)
 {
-    const struct itimerspec grace = {.it_value.tv_nsec = now ? DRAIN_GRACE_MS * NS_PER_MS : 0};
     drain->grace_start = now;
-    timerfd_settime(drain->grace_fd, 0, &grace, NULL);
+    set_timer(drain, now ? DRAIN_GRACE_MS : 0);
 }
 
 /* Gives a main thread that has kept up one chance to empty the rings itself. It then stops the timer, which
@@ -268,18 +298,21 @@ static bool leave_to_main_thread(struct drain *drain)
 {
     if (drain->grace_start) {
         set_grace(drain, 0);
+        drain->is_resting = false;
+        drain->calm_looks = 0;
         return false;
     }
     if (!drain->lends || drain->backlog.block_count)
         return false;
-    if (has_records_in_rings(drain))
+    drain->is_resting = drain->may_rest && ++drain->calm_looks > CALM_LOOKS_TO_REST && !drain->is_stopping;
+    if (drain->is_resting || has_records_in_rings(drain))
         set_grace(drain, clock_now());
     return true;
 }
 
 /* Gives the time to wait before the next look, or 0 once the drain is stopping. The first looks come soon,
  * since they may show tasks so short that the events must be changed. */
-static int drain_once(struct drain *drain, int last_wait_ms)
+static int drain_once(struct drain *drain, int last_wait_ms, bool *rests)
 {
     const struct backlog *backlog = &drain->backlog;
     pthread_mutex_lock(&drain->lock);
@@ -289,7 +322,8 @@ static int drain_once(struct drain *drain, int last_wait_ms)
         pthread_cond_wait(&drain->has_room, &drain->lock);
     }
     const int longer_ms = last_wait_ms + last_wait_ms / (drain->has_seen_fork ? 4 : 1);
-    const int wait_ms = drain->is_stopping ? 0 : MIN_OF(MAX_OF(longer_ms, FIRST_POLL_MS), POLL_MS);
+    const int wait_ms = drain->is_stopping ? 0 : MIN_OF(MAX_OF(longer_ms, FIRST_POLL_MS), DRAIN_POLL_MS);
+    *rests = drain->is_resting;
     const bool has_records = backlog->block_count || drain->grace_start;
     pthread_mutex_unlock(&drain->lock);
     if (has_records)
@@ -301,8 +335,9 @@ static void *run(void *context)
 {
     struct drain *drain = context;
     run_promptly();
-    for (int wait_ms = 0; (wait_ms = drain_once(drain, wait_ms));) {
-        poll(drain->polled.items, drain->polled.count, wait_ms);
+    bool rests;
+    for (int wait_ms = 0; (wait_ms = drain_once(drain, wait_ms, &rests));) {
+        poll(drain->polled.items, rests ? POLLED_AT_REST : drain->polled.count, rests ? -1 : wait_ms);
         VEC_EACH (polled, &drain->polled)
             if (polled->revents & ~POLLIN)
                 polled->fd = -1; /* its task is gone, and it would wake us for ever */
@@ -325,6 +360,18 @@ int drain_fd(const struct drain *drain)
     return drain->ready_fd;
 }
 
+int drain_await(struct drain *drain, uint64_t *deadline)
+{
+    pthread_mutex_lock(&drain->lock);
+    /* After a birth the grace runs out, which ends the rest. */
+    const bool is_alone = drain->is_resting && drain->calm_looks && drain->grace_start <= drain->pull_time;
+    if (is_alone)
+        set_timer(drain, DRAIN_POLL_MS + DRAIN_GRACE_MS);
+    *deadline = is_alone ? drain->pull_time + DRAIN_POLL_MS * NS_PER_MS : 0;
+    pthread_mutex_unlock(&drain->lock);
+    return is_alone ? drain->rings_fd : drain->ready_fd;
+}
+
 /* Moves a few records into the empty backlog, up to a sample whose stack copy can stay in its ring. */
 static void pull_records(struct drain *drain)
 {
@@ -332,7 +379,7 @@ static void pull_records(struct drain *drain)
     for (size_t size = 0; size < MOST_PULLED_BYTES;) {
         struct source *oldest = oldest_source(drain, horizon_at(drain, drain->pull_time));
         if (!oldest) {
-            if (drain->grace_start && drain->grace_start <= drain->pull_time)
+            if (drain->grace_start && drain->grace_start <= drain->pull_time && !drain->is_resting)
                 set_grace(drain, 0);
             return;
         }
@@ -351,7 +398,9 @@ static void pull_records(struct drain *drain)
 static void start_taking(struct drain *drain)
 {
     drain->blocks_to_give = drain->backlog.block_count;
-    drain->pull_time = drain->lends && !drain->blocks_to_give ? clock_now() : 0;
+    drain->pull_time = drain->lends && (!drain->blocks_to_give || drain->is_resting) ? clock_now() : 0;
+    if (drain->is_resting)
+        set_grace(drain, drain->pull_time);
     if (drain->pull_time)
         refresh_rings(drain);
 }

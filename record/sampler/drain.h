@@ -6,14 +6,20 @@
  *
  * Copying stacks would be a third of the recorder's work. A main thread that keeps up may therefore take the
  * records itself, and borrow each stack copy in its ring. If it has not finished in DRAIN_GRACE_MS, the other
- * thread takes over, and recalls the loan. */
+ * thread takes over, and recalls the loan.
+ *
+ * Waking two threads would be a tenth of what is left. While the main thread goes on keeping up and no task
+ * is born, the other thread may therefore rest, and leave the main thread to wait for the rings. A timer
+ * wakes it if the main thread is busy for DRAIN_GRACE_MS, or has not come back when the rings are next due.
+ */
 #pragma once
 
 #include "decode/machine/machine.h"
 #include "record/sampler/ring.h"
 
 enum {
-    DRAIN_GRACE_MS = 4
+    DRAIN_GRACE_MS = 4,
+    DRAIN_POLL_MS = 100 /* the longest that a record stays in its ring */
 };
 
 struct drain;
@@ -38,10 +44,16 @@ bool drain_add_event(struct drain *drain, uint64_t id, const struct perf_attr *a
 
 /* Call it before drain_start, if the rings can wait for DRAIN_GRACE_MS after they wake their reader. */
 void drain_allow_loans(struct drain *drain);
+/* Call it too if an empty ring cannot fill within DRAIN_POLL_MS and that grace. The main thread must then
+ * call drain_await before each sleep. */
+void drain_allow_rest(struct drain *drain);
 
 enum status drain_start(struct drain *drain, struct error *error);
 /* Readable when there are records to take. */
 int drain_fd(const struct drain *drain);
+/* Gives what to wait for in place of drain_fd. Take the records when it is readable, or at `*deadline`, which
+ * is 0 for never. */
+int drain_await(struct drain *drain, uint64_t *deadline);
 /* The next part of the records so far, valid until the next call. Call it until it gives none: that comes
  * after those that were there at the first call, or after drain_stop when the rings are empty. */
 struct drained drain_take(struct drain *drain);

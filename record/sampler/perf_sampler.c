@@ -114,6 +114,11 @@ static enum status collect(struct sampler *sampler, struct error *error)
                                                                      : STATUS_OK;
 }
 
+static void await(struct sampler *sampler)
+{
+    sampler->fd = drain_await(perf_of(sampler)->drain, &sampler->deadline);
+}
+
 static void set_paused(struct sampler *sampler, bool paused)
 {
     struct perf_sampler *perf = perf_of(sampler);
@@ -229,9 +234,16 @@ static void describe_on_cpu_event(struct perf_sampler *perf)
 
 /* A ring of the planned size holds at least 60 ms of samples. Side sources and hardware trace have the main
  * thread empty the rings at moments of their own. */
-static bool can_borrow_stacks(const struct perf_sampler *perf)
+static void spare_drain(struct perf_sampler *perf)
 {
-    return !perf->side_count && !perf->trace && perf->rings.size >= event_plan_ring_size(&perf->plan) / 2;
+    if (perf->side_count || perf->trace || perf->rings.size < event_plan_ring_size(&perf->plan) / 2)
+        return;
+    drain_allow_loans(perf->drain);
+    if (event_plan_time_to_fill(&perf->plan, perf->rings.size) <
+        (DRAIN_POLL_MS + 3 * DRAIN_GRACE_MS) * NS_PER_MS)
+        return;
+    drain_allow_rest(perf->drain);
+    perf->sampler.await = await;
 }
 
 enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,
@@ -270,7 +282,6 @@ enum status perf_sampler_open(const struct sampler_context *context, struct samp
     describe_on_cpu_event(perf);
     TRY(perf_attach(perf, error));
     TRY(hardware_trace_attach(perf->trace, error));
-    if (can_borrow_stacks(perf))
-        drain_allow_loans(perf->drain);
+    spare_drain(perf);
     return drain_start(perf->drain, error);
 }

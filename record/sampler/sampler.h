@@ -35,6 +35,8 @@ struct sampler {
     uint64_t deadline; /* when `collect` has work in any case; or 0 */
     struct on_cpu_event on_cpu;
     enum status (*collect)(struct sampler *sampler, struct error *error);
+    /* Call it before each sleep, since it may change `fd` and `deadline`. It may be NULL. */
+    void (*await)(struct sampler *sampler);
     void (*set_paused)(struct sampler *sampler, bool paused);
     /* Reads the kernel's counts, and then gives the machine every record so far. It works after `stop` too.
      */

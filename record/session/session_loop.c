@@ -170,6 +170,8 @@ static enum status wait_and_work(struct session *session, struct schedule *sched
         CONNECTION,
         POLLED_COUNT
     };
+    if (session->sampler->await)
+        session->sampler->await(session->sampler);
     struct pollfd polled[POLLED_COUNT] = {
         [SAMPLER] = {.fd = session->sampler->fd, .events = POLLIN},
         [INPUT] = {.fd = session->consumer.input_fd, .events = POLLIN},

@@ -39,8 +39,11 @@ static bool reduce_row(const struct frame_abi *abi, const struct row *row, struc
         rule->slots[i] = saved >> i & 1 ? distance >> word_bits : SLOT_LOST;
     }
     rule->restored = changed;
-    rule->is_ordinary = !lost && saved & BIT(LINK_SLOT) && highest <= -abi->word_size && !rule->is_inferred &&
-                        !rule->changes_stack;
+    if (!lost && saved & BIT(LINK_SLOT) && highest <= -abi->word_size && !rule->is_inferred &&
+        !rule->changes_stack)
+        rule->shortcut = row->cfa_register == abi->sp                   ? SHORTCUT_FROM_SP
+                         : row->cfa_register == abi->preserved[FP_SLOT] ? SHORTCUT_FROM_FP
+                                                                        : SHORTCUT_NONE;
     return true;
 }
 

@@ -7,7 +7,7 @@
 
 enum {
     RULE_CACHE_SET_BITS = 13,
-    SAVE_OFFSET_BITS = 30,
+    SAVE_OFFSET_BITS = 29,
     SLOT_LOST = 0xff,
     LINK_SLOT = 0, /* places in the ABI's list of preserved registers */
     FP_SLOT = 1
@@ -19,19 +19,27 @@ enum verdict {
     VERDICT_YES
 };
 
+/* How the hot path finds the CFA of a rule from tables, whose return address and slots all lie below the CFA.
+ */
+enum shortcut {
+    SHORTCUT_NONE,
+    SHORTCUT_FROM_SP,
+    SHORTCUT_FROM_FP
+};
+
 struct rule {
     int32_t cfa_offset;                    /* for FRAME_SIGNAL: the description's context */
     signed save_offset : SAVE_OFFSET_BITS; /* from the CFA to the lowest slot */
     unsigned changes_stack : 1;
     unsigned lacks_record : 1;
+    unsigned is_root_in_child : 1;
     uint8_t slots[MAX_PRESERVED];      /* in words from there, or SLOT_LOST */
     unsigned restored : MAX_PRESERVED; /* a bit for each slot in use */
     unsigned cfa_register : 6;
     unsigned kind : 3;
-    unsigned is_general : 1;  /* the row does not fit here: describe the site again */
-    unsigned is_ordinary : 1; /* from tables; the return address and each slot lie below the CFA */
+    unsigned is_general : 1; /* the row does not fit here: describe the site again */
+    unsigned shortcut : 2;   /* an enum shortcut */
     unsigned is_inferred : 1;
-    unsigned is_root_in_child : 1;
     unsigned origin : 2;          /* an enum return_origin */
     unsigned continues_entry : 1; /* set once site_continues_entry has said so */
     unsigned builds_record : 2;   /* these two are verdicts, computed when first needed */
@@ -42,6 +50,8 @@ struct cached_rule {
     uint64_t key;
     struct rule rule;
 };
+
+_Static_assert(2 * sizeof(struct cached_rule) == CACHE_LINE_SIZE, "a set is one cache line");
 
 /* A zeroed cache is empty. A set is one cache line, with its newer entry first. */
 struct rule_cache {

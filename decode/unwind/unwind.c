@@ -4,7 +4,7 @@
 enum {
     WALKS_PER_JIT_EPOCH = 1024,
     NULL_PAGE_BYTES = 4096,
-    TOP_OF_STACK_BYTES = 2048
+    TOP_OF_STACK_BYTES = 1024
 };
 
 uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode)
@@ -134,10 +134,14 @@ bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwin
  * the new ones lie near the top. */
 static void prefetch_frames(const struct unwinder *unwinder, struct stack_view view, size_t word_size)
 {
-    const struct cursor stack = cursor_over(view.bytes);
-    cursor_prefetch(&stack, 0, TOP_OF_STACK_BYTES);
-    for (size_t i = 0; i < unwinder->last_count; i++)
-        cursor_prefetch(&stack, unwinder->frames[i].stack_pointer - word_size - view.address, 1);
+    const size_t top = MIN_OF(view.bytes.size, TOP_OF_STACK_BYTES);
+    for (size_t at = 0; at < top; at += CACHE_LINE_SIZE)
+        prefetch(view.bytes.data + at);
+    const uint64_t start = view.address + word_size;
+    const struct unwound_frame *end = unwinder->frames + unwinder->last_count;
+    for (const struct unwound_frame *frame = unwinder->frames; frame < end; frame++)
+        if (frame->stack_pointer - start < view.bytes.size)
+            prefetch(view.bytes.data + (frame->stack_pointer - start));
 }
 
 void unwinder_expect(struct unwinder *unwinder, const struct unwind_input *input)

@@ -25,6 +25,19 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
     return catalog_function(catalog, &function);
 }
 
+uint64_t catalog_function_size(const struct catalog *catalog, function_id id)
+{
+    const struct function *function = &catalog->functions.items[id];
+    struct image *image = image_set_get(catalog->images, function->image);
+    struct symbol found;
+    if (function->size || !image)
+        return function->size;
+    if (image_find_symbol(image, function->start, &found) && found.start == function->start)
+        return found.size;
+    const bool has_entry = unwind_function_bounds(image, function->start, &found.start, &found.size);
+    return has_entry ? found.start + found.size - function->start : 0;
+}
+
 void catalog_keep_jit_line(struct catalog *catalog, frame_id id)
 {
     const struct frame *frame = &catalog->frames.items[id];

@@ -170,10 +170,12 @@ function_id catalog_function(struct catalog *catalog, const struct function *fun
     const uint64_t key = hash_pair((uint64_t)function->image << 32 | function->name, function->start);
     struct map_probe probe = map_probe(&catalog->function_index, key);
     for (function_id id; (id = map_next(&catalog->function_index, &probe));) {
-        const struct function *known = &catalog->functions.items[id];
-        if (known->image == function->image && known->name == function->name &&
-            known->start == function->start)
-            return id;
+        struct function *known = &catalog->functions.items[id];
+        if (known->image != function->image || known->name != function->name ||
+            known->start != function->start)
+            continue;
+        known->size = known->size ? known->size : function->size;
+        return id;
     }
     const bool pushed = VEC_PUSH(&catalog->functions, *function);
     return index_newest(catalog, pushed, &catalog->function_index, key, catalog->functions.count);

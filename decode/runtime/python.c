@@ -139,8 +139,8 @@ static uint32_t line_of(const struct reading *reading, uint64_t table, uint32_t 
         FORM_NO_PLACE = 15
     };
     const uint64_t start = table + reading->layout->bytes_content;
-    const uint64_t end =
-        start + MIN_OF(word_at(reading, table + reading->layout->bytes_size), MAX_LINE_TABLE);
+    const uint64_t size = word_at(reading, table + reading->layout->bytes_size);
+    const uint64_t end = start + MIN_OF(size, MAX_LINE_TABLE);
     uint32_t line = first_line;
     for (uint64_t at = start, covered = 0; at < end;) {
         const uint8_t head = number_at(reading, at++, 1);

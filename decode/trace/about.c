@@ -58,6 +58,7 @@ void about_decode(struct chunk *chunk, struct id_maps *ids)
         const char *key = cursor_string(in);
         catalog_set_fact(ids->catalog, key, cursor_string(in));
     }
+    ids->functions_are_symbols = catalog_fact(ids->catalog, FACT_INSTRUCTION_TRACE);
     in = &chunk->columns[ABOUT_EVENT_TYPES];
     for (uint32_t id = 0; cursor_left(in) && id < MAX_EVENT_TYPES; id++) {
         const struct event_type type = decode_event_type(in, ids->version);

@@ -80,9 +80,10 @@ static uint32_t split_into_planes(struct chunk_packer *packer, size_t count, uin
     return split;
 }
 
-static void deflate_columns(struct chunk_packer *packer, struct buffer *columns, size_t count, uint32_t split,
-                            struct bytes directory, struct buffer *out)
+static void deflate_columns(struct chunk_packer *packer, struct buffer *columns, size_t count,
+                            uint32_t numeric, struct bytes directory, struct buffer *out)
 {
+    const size_t planes = columns == packer->planes ? CHUNK_PLANES : 1;
     deflate_into(packer->deflater, directory, Z_NO_FLUSH, out);
     for (size_t i = 0; i < count; i++) {
         const struct bytes column = buffer_bytes(&columns[i]);
@@ -92,7 +93,7 @@ static void deflate_columns(struct chunk_packer *packer, struct buffer *columns,
             deflate_into(packer->deflater, (struct bytes){0}, Z_BLOCK, out);
             deflateParams(packer->deflater,
                           column.size >= FAST_DEFLATE_FROM ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION,
-                          split >> i / CHUNK_PLANES & 1 ? Z_FILTERED : Z_DEFAULT_STRATEGY);
+                          numeric >> i / planes & 1 ? Z_FILTERED : Z_DEFAULT_STRATEGY);
         }
         deflate_into(packer->deflater, column, column.size >= OWN_BLOCK_FROM ? Z_BLOCK : Z_NO_FLUSH, out);
         columns[i].size = 0;
@@ -125,7 +126,7 @@ enum status chunk_pack(struct chunk_packer *packer, enum chunk_type type, size_t
         return FAIL_NO_MEMORY(error);
     const size_t start = out->size;
     out->size += CHUNK_HEADER_SIZE;
-    deflate_columns(packer, columns, column_count, split, buffer_bytes(&directory), out);
+    deflate_columns(packer, columns, column_count, numeric, buffer_bytes(&directory), out);
     if (out->failed)
         return FAIL_NO_MEMORY(error);
 
@@ -253,7 +254,7 @@ static enum status read_chunk(struct chunk_scanner *scanner, struct cursor *file
         return STATUS_CORRUPT;
     }
     chunk->tag = 0;
-    if (chunk->type < CHUNK_ABOUT || chunk->type > CHUNK_END)
+    if (chunk->type < CHUNK_ABOUT || chunk->type > CHUNK_TABLES)
         return STATUS_OK;
     TRY(inflate_body(stored, body_size, &scanner->body));
     struct buffer *joined = type & TYPE_IN_PLANES ? &scanner->joined : NULL;

@@ -5,15 +5,25 @@
 #include "decode/model/event.h"
 #include "decode/trace/chunk.h"
 
+/* Small differences, of either sign, have small codes. */
+static inline uint64_t signed_code(uint64_t difference)
+{
+    return difference << 1 ^ (0 - (difference >> 63));
+}
+
+static inline uint64_t signed_value(uint64_t code)
+{
+    return code >> 1 ^ (0 - (code & 1));
+}
+
 static inline void put_signed(struct buffer *out, uint64_t difference)
 {
-    buffer_uleb(out, difference << 1 ^ (0 - (difference >> 63)));
+    buffer_uleb(out, signed_code(difference));
 }
 
 static inline uint64_t get_signed(struct cursor *in)
 {
-    const uint64_t code = cursor_uleb(in);
-    return code >> 1 ^ (0 - (code & 1));
+    return signed_value(cursor_uleb(in));
 }
 
 static inline void put_bytes(struct buffer *out, struct bytes bytes)
@@ -65,11 +75,19 @@ struct id_maps {
     struct map strings, functions, frames, threads; /* these, and the stacks, last for a segment */
     VEC(struct known_stack) stacks;                 /* an array, since every sample looks one up */
     uint64_t missing_stacks;
+    bool functions_are_symbols;
 };
 
 void id_maps_enter_segment(struct id_maps *ids, uint64_t segment);
 void id_maps_free(struct id_maps *ids);
 uint32_t id_maps_event_type(struct id_maps *ids, uint64_t file_id);
+uint32_t id_maps_image(struct id_maps *ids, uint64_t file_id);
+void id_maps_define(struct id_maps *ids, struct map *map, uint64_t file_id, uint32_t id);
+/* The function has the catalog's ids. The frame has the file's, with image 0 for its function's, and an
+ * offset from that function's start. */
+void id_maps_define_function(struct id_maps *ids, uint64_t file_id, const struct function *function);
+void id_maps_define_frame(struct id_maps *ids, uint64_t file_id, struct frame stored);
+void id_maps_define_stack(struct id_maps *ids, uint64_t file_id, uint64_t file_parent, uint64_t file_frame);
 
 static inline struct known_stack id_maps_stack(const struct id_maps *ids, uint64_t file_id)
 {
@@ -91,7 +109,8 @@ void about_decode(struct chunk *chunk, struct id_maps *ids);
 struct table_encoder {
     uint32_t segment;
     size_t lines;
-    size_t strings, functions, frames, stacks, threads; /* the next id to define */
+    size_t functions, frames, stacks, threads; /* the next id to define */
+    VEC(uint32_t) function_ids;                /* from the catalog's to the file's */
     struct map known_images;
     VEC(uint32_t) new_images;
     bool has_all_images; /* see tables_copy_images */
@@ -108,6 +127,8 @@ void tables_copy_images(const struct chunk *chunk, struct buffer *columns);
 extern const uint32_t tables_numeric_columns;
 void table_encoder_free(struct table_encoder *encoder);
 void tables_decode(struct chunk *chunk, struct id_maps *ids);
+/* listed_tables.c */
+void listed_tables_decode(struct chunk *chunk, struct id_maps *ids);
 
 /* events.c. Each event is predicted from the last on its CPU, within the chunk. */
 enum event_column {

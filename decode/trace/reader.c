@@ -48,6 +48,9 @@ static enum status read_chunk(struct reader *reader, struct chunk *chunk, struct
         about_decode(chunk, &reader->ids);
         reader->has_about = true;
         break;
+    case CHUNK_LISTED_TABLES:
+        listed_tables_decode(chunk, &reader->ids);
+        break;
     case CHUNK_TABLES:
         tables_decode(chunk, &reader->ids);
         break;

@@ -4,7 +4,7 @@
 
 enum {
     /* Damage to the one chunk costs every name, so it must save a good deal. */
-    LEAST_TABLE_BYTES = 48 << 10,
+    LEAST_TABLE_BYTES = 32 << 10,
     MOST_TABLE_BYTES = 512 << 10,
     MOST_TRACE_BYTES = 2 << 20
 };
@@ -60,7 +60,7 @@ bool trace_repack(struct bytes trace, struct catalog *catalog, struct buffer *ou
     struct parts parts = {0};
     const bool is_done = !catalog->segment && trace.size >= LEAST_TABLE_BYTES &&
                          trace.size <= MOST_TRACE_BYTES && take_apart(trace, &parts) &&
-                         parts.table_chunks > 2 && parts.table_bytes >= LEAST_TABLE_BYTES &&
+                         parts.table_chunks > 1 && parts.table_bytes >= LEAST_TABLE_BYTES &&
                          parts.table_bytes <= MOST_TABLE_BYTES && put_together(&parts, catalog, out);
     chunk_packer_free(&parts.packer);
     buffer_free(&parts.rest);

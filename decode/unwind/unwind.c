@@ -18,12 +18,18 @@ uint64_t unwind_register_mask(const struct arch *kernel, enum unwind_mode mode)
 
 struct unwinder *unwinder_create(void)
 {
-    return calloc(1, sizeof(struct unwinder));
+    /* The cache's sets must lie in cache lines. aligned_alloc would leave us to touch every page, to clear
+     * it. */
+    uint8_t *memory = calloc(1, sizeof(struct unwinder) + CACHE_LINE_SIZE);
+    struct unwinder *unwinder = memory ? (void *)(memory + -(uintptr_t)memory % CACHE_LINE_SIZE) : NULL;
+    if (unwinder)
+        unwinder->memory = memory;
+    return unwinder;
 }
 
 void unwinder_destroy(struct unwinder *unwinder)
 {
-    free(unwinder);
+    free(unwinder ? unwinder->memory : NULL);
 }
 
 static void load_registers(struct walk *walk, struct register_order sampled)

@@ -11,6 +11,7 @@ enum {
 
 struct unwinder {
     struct rule_cache cache;
+    void *memory; /* in which it lies */
     uint64_t walk_count;
     size_t last_count;          /* of the frames that the last walk left */
     const uint8_t *expected[2]; /* the last two stack copies that were prefetched */

@@ -85,7 +85,8 @@ uint64_t aux_buffers_left(const struct aux_buffers *buffers, const struct aux_qu
                           uint64_t size)
 {
     /* The kernel writes a run's record before it moves the head. */
-    const long room = (long)buffers->size - MAX_OF(distance(end, head_of(queue)), 0);
+    const long written = distance(end, head_of(queue));
+    const long room = (long)buffers->size - MAX_OF(written, 0);
     return room > 0 ? MIN_OF(MIN_OF(size, buffers->size), (uint64_t)room) : 0;
 }
 

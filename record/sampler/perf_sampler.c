@@ -195,7 +195,8 @@ static enum status open_rings(struct perf_sampler *perf, struct error *error)
 {
     const struct record_plan *plan = perf->context.plan;
     const struct event_spec *sideband = event_plan_sideband(&perf->plan);
-    const uint64_t allowance = MIN_OF(memory_allowance(), plan->flight.keep ? FLIGHT_ALLOWANCE : UINT64_MAX);
+    const uint64_t available = memory_allowance();
+    const uint64_t allowance = MIN_OF(available, plan->flight.keep ? FLIGHT_ALLOWANCE : UINT64_MAX);
     perf->drain = drain_create(&sideband->attr, allowance);
     if (!perf->drain)
         return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n` or `ulimit -v`",

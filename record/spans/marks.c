@@ -111,7 +111,8 @@ static enum status feed(struct side_source *source, uint64_t time, struct error 
             break;
         marks->used += text.size + 1;
         if (is_valid && line.lost) {
-            const uint64_t now = MAX_OF(MIN_OF(time, clock_now()), marks->last_time);
+            const uint64_t clock = clock_now();
+            const uint64_t now = MAX_OF(MIN_OF(time, clock), marks->last_time);
             TRY(machine_lose_spans(marks->machine,
                                    &(struct event){EVENT_LOST, 0, line.origin.cpu, now,
                                                    .lost = {line.lost, now - marks->last_time, false}},

@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "decode/elf/lines.h"
+#include "decode/machine/naming.h"
 #include "report/annotate/annotate.h"
 #include "report/annotate/disassembler.h"
 
@@ -9,6 +10,7 @@ enum {
     /* An inlined function has a copy in each of its callers. */
     MOST_COPIES = 3,
     OFFSET_ROWS = 20,
+    LONGEST_INSTRUCTION = 16,
     SHORT_FUNCTION = 40
 };
 /* In a longer function, instructions below this share are shown only as context. */
@@ -98,6 +100,22 @@ static enum status print_offsets(const struct terminal *terminal, struct annotat
     return STATUS_OK;
 }
 
+/* Where this machine's file has neither a symbol nor an unwind entry, the function reaches at least to its
+ * last sample. */
+static uint64_t size_to_show(const struct annotation *annotation, function_id id)
+{
+    const struct catalog *catalog = &annotation->profile->inputs.catalog;
+    const uint64_t known = catalog_function_size(catalog, id);
+    uint64_t sampled = 0;
+    VEC_EACH (row, &annotation->frames) {
+        const struct frame *frame = &catalog->frames.items[row->key[0]];
+        if (frame->function == id)
+            sampled =
+                MAX_OF(sampled, frame->offset - catalog->functions.items[id].start + LONGEST_INSTRUCTION);
+    }
+    return known ? known : sampled;
+}
+
 static enum status print_copy(const struct terminal *terminal, const struct annotation *annotation,
                               function_id id, size_t context, const char *objdump, struct error *error)
 {
@@ -108,7 +126,8 @@ static enum status print_copy(const struct terminal *terminal, const struct anno
         return FAIL(error, STATUS_NOT_FOUND,
                     "the function's bounds are not known; see `eprof info --missing`");
     struct disassembly code = {0};
-    enum status status = disassemble(&code, image, function->start, function->size, objdump, error);
+    enum status status =
+        disassemble(&code, image, function->start, size_to_show(annotation, id), objdump, error);
     if (status == STATUS_OK)
         status = print_code(terminal, annotation, id, &code, context, error);
     disassembly_free(&code);

@@ -181,8 +181,10 @@ static void describe_frame(const struct describer *to, frame_id id)
 {
     const struct frame *frame = &to->catalog->frames.items[id];
     const struct function *function = &to->catalog->functions.items[frame->function];
+    const struct image *image = image_set_get(to->catalog->images, function->image);
+    const bool is_sized_by_file = image && image->identity.kind == IMAGE_FILE;
     buffer_printf(to->out, " %" PRIx64 ",%d,%d,%" PRIx64 ",%" PRIu64, frame->offset, frame->is_return,
-                  frame->kind, function->start, function->size);
+                  frame->kind, function->start, is_sized_by_file ? 0 : function->size);
     describe_bytes(to, bytes_of_string(catalog_text(to->catalog, function->name)));
     describe_image(to, frame->image);
 }

@@ -32,8 +32,11 @@ class Column:
         code = self.number()
         return code >> 1 ^ -(code & 1)
 
+    def raw_string(self):
+        return self.take(self.data.index(0, self.at) - self.at + 1)[:-1]
+
     def string(self):
-        return self.take(self.data.index(0, self.at) - self.at + 1)[:-1].decode(errors="replace")
+        return self.raw_string().decode(errors="replace")
 
     def bytes(self):
         return self.take(self.number())
@@ -62,15 +65,36 @@ def chunks(data):
         yield kind & 255, list(map(joined, zip(*[iter(columns)] * 4))) if kind & 256 else columns
 
 
+class Recent(list):
+    """A list that has its most recently used entry first."""
+
+    def take(self, place):
+        self.insert(0, self.pop(place - 1))
+        return self[0]
+
+    def push(self, value):
+        self.insert(0, value)
+        return value
+
+
+def read_name(shapes, words, known):
+    name = b""
+    while (byte := shapes.take(1)) != b"\0":
+        if byte == b"\1":
+            known.append(words.raw_string())
+        word = known[-1] if byte == b"\1" else known[shapes.number()] if byte == b"\2" else None
+        name += b"%d%s" % (len(word), word) if word else words.raw_string() if byte == b"\3" else byte
+    return name.decode(errors="replace")
+
+
 class Trace:
     def __init__(self, data):
         self.facts, self.images, self.samples, self.finished = {}, {0: None}, [], False
-        self.strings, self.threads, self.functions = {0: ""}, {0: (0, "")}, {0: (0, "", 0)}
-        self.frames, self.stacks = {}, {}
+        self.threads, self.functions, self.frames, self.stacks = {0: (0, "")}, {0: (0, "", 0)}, {}, {}
         for kind, columns in chunks(data):
             self.finished = kind == 4
-            if kind < 4:
-                (self.read_about, self.read_tables, self.read_events)[kind - 1](columns)
+            if not self.finished:
+                {1: self.read_about, 3: self.read_events, 5: self.read_tables}[kind](columns)
 
     def read_about(self, columns):
         while columns[0]:
@@ -81,44 +105,61 @@ class Trace:
             self.event_types.append([types.string(), types.string(), types.numbers(types.number())][0])
 
     def read_tables(self, columns):
-        _, string, thread, function, frame, stack = columns[0].numbers(6)
-        next_function, next_frame, first_stack = function, frame, stack
+        _, thread, function, frame, stack = columns[0].numbers(5)
         while columns[1]:
             image = Column(columns[1].bytes())
             number = image.numbers(7)[0]
             self.images[number] = image.string()
-        while columns[2]:
-            self.strings[string], string = columns[2].string(), string + 1
-        tid = name = 0
+        tid, words = 0, []
         while columns[3]:
             tid += columns[3].signed()
-            self.threads[thread], thread = (tid, self.strings[columns[3].numbers(3)[1]]), thread + 1
+            self.threads[thread], thread = (tid, columns[2].string()), thread + 1
+            columns[3].signed(), columns[2].string()
         while columns[4]:
-            image, is_named = divmod(columns[4].number(), 2)
-            name += columns[5].signed() if is_named else 0
-            self.functions[function] = (image, self.strings[name * is_named], columns[6].number())
-            function += 1
-        callees, siblings, owners = collections.defaultdict(list), {}, {}
-        while columns[12]:
-            parent, code = stack - columns[12].number(), columns[13].number()
-            known = callees[self.stacks[parent][1]] if parent >= first_stack else []
-            if code == 0 and known:
-                siblings[next_frame] = known[-1]
-            if code < 2:
-                known.append(columns[14].number() if code else next_frame)
-                next_frame = max(next_frame, known[-1] + 1)
-            self.stacks[stack], stack = (parent, known[code - 2 if code >= 2 else -1]), stack + 1
-        while columns[8]:
-            code, flags, offset = (columns[index].number() for index in (8, 9, 10))
-            owner = owners[frame] = (next_function if code == 1 else owners[siblings[frame]] if code == 2
-                                     else max(code - 2, 0))
-            next_function = max(next_function, owner + 1)
-            image, text, start = self.functions[owner]
-            self.frames[frame] = [self.images[flags >> 4 or image], text, start + offset & MASK]
-            frame += 1
-        while columns[11]:
-            late, owner = columns[11].numbers(2)
+            image, start = columns[4].number(), 0
+            for _ in range(columns[4].number()):
+                start += columns[7].number()
+                self.functions[function] = (image, read_name(columns[5], columns[6], words), start)
+                function += 1
+        loose = 0
+        while columns[9]:
+            loose += columns[9].number()
+            self.define_frame(loose, *columns[9].numbers(3))
+        self.read_stacks(columns, frame, stack)
+        while columns[22]:
+            late, owner = columns[22].numbers(2)
             self.frames[late][1] = self.functions[owner][1]
+
+    def define_frame(self, frame, function, flags, offset):
+        image, name, start = self.functions[function]
+        self.frames[frame] = [self.images[flags >> 4 or image], name, start + offset & MASK]
+
+    def read_stacks(self, columns, next_frame, stack):
+        targets, places, coded = collections.defaultdict(Recent), collections.defaultdict(Recent), {}
+        while columns[13]:
+            parent = stack - columns[13].number()
+            for left in range(columns[14].number(), 0, -1):
+                frame, function = coded.get(parent, (0, 0))
+                known = targets[frame]
+                if place := known and columns[14 + min(len(known), 2)].number():
+                    is_old, target = known.take(place)
+                elif code := columns[17].number():
+                    is_old, target = known.push((False, function + (code - 1 >> 1 ^ -(code - 1 & 1))))
+                else:
+                    is_old, target = known.push((True, columns[21].number()))
+                if is_old:
+                    frame = target
+                else:
+                    function, known = target, places[target, left == 1]
+                    code = columns[18 + min(len(known), 2)].number()
+                    frame = (known.take(code - 1) if code > 1 else
+                             known.push(next_frame + (columns[21].signed() if code else 0)))
+                    if frame >= next_frame:
+                        self.define_frame(frame, function, columns[10].number(),
+                                          columns[12 if left == 1 else 11].number())
+                        next_frame = frame + 1
+                coded[stack], self.stacks[stack] = (frame, function), (parent, frame)
+                parent, stack = stack, stack + 1
 
     def read_events(self, columns):
         lanes = collections.defaultdict(lambda: dict(thread=0, time=0, step=0, period=0))

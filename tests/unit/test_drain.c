@@ -3,6 +3,7 @@
 #include "record/sampler/drain.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -36,7 +37,7 @@ struct rig {
     uint64_t read;
 };
 
-static void rig_start(struct rig *rig)
+static void rig_start(struct rig *rig, bool may_rest)
 {
     const int file = open("ring", O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     const long page_size = sysconf(_SC_PAGESIZE);
@@ -46,6 +47,8 @@ static void rig_start(struct rig *rig)
     *rig = (struct rig){drain_create(&attr, 0), ring.control, (uint8_t *)ring.control + page_size, 0, 0};
     CHECK(rig->drain && drain_add_ring(rig->drain, &ring) && drain_add_event(rig->drain, EVENT_ID, &attr));
     drain_allow_loans(rig->drain);
+    if (may_rest)
+        drain_allow_rest(rig->drain);
     CHECK_EQ(drain_start(rig->drain, NULL), STATUS_OK);
 }
 
@@ -115,7 +118,7 @@ static void rig_stop(struct rig *rig)
 TEST(a_borrower_that_stalls_loses_no_sample_and_gets_a_copy_of_what_was_overwritten)
 {
     struct rig rig;
-    rig_start(&rig);
+    rig_start(&rig, false);
     const struct stack_loan *loan = borrow_sample(&rig);
     CHECK(loan);
     const uint64_t number = rig.read;
@@ -133,7 +136,7 @@ TEST(a_borrower_that_stalls_loses_no_sample_and_gets_a_copy_of_what_was_overwrit
 TEST(a_prompt_borrower_gets_a_copy_only_if_it_asks)
 {
     struct rig rig;
-    rig_start(&rig);
+    rig_start(&rig, false);
     struct bytes copy;
     const struct stack_loan *loan = borrow_sample(&rig);
     CHECK(loan && loan->settle(loan->context, true, &copy));
@@ -145,5 +148,36 @@ TEST(a_prompt_borrower_gets_a_copy_only_if_it_asks)
     } while (loan && loan->settle(loan->context, false, &copy) && ++attempts < ATTEMPTS);
     CHECK(loan && attempts < ATTEMPTS);
     CHECK_EQ(rig.control->data_tail, rig.control->data_head);
+    rig_stop(&rig);
+}
+
+/* Plays a main thread that keeps up, until it is told to wait for the rings itself. */
+static bool let_drain_rest(struct rig *rig)
+{
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        uint64_t deadline;
+        struct pollfd ready = {.fd = drain_await(rig->drain, &deadline), .events = POLLIN};
+        CHECK_EQ(deadline != 0, ready.fd != drain_fd(rig->drain));
+        if (deadline)
+            return true;
+        poll(&ready, 1, DRAIN_POLL_MS);
+        take_all(rig);
+    }
+    return false;
+}
+
+TEST(a_resting_drain_takes_over_from_a_main_thread_that_never_wakes_or_stalls_at_work)
+{
+    struct rig rig;
+    rig_start(&rig, true);
+    for (int has_woken = 0; has_woken < 2; has_woken++) {
+        CHECK(let_drain_rest(&rig));
+        if (has_woken)
+            take_all(&rig);
+        for (size_t size = 0; size < 3 * (size_t)RING_SIZE; size += sizeof(struct stack_sample))
+            write_sample(&rig);
+        uint64_t deadline;
+        CHECK_EQ(drain_await(rig.drain, &deadline), drain_fd(rig.drain));
+    }
     rig_stop(&rig);
 }

@@ -26,7 +26,7 @@ struct function {
     uint32_t image;
     string_id name; /* mangled; 0 when only its bounds are known, from its unwind entry */
     uint64_t start; /* an offset in the image */
-    uint64_t size;
+    uint64_t size;  /* 0 where a trace leaves it to the image's file */
 };
 
 /* Traces store these numbers. */

@@ -8,16 +8,17 @@
 enum {
     TRACE_VERSION = 2,
     TRACE_HEADER_SIZE = 12,
-    CHUNK_MAX_COLUMNS = 17,
+    CHUNK_MAX_COLUMNS = 24,
     CHUNK_PLANES = 4,
     CHUNK_MAX_BODY = 256 << 20
 };
 
 enum chunk_type {
     CHUNK_ABOUT = 1,
-    CHUNK_TABLES,
+    CHUNK_LISTED_TABLES, /* it is only read */
     CHUNK_EVENTS,
-    CHUNK_END
+    CHUNK_END,
+    CHUNK_TABLES
 };
 
 /* A zeroed one is ready. It keeps its memory from chunk to chunk. */

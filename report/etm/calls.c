@@ -35,6 +35,7 @@ struct row {
     uint64_t self;
     struct figures figures[MEASURE_COUNT];
     uint64_t rank;
+    size_t first_met; /* its place before sorting */
 };
 
 /* A function in one thread. A call's note is the index of one. */
@@ -177,7 +178,7 @@ static int compare_rows(const void *first, const void *second)
     const struct row *a = first, *b = second;
     if (a->rank != b->rank)
         return COMPARE(b->rank, a->rank);
-    return a->image != b->image ? COMPARE(a->image, b->image) : COMPARE(a->function, b->function);
+    return a->image != b->image ? COMPARE(a->image, b->image) : COMPARE(a->first_met, b->first_met);
 }
 
 static void sort_rows(struct call_table *table, enum etm_call_order order)
@@ -188,6 +189,7 @@ static void sort_rows(struct call_table *table, enum etm_call_order order)
                                   [BY_CALLS] = row->calls,
                                   [BY_TIME] = row->figures[TIME].total};
         row->rank = ranks[order];
+        row->first_met = row - table->rows.items;
     }
     VEC_SORT(&table->rows, compare_rows);
 }

@@ -201,10 +201,12 @@ static bool leave(struct etm_follower *follower, const struct etm_block *block, 
     return !(has_stack && block->flow == WAYPOINT_CALL);
 }
 
-/* Follows one atom from the position, and links its edge for the next time. Gives the next block, or 0. */
-static uint32_t follow_atom(struct etm_follower *follower, bool taken)
+/* Follows one atom from the position, and links its edge for the next time. `number` is the position's block,
+ * or 0 if that is not known yet. Gives the next block, or 0. */
+static uint32_t follow_atom(struct etm_follower *follower, uint32_t number, bool taken)
 {
-    const uint32_t number = locate(follower) ? enter(follower, first_branch) : 0;
+    if (!number && locate(follower))
+        number = enter(follower, first_branch);
     const struct etm_block *block = number ? block_of(follower, number) : NULL;
     if (block && block->flow == WAYPOINT_NONE) {
         add_step(follower, number + 1);
@@ -286,7 +288,7 @@ follow_atoms(struct etm_follower *follower, struct fast_path fast, uint64_t atom
         if (atoms == ETM_NO_ATOMS)
             return fast;
         catch_up(follower, fast);
-        fast = (struct fast_path){follow_atom(follower, atoms & 1), 0};
+        fast = (struct fast_path){follow_atom(follower, fast.block, atoms & 1), 0};
     }
 }
 

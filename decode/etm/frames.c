@@ -39,28 +39,37 @@ static bool is_padding(uint8_t id)
     return id == NULL_ID || (id >= ETM_FIRST_RESERVED_ID && id < ETM_ID_UNKNOWN);
 }
 
-static void put_byte(struct etm_frames *frames, uint8_t id, uint8_t byte)
+/* Claims the `size` bytes that lie after the batch's end, unless they are padding. */
+static void keep_bytes(struct etm_frames *frames, uint8_t id, size_t size)
 {
-    if (is_padding(id))
-        return;
-    frames->batch[frames->size] = byte;
-    extend_run(frames, id, 1);
+    if (size && !is_padding(id))
+        extend_run(frames, id, size);
 }
 
 /* An even byte is an ID if its low bit is set. The last byte has a bit for each even byte: the low bit of
  * data, or that the byte after an ID still belongs to the previous source. */
 static void unpack(struct etm_frames *frames, const uint8_t frame[ETM_FRAME_SIZE])
 {
+    uint8_t *run = frames->batch + frames->size;
+    size_t size = 0;
     for (unsigned at = 0; at < ETM_FRAME_SIZE; at += 2) {
         const bool flag = frame[ETM_FRAME_SIZE - 1] >> at / 2 & 1;
-        const uint8_t previous = frames->id;
-        if (frame[at] & 1)
-            frames->id = frame[at] >> 1;
-        else
-            put_byte(frames, frames->id, frame[at] | flag);
-        if (at + 2 < ETM_FRAME_SIZE)
-            put_byte(frames, flag ? previous : frames->id, frame[at + 1]);
+        const bool has_pair = at + 2 < ETM_FRAME_SIZE;
+        const bool is_id = frame[at] & 1;
+        if (!is_id)
+            run[size++] = frame[at] | flag;
+        if (has_pair && (!is_id || flag))
+            run[size++] = frame[at + 1];
+        if (!is_id)
+            continue;
+        keep_bytes(frames, frames->id, size);
+        frames->id = frame[at] >> 1;
+        run = frames->batch + frames->size;
+        size = 0;
+        if (has_pair && !flag)
+            run[size++] = frame[at + 1];
     }
+    keep_bytes(frames, frames->id, size);
 }
 
 /* Bits 0 to 3 of `flags`, each moved to the low bit of an even byte. */
@@ -147,7 +156,8 @@ static void read_frame(struct etm_frames *frames)
         frames->is_aligned = true;
         read_port_frame(frames);
     } else {
-        put_byte(frames, ETM_ID_UNKNOWN, cursor_u8(&frames->input));
+        frames->batch[frames->size] = cursor_u8(&frames->input);
+        extend_run(frames, ETM_ID_UNKNOWN, 1);
     }
 }
 

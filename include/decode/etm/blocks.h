@@ -1,8 +1,9 @@
 /* Straight runs of code, each read once and then linked to its successors, so that following a trace is
  * usually one table step per atom.
  *
- * A block is known by an even number from 2, and that number plus an atom (1 for E) is an *edge*. The table
- * of links, by edge, is apart from the blocks and small enough to stay in the cache. */
+ * A block is known by an even number from 2, and that number plus an atom (1 for E) is an *edge*. What a
+ * step needs of an edge, its link and its length, is apart from the blocks and small enough to stay in the
+ * cache. */
 #pragma once
 
 #include "arch/branches.h"
@@ -74,7 +75,7 @@ struct etm_blocks {
     /* Both are by edge. Each step waits for the last one's link, so that is a plain number. */
     VEC(uint32_t) links; /* the next block, or 0 after an indirect branch */
     VEC(uint8_t)
-    lengths; /* the instructions of the edge's own block; 0 until it is linked, and for rare cases */
+    lengths; /* the instructions in the edge's own block; 0 while a step must take the slow path */
     uint32_t count;
     struct etm_region last_region; /* a uniform one; empty it at the end of each feed */
     uint32_t last_space;

@@ -163,15 +163,11 @@ def test_a_jitdump_gives_each_sample_the_name_and_the_rules_of_its_time(eprof, r
 def test_a_jitdump_gives_lines(eprof):
     Path("hot.js").write_text("function hot(n) {\n  let s = 0;\n  for (let i = 0; i < n; i++)\n"
                               "    s = Math.sqrt(s + i) / 3;\n  return s;\n}\n"
-                              "for (const end = Date.now() + 500; Date.now() < end;) hot(1e5);\n")
-    # Node 20 sometimes writes freed memory in place of the file's name, and eprof then gives no lines.
-    for _ in range(10):
-        eprof("--", require("node"), "--perf-prof", "--no-turbo-inlining", "hot.js")
-        dump, = Path().glob("jit-*.dump")
-        before_last_copy = dump.read_bytes().rpartition(b"JS:*hot")[0]
+                              "gc();\nfor (const end = Date.now() + 500; Date.now() < end;) hot(1e5);\n")
+    # Until a collection has joined the parts of the script's path, Node 20 writes rubbish in its place.
+    eprof("--", require("node"), "--perf-prof", "--no-turbo-inlining", "--expose-gc", "hot.js")
+    for dump in Path().glob("jit-*.dump"):
         dump.unlink()
-        if b"/hot.js\0" in before_last_copy[-400:]:
-            break
     assert grade(user_stacks(TRACE, "--lines"), r"hot [^;]*$", r".*\(hot\.js:[34]\)")[0] > 90
 
 

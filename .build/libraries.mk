@@ -18,7 +18,7 @@ LIBRARY_CFLAGS := $(CODEGEN) -pipe -ffunction-sections -fdata-sections -fstack-p
 
 z_SOURCES := $(patsubst %,$(ZLIB)%.c,adler32 compress crc32 deflate inffast inflate inftrees trees \
     uncompr zutil)
-z_CFLAGS := -DHAVE_UNISTD_H
+z_CFLAGS := -DHAVE_UNISTD_H -DDYNAMIC_CRC_TABLE
 
 elf_SOURCES := $(wildcard $(ELFUTILS)libelf/*.c $(ELFUTILS)lib/eu-search.c)
 elf_CFLAGS := -DHAVE_CONFIG_H -I. $(patsubst %,-I$(ELFUTILS)%,lib libelf)

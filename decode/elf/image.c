@@ -13,7 +13,8 @@ void image_release(struct image *image)
     VEC_FREE(&state->runtime_data);
     line_index_free(state->lines);
     added_names_free(&state->added);
-    symbol_table_free(state->symbols);
+    for (size_t i = 0; i < SYMBOL_SOURCE_COUNT; i++)
+        symbol_table_free(state->symbols[i]);
     buffer_free(&state->debug_frame);
     buffer_free(&state->mini_debug_frame);
     found_file_free(state->mini);

@@ -22,6 +22,13 @@ enum {
     MAX_COPIES = 4 /* for names, lines, and the two kinds of unwind table */
 };
 
+/* Naming the stubs of a PLT takes all of a file's relocations, and few are ever sampled. */
+enum symbol_source {
+    SYMBOLS_OF_FUNCTIONS,
+    SYMBOLS_OF_STUBS,
+    SYMBOL_SOURCE_COUNT
+};
+
 struct runtime_data {
     const struct runtime *owner;
     void *data;
@@ -37,7 +44,8 @@ struct image_state {
     bool is_deleted;
     bool is_retired;        /* later mappings of the same name are another image */
     bool is_only_in_memory; /* the file of its name is packed */
-    bool file_searched, archive_searched, mini_loaded, symbols_loaded;
+    bool file_searched, archive_searched, mini_loaded;
+    bool symbols_loaded[SYMBOL_SOURCE_COUNT];
     bool has_no_more_copies;
     uint8_t moved_text_probes;  /* of JIT code: how often a mapping was checked for being a file's */
     uint32_t sections_searched; /* a bit for each that the file lacks, and a copy was sought for */
@@ -53,7 +61,7 @@ struct image_state {
     struct buffer supplied, mini_content;
     struct buffer debug_frame, mini_debug_frame; /* when they had to be expanded */
     VEC(struct runtime_data) runtime_data;
-    struct symbol_table *symbols;
+    struct symbol_table *symbols[SYMBOL_SOURCE_COUNT];
     struct added_names added;
     struct line_index *lines;
 };

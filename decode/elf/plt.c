@@ -79,6 +79,14 @@ static void read_stubs(struct plt_reader *reader, const struct elf_section *sect
     }
 }
 
+bool elf_file_is_in_plt(const struct elf_file *file, uint64_t address)
+{
+    bool is_inside = false;
+    for (enum section_name name = SECTION_PLT; name <= SECTION_PLT_GOT; name++)
+        is_inside |= address - file->sections[name].address < file->sections[name].bytes.size;
+    return is_inside;
+}
+
 bool symbol_table_add_plt(struct symbol_table *table, const struct elf_file *file)
 {
     struct plt_reader reader = {.table = table, .file = file};

@@ -102,10 +102,8 @@ bool symbol_table_add_section(struct symbol_table *table, const struct elf_file 
     struct cursor cursor = cursor_over(file->sections[symbols].bytes);
     if (!cursor.size || table->string_table_count == MAX_STRING_TABLES)
         return true;
-    /* Room for the PLT's stubs saves moving all of these later. */
     const size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
-    if (!VEC_RESERVE(&table->symbols,
-                     (cursor.size + file->sections[SECTION_PLT_RELOCATIONS].bytes.size) / entry_size))
+    if (!VEC_RESERVE(&table->symbols, cursor.size / entry_size))
         return false;
     const size_t first = table->symbols.count;
     struct table_symbol *next = table->symbols.items + first;

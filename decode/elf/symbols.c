@@ -7,28 +7,29 @@
 #include "decode/elf/kernel_names.h"
 #include "decode/elf/symbol_table.h"
 
-static bool add_file_symbols(struct symbol_table *table, struct image *image)
+static bool add_symbols(struct symbol_table *table, struct image *image, enum symbol_source source)
 {
     const struct elf_file *file = image_find_file(image);
+    if (source == SYMBOLS_OF_STUBS)
+        return !file || symbol_table_add_plt(table, file);
     const struct found_file *copy = search_copy_with(image, SECTION_SYMTAB);
     const struct elf_file *full = copy ? &copy->elf : image_mini_debug_info(image);
     if (full && !symbol_table_add_section(table, full, SECTION_SYMTAB, image_bias_of(image, full)))
         return false;
-    return !file ||
-           (symbol_table_add_section(table, file, SECTION_DYNSYM, 0) && symbol_table_add_plt(table, file));
+    return !file || symbol_table_add_section(table, file, SECTION_DYNSYM, 0);
 }
 
 /* NULL when there is none, or when its names are no longer in the file. */
-static struct symbol_table *table_of(struct image *image)
+static struct symbol_table *table_of(struct image *image, enum symbol_source source)
 {
     struct image_state *state = image->state;
     if (image_has_changed(image))
         return NULL;
-    if (!state->symbols_loaded) {
-        state->symbols_loaded = true;
+    if (!state->symbols_loaded[source]) {
+        state->symbols_loaded[source] = true;
         struct symbol_table *table = calloc(1, sizeof *table);
-        if (table && add_file_symbols(table, image) && symbol_table_finish(table)) {
-            state->symbols = table;
+        if (table && add_symbols(table, image, source) && symbol_table_finish(table)) {
+            state->symbols[source] = table;
         } else {
             symbol_table_free(table);
             notify(image->set->search.notifier,
@@ -36,7 +37,7 @@ static struct symbol_table *table_of(struct image *image)
                    image->identity.path);
         }
     }
-    return state->symbols;
+    return state->symbols[source];
 }
 
 static uint64_t row_start(const struct elf_section *section, size_t at, bool is_exidx)
@@ -60,10 +61,11 @@ static uint64_t next_unwind_entry(const struct elf_file *file, uint64_t address)
     return next < rows ? row_start(section, first_row + next * 8, is_exidx) : UINT64_MAX;
 }
 
-static bool describe(struct image *image, const struct table_symbol *found, struct symbol *symbol)
+static bool describe(struct image *image, struct symbol_table *table, const struct table_symbol *found,
+                     struct symbol *symbol)
 {
     const struct elf_file *file = image_find_file(image);
-    symbol->name = symbol_table_name_with_aliases(image->state->symbols, found);
+    symbol->name = symbol_table_name_with_aliases(table, found);
     symbol->size = found->size;
     /* In a stripped file, nameless functions may lie between a symbol without a size and the next. */
     if (found->size_is_inferred && file) {
@@ -73,12 +75,23 @@ static bool describe(struct image *image, const struct table_symbol *found, stru
     return *symbol->name && image_offset_of(image, found->address, &symbol->start);
 }
 
+static bool find_in_table(struct image *image, enum symbol_source source, uint64_t address,
+                          struct symbol *symbol)
+{
+    struct symbol_table *table = table_of(image, source);
+    const struct table_symbol *found = table ? symbol_table_find(table, address) : NULL;
+    return found && describe(image, table, found, symbol) && address - found->address < symbol->size;
+}
+
 static bool find_in_files(struct image *image, uint64_t offset, struct symbol *symbol)
 {
     uint64_t address;
-    const struct symbol_table *table = image_address_of(image, offset, &address) ? table_of(image) : NULL;
-    const struct table_symbol *found = table ? symbol_table_find(table, address) : NULL;
-    return found && describe(image, found, symbol) && address - found->address < symbol->size;
+    if (!image_address_of(image, offset, &address))
+        return false;
+    const struct elf_file *file = image_find_file(image);
+    return (file && elf_file_is_in_plt(file, address) &&
+            find_in_table(image, SYMBOLS_OF_STUBS, address, symbol)) ||
+           find_in_table(image, SYMBOLS_OF_FUNCTIONS, address, symbol);
 }
 
 bool image_find_symbol(struct image *image, uint64_t offset, struct symbol *symbol)
@@ -109,6 +122,11 @@ bool symbol_is_called(const char *mangled, const char *wanted, struct buffer *sc
            (readable[length] == '\0' || (readable[length] == '(' && !strstr(readable, " [clone ")));
 }
 
+static enum symbol_source source_of_name(const char *name)
+{
+    return text_ends_with(name, "@plt") ? SYMBOLS_OF_STUBS : SYMBOLS_OF_FUNCTIONS;
+}
+
 static bool find_named(struct image *image, const char *name, struct symbol *symbol, struct buffer *scratch)
 {
     const struct added_names *added = &image->state->added;
@@ -120,12 +138,12 @@ static bool find_named(struct image *image, const char *name, struct symbol *sym
         }
     if (image_is_kernel_code(image) && kernel_names_find_named(image, name, symbol))
         return true;
-    struct symbol_table *table = table_of(image);
+    struct symbol_table *table = table_of(image, source_of_name(name));
     if (!table)
         return false;
     VEC_EACH (candidate, &table->symbols)
         if (symbol_is_called(symbol_table_name(table, candidate), name, scratch))
-            return describe(image, candidate, symbol);
+            return describe(image, table, candidate, symbol);
     return false;
 }
 
@@ -150,7 +168,7 @@ static size_t length_of_original(const char *name)
 
 void image_each_function_named(struct image *image, const char *name, symbol_visitor *visit, void *context)
 {
-    struct symbol_table *table = table_of(image);
+    struct symbol_table *table = table_of(image, source_of_name(name));
     struct buffer original = {0};
     struct buffer scratch = {0};
     for (size_t i = 0; table && i < table->symbols.count; i++) {
@@ -159,7 +177,7 @@ void image_each_function_named(struct image *image, const char *name, symbol_vis
         buffer_put(&original, whole, length_of_original(whole));
         struct symbol symbol;
         if ((strcmp(whole, name) == 0 || symbol_is_called(buffer_string(&original), name, &scratch)) &&
-            describe(image, &table->symbols.items[i], &symbol))
+            describe(image, table, &table->symbols.items[i], &symbol))
             visit(context, &symbol);
     }
     buffer_free(&original);

@@ -1,6 +1,7 @@
 #include "decode/input/input.h"
 #include "decode/machine/naming.h"
 #include "decode/machine/stack_builder.h"
+#include "decode/runtime/java_frames.h"
 #include "decode/unwind/scrub.h"
 
 struct symbolizer {
@@ -9,6 +10,7 @@ struct symbolizer {
     struct stack_builder builder;
     VEC(frame_id) kernel_frames;
     struct buffer scrubbed;
+    struct java_watch java;
 };
 
 /* Gives the sample's stack, or a better one. */
@@ -39,6 +41,14 @@ static stack_id unwind_again(struct symbolizer *stage, const struct sample *samp
     return stack;
 }
 
+/* Naming runs faster all at once than between one walk of a stack and the next. */
+static bool may_wait(struct symbolizer *stage, const struct event *event)
+{
+    const struct symbolize_settings *settings = stage->link.settings;
+    return settings && settings->names_samples_late && event->kind == EVENT_SAMPLE &&
+           !java_runtime_is_present(&stage->java, stage->link.source->catalog);
+}
+
 static enum status accept_event(void *state, const struct event *event, struct error *error)
 {
     struct symbolizer *stage = state;
@@ -60,9 +70,16 @@ static enum status accept_event(void *state, const struct event *event, struct e
         repaired.sample.detail = &detail;
         event = &repaired;
     }
-    if (catalog->named_frames < catalog->frames.count)
+    if (catalog->named_frames < catalog->frames.count && !may_wait(stage, event))
         catalog_name_frames(catalog);
     return catalog->failed ? FAIL_NO_MEMORY(error) : sink_accept(&stage->link.next, event, error);
+}
+
+static enum status finish(void *state, struct error *error)
+{
+    const struct symbolizer *stage = state;
+    catalog_name_frames(stage->link.source->catalog);
+    return stage->link.source->catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 
 static void release(void *state)
@@ -74,4 +91,5 @@ static void release(void *state)
     buffer_free(&stage->scrubbed);
 }
 
-const struct stage symbolize_stage = {sizeof(struct symbolizer), .accept = accept_event, .release = release};
+const struct stage symbolize_stage = {sizeof(struct symbolizer), .accept = accept_event, .finish = finish,
+                                      .release = release};

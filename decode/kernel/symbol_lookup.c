@@ -3,6 +3,7 @@
 #include "base/macros.h"
 
 #include <linux/bpf.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -19,9 +20,9 @@ struct exchange {
 
 static struct {
     bool was_tried;
-    int exchange;
+    struct exchange *exchange;
     int program;
-} loaded = {.exchange = -1, .program = -1};
+} loaded = {.program = -1};
 
 /* The kernel wants every byte that a command does not use to be zero, which no initialiser promises. */
 static union bpf_attr *cleared(union bpf_attr *attr)
@@ -45,14 +46,14 @@ static int create_map(uint32_t value_size, uint32_t flags)
     return bpf(BPF_MAP_CREATE, &attr);
 }
 
-static bool transfer(enum bpf_cmd command, int map, void *value)
+static bool fill_map(int map, const void *value)
 {
     static const uint32_t only_key = 0;
     union bpf_attr attr;
     cleared(&attr)->map_fd = map;
     attr.key = (uintptr_t)&only_key;
     attr.value = (uintptr_t)value;
-    return bpf(command, &attr) == 0;
+    return bpf(BPF_MAP_UPDATE_ELEM, &attr) == 0;
 }
 
 #define POINT_INTO_MAP(reg, map, offset)                                                        \
@@ -96,10 +97,12 @@ static void load(void)
         return;
     union bpf_attr attr;
     cleared(&attr)->map_fd = format;
-    if (transfer(BPF_MAP_UPDATE_ELEM, format, text) && bpf(BPF_MAP_FREEZE, &attr) == 0)
-        loaded.exchange = create_map(sizeof(struct exchange), 0);
-    if (loaded.exchange >= 0 && (loaded.program = load_program(format, loaded.exchange)) < 0)
-        close(loaded.exchange);
+    const bool is_frozen = fill_map(format, text) && bpf(BPF_MAP_FREEZE, &attr) == 0;
+    const int exchange = is_frozen ? create_map(sizeof(struct exchange), BPF_F_MMAPABLE) : -1;
+    loaded.exchange = mmap(NULL, sizeof(struct exchange), PROT_READ | PROT_WRITE, MAP_SHARED, exchange, 0);
+    if (loaded.exchange != MAP_FAILED)
+        loaded.program = load_program(format, exchange);
+    close(exchange);
     close(format);
 }
 
@@ -118,10 +121,11 @@ bool kernel_lookup(uint64_t address, char text[KERNEL_DESCRIPTION_SIZE])
     if (!loaded.was_tried)
         load();
     loaded.was_tried = true;
-    struct exchange exchange = {.address = address};
-    if (loaded.program < 0 || !transfer(BPF_MAP_UPDATE_ELEM, loaded.exchange, &exchange) || !run_program() ||
-        !transfer(BPF_MAP_LOOKUP_ELEM, loaded.exchange, &exchange))
+    if (loaded.program < 0)
         return false;
-    memcpy(text, exchange.text, sizeof exchange.text);
+    *loaded.exchange = (struct exchange){.address = address};
+    if (!run_program())
+        return false;
+    memcpy(text, loaded.exchange->text, KERNEL_DESCRIPTION_SIZE);
     return *text != '\0';
 }

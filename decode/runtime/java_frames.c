@@ -5,8 +5,7 @@
 
 struct java_filter {
     struct stage_link link;
-    uint32_t images_seen;
-    bool has_seen_runtime;
+    struct java_watch watch;
     struct map results; /* by stack id */
     VEC(frame_id) frames;
 };
@@ -96,13 +95,18 @@ static stack_id shorten(struct java_filter *filter, struct catalog *catalog, sta
     return result;
 }
 
+bool java_runtime_is_present(struct java_watch *watch, const struct catalog *catalog)
+{
+    while (!watch->has_seen_runtime && watch->images_seen < image_set_count(catalog->images))
+        watch->has_seen_runtime = is_runtime(catalog, ++watch->images_seen);
+    return watch->has_seen_runtime;
+}
+
 static enum status accept_event(void *state, const struct event *event, struct error *error)
 {
     struct java_filter *filter = state;
     struct catalog *catalog = filter->link.source->catalog;
-    while (!filter->has_seen_runtime && filter->images_seen < image_set_count(catalog->images))
-        filter->has_seen_runtime = is_runtime(catalog, ++filter->images_seen);
-    if (!filter->has_seen_runtime || catalog->failed)
+    if (!java_runtime_is_present(&filter->watch, catalog) || catalog->failed)
         return sink_accept(&filter->link.next, event, error);
     struct event shorter = *event;
     stack_id *stack = event_stack_field(&shorter);

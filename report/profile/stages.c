@@ -50,10 +50,12 @@ enum status profile_read(struct profile *profile, const struct profile_needs *ne
     struct filter *filter = &profile->filter;
     filter->keeps_records = needs->keeps_all_records;
     TRY(filter_prepare(filter, &profile->inputs.source, error));
+    struct symbolize_settings naming = {.names_samples_late =
+                                            !needs->observer.accept && !needs->activity && !filter->by_event};
     const struct stage_use stages[] = {
         {needs->skips_aux ? NULL : &etm_stage, NULL},
         {needs->skips_aux ? NULL : &spe_stage, NULL},
-        {&symbolize_stage, NULL},
+        {&symbolize_stage, &naming},
         {profile->inputs.settings.keeps_art_frames ? NULL : &java_frames_stage, NULL},
         {&extent_stage, &profile->inputs},
         {needs->keeps_all_records ? NULL : &heap_stage, profile},

@@ -200,7 +200,7 @@ static void run_loaded(void)
 {
     size_t count = 0;
     VEC_EACH (each, &set->images)
-        count += (*each)->state->symbols_loaded;
+        count += (*each)->state->symbols_loaded[SYMBOLS_OF_FUNCTIONS];
     printf("%zx", count);
 }
 

@@ -65,6 +65,8 @@ static inline bool elf_symbol_read(struct cursor *cursor, bool is_64_bit, struct
 /* A symbol's value, without the Thumb bit. */
 uint64_t elf_symbol_code_address(const struct elf_file *file, const struct elf_symbol *symbol);
 
+bool elf_file_is_in_plt(const struct elf_file *file, uint64_t address);
+
 /* Building: these give false when memory runs out. `symbols` is SECTION_SYMTAB or SECTION_DYNSYM, and
  * `bias` is added to their addresses. */
 bool symbol_table_add_section(struct symbol_table *table, const struct elf_file *file,

@@ -9,6 +9,11 @@
 enum status source_read(struct source *source, const struct stage_use *stages, size_t stage_count,
                         const struct event_sink *sink, struct error *error);
 
+struct symbolize_settings {
+    bool names_samples_late; /* nothing looks at a sample's names before the end, but for Java's stage */
+};
+
 /* Does what the host's files allow: tries failed unwinds again, and names the frames that have no name. Only
- * JIT code whose name the recorder learnt later is still nameless when its sample passes. */
+ * JIT code whose name the recorder learnt later is still nameless when its sample passes. Its settings may be
+ * NULL. */
 extern const struct stage symbolize_stage;

@@ -52,8 +52,8 @@ static void read_id_and_cpu(struct cursor *cursor, uint64_t type, struct record_
         origin->cpu = cursor_u64(cursor);
 }
 
-static void read_sample_start(struct cursor *cursor, uint64_t type, struct record_origin *origin,
-                              uint64_t *address, uint64_t *data_address)
+static inline void read_sample_start(struct cursor *cursor, uint64_t type, struct record_origin *origin,
+                                     uint64_t *address, uint64_t *data_address)
 {
     origin->id = word_if(cursor, type & SAMPLE_IDENTIFIER);
     *address = word_if(cursor, type & SAMPLE_IP);
@@ -88,11 +88,10 @@ uint64_t perf_record_id(const struct perf_attr *attr, const struct perf_record *
     const bool is_sample = record->type == RECORD_SAMPLE;
     if (!(type & (SAMPLE_IDENTIFIER | SAMPLE_ID)) || (!is_sample && !(attr->flags & ATTR_SAMPLE_ID_ALL)))
         return 0;
-    const uint64_t others = type & SAMPLE_IDENTIFIER ? 0 : type;
-    const uint64_t offset =
-        is_sample
-            ? words_size(others & (SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_ADDR))
-            : record->body.size - sizeof(uint64_t) - words_size(others & (SAMPLE_STREAM_ID | SAMPLE_CPU));
+    const uint64_t others =
+        is_sample ? SAMPLE_IP | SAMPLE_TID | SAMPLE_TIME | SAMPLE_ADDR : SAMPLE_STREAM_ID | SAMPLE_CPU;
+    const size_t from_edge = type & SAMPLE_IDENTIFIER ? 0 : words_size(type & others);
+    const uint64_t offset = is_sample ? from_edge : record->body.size - sizeof(uint64_t) - from_edge;
     struct cursor cursor = cursor_at(record->body, offset);
     return cursor_u64(&cursor);
 }

@@ -109,7 +109,7 @@ void doubt_cut_stack(const struct process *process, struct unwind_result *result
         if (!address_space_find(&process->doubt.contested, frame->address - frame->is_return))
             continue;
         *leaf = (struct unwound_frame){.address = frame->address};
-        *result = (struct unwind_result){i ? result->frames : leaf, i ? i : 1, CUT_LOST_MAPPINGS, false};
+        *result = (struct unwind_result){i ? result->frames : leaf, i ? i : 1, .cut = CUT_LOST_MAPPINGS};
         return;
     }
 }

@@ -157,6 +157,7 @@ static void hide_own_frames(struct machine *machine, struct unwind_result *resul
     }
     result->frames = machine->shown_frames.items;
     result->count = machine->shown_frames.count;
+    result->number = result->repeated = 0;
 }
 
 /* Unwinds the sample from `stack`, and leaves in `input` what the unwinder was given. */

@@ -23,7 +23,7 @@ stack_id stack_builder_start(struct stack_builder *builder, const struct catalog
                              enum cut_reason cut)
 {
     if (builder->segment != catalog->segment || builder->root != cut)
-        builder->path.count = 0;
+        builder->walk = builder->path.count = 0;
     builder->segment = catalog->segment;
     builder->root = cut;
     builder->depth = 0;
@@ -47,6 +47,7 @@ stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catal
             catalog_keep_jit_line(catalog, id);
         const stack_id stack = catalog_stack(catalog, parent, id);
         builder->path.count = depth;
+        builder->walk = 0;
         if (!VEC_PUSH(&builder->path, (struct stack_step){*frame, stack})) {
             catalog->failed = true;
             return parent;
@@ -59,10 +60,12 @@ stack_id stack_builder_push(struct stack_builder *builder, struct catalog *catal
 static size_t shared_depth(const struct stack_builder *builder, const struct unwind_result *unwound)
 {
     const size_t most = MIN_OF(builder->path.count, unwound->count);
-    const struct unwound_frame *found = unwound->frames + unwound->count;
+    const size_t known =
+        builder->walk && builder->walk + 1 == unwound->number ? MIN_OF(unwound->repeated, most) : 0;
+    const struct unwound_frame *found = unwound->frames + unwound->count - known;
     const struct mapping *mapping = NULL;
     struct frame at_zero = unnamed_frame(NULL, 0, false, false); /* what address 0 would be in that mapping */
-    for (size_t depth = 0; depth < most; depth++) {
+    for (size_t depth = known; depth < most; depth++) {
         if ((--found)->mapping != mapping) {
             mapping = found->mapping;
             at_zero = unnamed_frame(mapping, 0, false, false);
@@ -92,5 +95,6 @@ stack_id stack_builder_start_unwound(struct stack_builder *builder, struct catal
         const struct frame frame = frame_at(catalog, found->mapping, found->address, found->is_return, false);
         stack = stack_builder_push(builder, catalog, &frame);
     }
+    builder->walk = unwound->number;
     return stack;
 }

@@ -39,6 +39,7 @@ struct passage {
     unsigned
         restored; /* a bit for each slot that some frame has used, and for a frame pointer that is known */
     size_t count;
+    uint64_t limit; /* it stops when `sp` gets here */
 };
 
 /* Passes the frames whose callers lie in `callers`. The first is in the walk's own mapping. Gives the address
@@ -56,7 +57,7 @@ pass_frames(const struct walk *walk, const struct mapping *callers, struct passa
     const struct mapping *mapping = walk->site.mapping;
     struct passage at = *passage;
     uint64_t elsewhere = 0;
-    for (; at.count < UNWIND_MAX_FRAMES - 1; mapping = callers) {
+    for (; at.count < UNWIND_MAX_FRAMES - 1 && at.sp < at.limit; mapping = callers) {
         const struct rule *rule = at.rule;
         uint64_t cfa = at.sp + rule->cfa_offset;
         if (rule->shortcut != SHORTCUT_FROM_SP) {
@@ -91,38 +92,67 @@ pass_frames(const struct walk *walk, const struct mapping *callers, struct passa
     return elsewhere;
 }
 
+/* Passes frames up to the limit, and brings the walk to where it stops. */
+static void pass_mappings(struct walk *walk, struct passage *at)
+{
+    const struct frame_abi *abi = walk->abi;
+    const unsigned fp = abi->preserved[FP_SLOT];
+    for (const struct mapping *callers = walk->site.mapping; callers;) {
+        const uint64_t call =
+            abi->word_size == 8 ? pass_frames(walk, callers, at, 8) : pass_frames(walk, callers, at, 4);
+        if (at->count > walk->count)
+            walk->site.mapping = callers;
+        walk->count = at->count;
+        callers = call ? address_space_find(walk->input->space, call) : NULL;
+    }
+    walk->site.address = at->address;
+    walk->registers[abi->sp] = walk->view.address + at->sp;
+    walk->registers[fp] = at->fp;
+    walk->known |= at->restored & BIT(FP_SLOT) ? BIT(fp) : 0;
+}
+
+/* Where the next of the checked outer frames lies, which is at `sp` or above it. */
+static uint64_t next_outer_frame(struct walk *walk, uint64_t sp)
+{
+    for (; walk->outer_count; walk->outer_count--) {
+        const uint64_t place =
+            outer_frame(&walk->unwinder->outer, walk->outer_count)->stack_pointer - walk->view.address;
+        if (place >= sp)
+            return place;
+    }
+    return UINT64_MAX;
+}
+
 void walk_ordinary_frames(struct walk *walk)
 {
     const struct frame_abi *abi = walk->abi;
     struct rule_cache *cache = &walk->unwinder->cache;
-    struct site *site = &walk->site;
+    const struct site *site = &walk->site;
     if (site->is_interrupted || !site->mapping || !walk_knows(walk, abi->sp))
         return;
     const unsigned fp = abi->preserved[FP_SLOT];
     const size_t first = walk->count;
-    struct passage at = {
-        rule_cache_find(
-            cache, rule_cache_key(rule_cache_mapping_key(cache, abi, site->mapping), site->address, false)),
-        site->address,
-        walk_untagged(walk, walk->registers[abi->sp]) - walk->view.address,
-        walk->registers[fp],
-        walk_knows(walk, fp) ? BIT(FP_SLOT) : 0,
-        first};
+    const uint64_t key =
+        rule_cache_key(rule_cache_mapping_key(cache, abi, site->mapping), site->address, false);
+    struct passage at = {.rule = rule_cache_find(cache, key),
+                         .address = site->address,
+                         .sp = walk_untagged(walk, walk->registers[abi->sp]) - walk->view.address,
+                         .fp = walk->registers[fp],
+                         .restored = walk_knows(walk, fp) ? BIT(FP_SLOT) : 0,
+                         .count = first};
     if (!at.rule || at.rule->origin == RETURN_FALSE || at.sp > walk->view.bytes.size)
         return;
-    for (const struct mapping *callers = site->mapping; callers;) {
-        const uint64_t call =
-            abi->word_size == 8 ? pass_frames(walk, callers, &at, 8) : pass_frames(walk, callers, &at, 4);
-        if (at.count > walk->count)
-            site->mapping = callers;
-        walk->count = at.count;
-        callers = call ? address_space_find(walk->input->space, call) : NULL;
+    for (uint64_t from = at.sp;; from = at.sp + (at.sp == at.limit)) {
+        at.limit = next_outer_frame(walk, from);
+        pass_mappings(walk, &at);
+        if (at.sp < at.limit)
+            break;
+        if (at.sp == at.limit && outer_frames_join(walk, first, walk->outer_count)) {
+            walk->outer_count = 0;
+            return;
+        }
     }
-    if (at.count == first)
-        return;
-    site->address = at.address;
-    walk->registers[abi->sp] = walk->view.address + at.sp;
-    walk->registers[fp] = at.fp;
-    walk->known |= at.restored & BIT(FP_SLOT) ? BIT(fp) : 0;
+    if (at.rule->kind == FRAME_ROOT)
+        outer_frames_keep(walk, first);
     restore_registers(walk, first, at.restored);
 }

@@ -90,6 +90,7 @@ static enum step step(struct walk *walk, struct rule *rule)
 
 static enum cut_reason walk_stack(struct walk *walk)
 {
+    walk->outer_count = outer_frames_check(walk);
     while (walk->count < UNWIND_MAX_FRAMES) {
         walk_ordinary_frames(walk);
         struct rule rule = walk_list_frame(walk);
@@ -178,5 +179,6 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
         prefetch_frames(unwinder, walk.view, walk.abi->word_size);
     const enum cut_reason cut = has_registers ? walk_stack(&walk) : walk_pass_chain(&walk);
     unwinder->last_count = walk.count;
-    return (struct unwind_result){unwinder->frames, walk.count, cut, walk.has_bytecode};
+    return (struct unwind_result){unwinder->frames,  walk.count,           cut,
+                                  walk.has_bytecode, unwinder->walk_count, cut ? 0 : walk.repeated};
 }

@@ -2,6 +2,7 @@
  * ways to step (step.c) and the join to the kernel's chain (chain.c). */
 #pragma once
 
+#include "decode/unwind/outer_frames.h"
 #include "decode/unwind/rule_cache.h"
 
 enum {
@@ -15,6 +16,7 @@ struct unwinder {
     uint64_t walk_count;
     size_t last_count;          /* of the frames that the last walk left */
     const uint8_t *expected[2]; /* the last two stack copies that were prefetched */
+    struct outer_frames outer;
     uint8_t window[MEMORY_WINDOW_BYTES];
     struct unwound_frame frames[UNWIND_MAX_FRAMES];
     const struct rule *passed_rules[UNWIND_MAX_FRAMES]; /* by frame, within walk_ordinary_frames */
@@ -36,6 +38,8 @@ struct walk {
     unsigned stack_switches;
     size_t count;
     bool has_bytecode;
+    size_t outer_count; /* of the outer frames that are checked, and not yet behind the walk */
+    size_t repeated;    /* see struct unwind_result */
 
     /* The current frame. Its mapping is NULL where nothing is mapped. */
     struct site site;

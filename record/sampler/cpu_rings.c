@@ -72,8 +72,9 @@ static enum status map_all(struct cpu_rings *rings, const struct event_spec *sid
 
 static uint64_t largest_within(uint64_t total, const cpu_set_t *cpus)
 {
+    const uint64_t count = CPU_COUNT(cpus);
     uint64_t size = SMALLEST_RING;
-    while (size < ALL_RINGS_LIMIT && 2 * size * MAX_OF(CPU_COUNT(cpus), 1) <= total)
+    while (size < ALL_RINGS_LIMIT && 2 * size * MAX_OF(count, 1) <= total)
         size *= 2;
     return size;
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.run import run
-from support.samples import SP, Cases, frames
+from support.samples import SP, WARM_WALKS, Cases, frames
 from support.toolchains import binutil, edited
 
 PADDING = 40  # frames, so that a copy is longer than the one that `fp` mode takes
@@ -310,3 +310,22 @@ def test_arm32_mixes_exidx_and_cfi_and_never_joins(kernel):
     assert arm.unwind(**state, stack=[0, in_exidx << 32]) == ["stack-copy", *callers]
     assert arm.unwind(**state, stack=[0, in_exidx << 32, 0]) == ["bad-rules", *callers]
     assert arm.unwind(**state, stack=[0, (in_exidx - 2) << 32, in_start << 32]) == ["bad-rules", *callers[:2]]
+
+
+def test_no_change_to_a_stack_is_hidden_by_the_frames_kept_from_the_last(cases):
+    base = sample("in_other", "in_recordless", "in_framed", "in_other", "in__start", chain=[])
+    words = base["stack"]
+    changes = [f"stack {cases.words([*words[:at], word, *words[at + 1:]])}"
+               for at in range(len(words))
+               for word in (("in_recordless", "in__start", "framed") if at % 2 else (SP + 48, SP + 64))]
+    other_code = f"jit {cases.labels['recordless']:x}" + " 1" * 12
+    changes += [f"stack {cases.words(words[:7])}", f"set sp {SP + 16:x}", other_code]
+    script = cases.script(**base)
+    unchanged, = cases.run([*script, "unwind"])
+    assert unchanged.startswith("none") and len(unchanged.split()) == 7
+    results = set()
+    for change in changes:
+        fresh, = cases.run([*script, change, "unwind"])
+        assert cases.run([*script, *["unwind"] * WARM_WALKS, change, "unwind"])[-1] == fresh, change
+        results.add(fresh)
+    assert len(results) > len(changes) / 2

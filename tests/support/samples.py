@@ -4,6 +4,7 @@ from support.run import run
 from support.toolchains import binutil
 
 SP = 0x7000_0000
+WARM_WALKS = 5  # the last of these uses the outer frames that an earlier one kept
 REGISTER_NAMES = {"x86_64": {"pc": "ip", "fp": "bp", "result": "ax"}, "arm64": {"fp": "x29", "result": "x0"}}
 
 
@@ -35,9 +36,9 @@ class Cases:
         return c_tool("unwind_sample", variant)(input="\n".join(script) + "\n").stdout.splitlines()
 
     def unwind(self, **sample):
-        """The reason, then the frames' labels. The second walk, from the rule cache, must agree."""
-        first, second = self.run([*self.script(**sample), "unwind", "unwind"])
-        assert first == second
+        """The reason, then the frames' labels. Later walks, from what the first ones left, must agree."""
+        first, *later = self.run([*self.script(**sample), *["unwind"] * WARM_WALKS])
+        assert set(later) == {first}
         names = {address: name for name, address in self.labels.items()}
         reason, *frames = first.split()
         self.is_return = [not frame.endswith("!") for frame in frames]

@@ -14,7 +14,8 @@ struct stack_builder {
     VEC(struct stack_step) path; /* the builder's owner frees this */
     uint32_t segment;
     stack_id root;
-    size_t depth; /* of the stack being built */
+    size_t depth;  /* of the stack being built */
+    uint64_t walk; /* the number of the walk whose frames the path starts with; or 0 */
 };
 
 /* `mapping` may be NULL. A frame in JIT code is named at once, before its address is reused. */

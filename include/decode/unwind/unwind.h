@@ -56,6 +56,8 @@ struct unwind_result {
     size_t count;
     enum cut_reason cut;
     bool has_bytecode;
+    uint64_t number; /* of the walk, from 1 */
+    size_t repeated; /* how many of the outermost frames are known to be those of the walk before it */
 };
 
 /* NULL when memory runs out. An unwinder serves one image set. */

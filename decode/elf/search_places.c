@@ -94,6 +94,11 @@ static bool try_by_id(struct search *search, uint32_t pid, const char *root, con
     struct build_id id = search->build_id;
     if (!root || !id.size || search->goal == GOAL_ARCHIVE || search->goal == GOAL_BYTECODE)
         return false;
+    /* Most of these folders do not exist, and each would cost seven tries. */
+    char top[PATH_MAX];
+    snprintf(top, sizeof top, "%s%s/", root, folder);
+    if (pid == OWN_ROOT && access(top, F_OK) != 0)
+        return false;
     if (try_id_text(search, pid, root, folder, build_id_format(&id, text)))
         return true;
     /* Padding hides the size: linkers make IDs of 8, 16 or 20 bytes. */

@@ -39,7 +39,7 @@ void functions_encode(struct table_encoder *encoder, struct catalog *catalog, st
 void functions_decode(struct chunk *chunk, uint64_t id, struct id_maps *ids);
 
 /* stacks.c: stacks, and with them the frames that they are the first to use. */
-void stacks_encode(struct table_encoder *encoder, struct catalog *catalog, struct buffer *columns);
+void stacks_encode(struct table_encoder *tables, struct catalog *catalog, struct buffer *columns);
 void stacks_decode(struct chunk *chunk, uint32_t first_frame, uint64_t first_stack, struct id_maps *ids);
 
 /* tables.c: the parts that both layouts have. */

@@ -17,7 +17,7 @@ struct program {
     struct cursor code;
     uint64_t location;
     struct row *row;
-    struct row initial;
+    const struct row *initial; /* NULL while the CIE's instructions run */
     size_t depth;
     struct row remembered[CFI_MAX_REMEMBERED_STATES];
 };
@@ -57,7 +57,8 @@ static void set_recovery(struct program *program, unsigned reg, struct recovery 
 static void restore(struct program *program, unsigned reg)
 {
     if (reg != NO_REGISTER)
-        program->row->registers[reg] = program->initial.registers[reg];
+        program->row->registers[reg] =
+            program->initial ? program->initial->registers[reg] : (struct recovery){RECOVER_SAME, 0};
 }
 
 static enum status run_register_instruction(struct program *program, uint8_t opcode)
@@ -166,26 +167,37 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
     }
 }
 
-/* Runs what most of a table is: a short advance and the new size of the frame, for each push and pop. */
+/* Runs what most of a table is: for each push and pop, a short advance and the frame's new size, and where a
+ * push saves a register. */
 static void run_stack_moves(struct program *program, uint64_t address)
 {
     enum {
         MOVE_SIZE = 3,
         MOVE_MASK = 0x80ffc0,
-        MOVE = DW_CFA_def_cfa_offset << 8 | DW_CFA_advance_loc
+        MOVE = DW_CFA_def_cfa_offset << 8 | DW_CFA_advance_loc,
+        SAVE_SIZE = 2,
+        SAVE_MASK = 0x80c0
     };
-    const uint64_t code_alignment = program->entry->common.code_alignment;
+    const struct cfi_common *common = &program->entry->common;
     struct cursor code = program->code;
     uint64_t location = program->location;
-    while (cursor_left(&code) > MOVE_SIZE) {
+    while (cursor_left(&code) >= sizeof(uint32_t)) {
         struct cursor ahead = code;
-        const uint32_t move = cursor_u32(&ahead);
-        const uint64_t next = location + bit_field(move, 0, 6) * code_alignment;
-        if ((move & MOVE_MASK) != MOVE || next > address)
+        const uint32_t bytes = cursor_u32(&ahead);
+        const uint64_t next = location + bit_field(bytes, 0, 6) * common->code_alignment;
+        if ((bytes & MOVE_MASK) == MOVE && next <= address) {
+            location = next;
+            program->row->cfa_offset = (int32_t)bit_field(bytes, 16, 7);
+            cursor_skip(&code, MOVE_SIZE);
+        } else if ((bytes & SAVE_MASK) == DW_CFA_offset &&
+                   common->data_alignment == (int8_t)common->data_alignment) {
+            const int32_t offset = (int32_t)bit_field(bytes, 8, 7) * (int8_t)common->data_alignment;
+            set_recovery(program, register_from_dwarf(program->table->abi, bit_field(bytes, 0, 6)),
+                         (struct recovery){RECOVER_AT_OFFSET, offset});
+            cursor_skip(&code, SAVE_SIZE);
+        } else {
             break;
-        location = next;
-        program->row->cfa_offset = (int32_t)bit_field(move, 16, 7);
-        cursor_skip(&code, MOVE_SIZE);
+        }
     }
     program->code.at = code.at;
     program->location = location;
@@ -227,9 +239,10 @@ enum status cfi_row(const struct cfi_table *table, const struct cfi_entry *entry
     program.table = table;
     program.entry = entry;
     program.row = row;
-    program.initial = *row;
+    program.initial = NULL;
     program.depth = 0;
     TRY(run(&program, entry->common.initial_instructions, UINT64_MAX));
-    program.initial = *row;
+    const struct row initial = *row;
+    program.initial = &initial;
     return run(&program, entry->instructions, address);
 }

@@ -1,4 +1,4 @@
-"""Folding a compiler's perf.data, beside `perf script`. The two take turns, and each one's least CPU time counts."""
+"""Folding a compiler's perf.data, beside `perf script`. Times are CPU seconds, the best of five."""
 import os
 import resource
 import subprocess
@@ -9,7 +9,6 @@ from support.needs import require
 from support.run import run
 
 TARGET = 15
-ROUNDS = 15
 SOURCE = """#include <regex>
 bool matches(const std::string &text) { return std::regex_search(text, std::regex("a+b*")); }
 """
@@ -27,8 +26,7 @@ Path("regex.cc").write_text(SOURCE)
 run(perf, "record", "--no-buildid-cache", "-F", 999, "--call-graph", "dwarf", "-o", "perf.data", "--",
     require("g++"), "-O2", "-c", "regex.cc")
 # Folding looks up no inlined functions, and for perf they can take minutes.
-commands = ((perf, "script", "--no-inline", "-i", "perf.data"),
-            (eprof_for(), "export", "--format", "folded", "perf.data"))
-theirs, ours = map(min, zip(*([cpu_seconds(*command) for command in commands] for _ in range(ROUNDS))))
+theirs = min(cpu_seconds(perf, "script", "--no-inline", "-i", "perf.data") for _ in range(5))
+ours = min(cpu_seconds(eprof_for(), "export", "--format", "folded", "perf.data") for _ in range(5))
 print(f"{os.path.getsize('perf.data') / 1e6:.0f} MB: perf script {theirs:.3f} s, eprof {ours:.4f} s: "
       f"1/{theirs / ours:.1f} (target 1/{TARGET})")

@@ -44,9 +44,9 @@ def test_there_is_a_kept_trace_of_the_present_version(eprof):
 
 @pytest.mark.parametrize("path", KEPT_TRACES, ids=[path.stem for path in KEPT_TRACES])
 def test_kept_traces_open_whole(sanitized_eprof, path):
-    """Each version keeps the same two recordings."""
+    """Each version keeps the same two recordings. A "listed" one has version 1's chunk of tables."""
     done = sanitized_eprof("export", "--format", "folded", "--samples", path)
-    first_version = path.with_name(re.sub(r"\d+", "1", path.name, count=1))
+    first_version = path.with_name(re.sub(r"\d+(-listed)?", "1", path.name, count=1))
     assert done.stdout == first_version.with_suffix(".folded").read_text()
     assert info(path)["finished"] and "damage" not in done.stderr
 

@@ -1,3 +1,4 @@
+#include "base/file.h"
 #include "decode/trace/chunk.h"
 #include "support/fuzz.h"
 #include "support/random_trace.h"
@@ -21,8 +22,16 @@ static void write_unpacked(struct bytes trace)
     chunk_scanner_free(&scanner);
 }
 
-int main(void)
+/* The arguments are further traces. */
+int main(int argc, char **argv)
 {
+    for (int i = 1; i < argc; i++) {
+        struct bytes kept;
+        if (file_map(argv[i], &kept, NULL) != STATUS_OK)
+            return 1;
+        write_unpacked(kept);
+        file_unmap(kept);
+    }
     for (uint64_t seed = 1; seed <= 8; seed++) {
         struct buffer trace = {0};
         struct buffer unused = {0};

@@ -14,6 +14,8 @@ from support.run import run
 FUZZ = ROOT / "tests/fuzz"
 QUICK_RUNS = 3000
 DEFAULT_SECONDS = 60
+# Nothing writes their chunk of tables any more.
+LISTED_TRACES = [ROOT / f"tests/traces/version-{name}.eprof" for name in ("1-snapshot", "2-listed")]
 LIMITS = ("-timeout=30", "-rss_limit_mb=2048", "-malloc_limit_mb=1024", "-close_fd_mask=3")
 
 
@@ -22,10 +24,10 @@ def fuzzer(name):
 
 
 def generate_seeds(name, folder):
-    """Runs seeds_NAME.c or seeds_NAME.py, which fills the empty folder that its argument names."""
+    """Runs seeds_NAME.c or seeds_NAME.py, which fills the empty folder that it runs in."""
     folder.mkdir(parents=True)
     if (FUZZ / f"seeds_{name}.c").exists():
-        make(SANITIZED, f"tests/fuzz/seeds_{name}")(folder, cwd=folder)
+        make(SANITIZED, f"tests/fuzz/seeds_{name}")(*LISTED_TRACES, cwd=folder)
     else:
         run(sys.executable, FUZZ / f"seeds_{name}.py", folder, cwd=folder, env={"PYTHONPATH": ROOT / "tests"})
     assert any(folder.iterdir()), f"seeds_{name} wrote no seed"

@@ -8,8 +8,6 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -47,6 +45,8 @@ struct drain {
     bool is_running;
     bool lends;
     bool may_rest;
+    struct thread_priority usual; /* of the main thread */
+    enum haste haste;             /* which that has while it alone waits for the rings */
     struct buffer taken;
     size_t blocks_to_give; /* before drain_take gives none */
     uint64_t pull_time;    /* when the main thread began to take records from the rings; 0 if it has not */
@@ -55,9 +55,10 @@ struct drain {
     pthread_cond_t has_room;
     bool has_seen_fork;
     bool is_stopping;
-    bool is_resting;      /* the timer is then always running */
-    unsigned calm_looks;  /* since the main thread was late, or a task was born */
-    uint64_t grace_start; /* while the rings are left to the main thread; otherwise 0 */
+    enum haste allowed_haste; /* asking for more each time would fill Android's log with denials */
+    bool is_resting;          /* the timer is then always running */
+    unsigned calm_looks;      /* since the main thread was late, or a task was born */
+    uint64_t grace_start;     /* while the rings are left to the main thread; otherwise 0 */
     struct lent_sample lent;
     struct backlog backlog;
 };
@@ -204,6 +205,7 @@ void drain_allow_loans(struct drain *drain)
 
 void drain_allow_rest(struct drain *drain)
 {
+    drain->usual = thread_priority();
     drain->rings_fd = epoll_create1(EPOLL_CLOEXEC);
     drain->may_rest = wake_main_thread_for(drain, drain->ready_fd);
     VEC_EACH (source, &drain->sources)
@@ -261,14 +263,6 @@ bool drain_catch_up(struct drain *drain)
     const bool has_all = merge_until_now(drain);
     pthread_mutex_unlock(&drain->lock);
     return has_all;
-}
-
-/* Each works only for a privileged user, and is no loss otherwise. */
-static void run_promptly(void)
-{
-    const struct sched_param lowest_real_time = {.sched_priority = 1};
-    if (pthread_setschedparam(pthread_self(), SCHED_FIFO, &lowest_real_time) != 0)
-        setpriority(PRIO_PROCESS, syscall(SYS_gettid), PRIO_MIN);
 }
 
 static bool has_records_in_rings(const struct drain *drain)
@@ -334,7 +328,7 @@ static int drain_once(struct drain *drain, int last_wait_ms, bool *rests)
 static void *run(void *context)
 {
     struct drain *drain = context;
-    run_promptly();
+    drain->allowed_haste = thread_hasten(HASTE_REAL_TIME);
     bool rests;
     for (int wait_ms = 0; (wait_ms = drain_once(drain, wait_ms, &rests));) {
         poll(drain->polled.items, rests ? POLLED_AT_REST : drain->polled.count, rests ? -1 : wait_ms);
@@ -360,13 +354,21 @@ int drain_fd(const struct drain *drain)
     return drain->ready_fd;
 }
 
+static void relax_main_thread(struct drain *drain)
+{
+    thread_relax(drain->haste, &drain->usual);
+    drain->haste = HASTE_NONE;
+}
+
 int drain_await(struct drain *drain, uint64_t *deadline)
 {
     pthread_mutex_lock(&drain->lock);
     /* After a birth the grace runs out, which ends the rest. */
     const bool is_alone = drain->is_resting && drain->calm_looks && drain->grace_start <= drain->pull_time;
-    if (is_alone)
+    if (is_alone) {
+        drain->haste = thread_hasten(drain->allowed_haste);
         set_timer(drain, DRAIN_POLL_MS + DRAIN_GRACE_MS);
+    }
     *deadline = is_alone ? drain->pull_time + DRAIN_POLL_MS * NS_PER_MS : 0;
     pthread_mutex_unlock(&drain->lock);
     return is_alone ? drain->rings_fd : drain->ready_fd;
@@ -401,6 +403,7 @@ static void start_taking(struct drain *drain)
     drain->pull_time = drain->lends && (!drain->blocks_to_give || drain->is_resting) ? clock_now() : 0;
     if (drain->is_resting)
         set_grace(drain, drain->pull_time);
+    relax_main_thread(drain);
     if (drain->pull_time)
         refresh_rings(drain);
 }
@@ -456,6 +459,7 @@ void drain_stop(struct drain *drain)
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
     eventfd_write(drain->stop_fd, 1);
+    relax_main_thread(drain);
     pthread_join(drain->thread, NULL);
     drain->is_running = false;
 }

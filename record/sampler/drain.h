@@ -9,9 +9,9 @@
  * thread takes over, and recalls the loan.
  *
  * Waking two threads would be a tenth of what is left. While the main thread goes on keeping up and no task
- * is born, the other thread may therefore rest, and leave the main thread to wait for the rings. A timer
- * wakes it if the main thread is busy for DRAIN_GRACE_MS, or has not come back when the rings are next due.
- */
+ * is born, the other thread may therefore rest. The main thread then waits for the rings, and has that
+ * thread's priority until it has woken. A timer ends the rest if it is busy for DRAIN_GRACE_MS, or
+ * oversleeps. */
 #pragma once
 
 #include "decode/machine/machine.h"
@@ -44,8 +44,7 @@ bool drain_add_event(struct drain *drain, uint64_t id, const struct perf_attr *a
 
 /* Call it before drain_start, if the rings can wait for DRAIN_GRACE_MS after they wake their reader. */
 void drain_allow_loans(struct drain *drain);
-/* Call it too if an empty ring cannot fill within DRAIN_POLL_MS and that grace. The main thread must then
- * call drain_await before each sleep. */
+/* Call it after that, in the main thread, if that will call drain_await before each sleep. */
 void drain_allow_rest(struct drain *drain);
 
 enum status drain_start(struct drain *drain, struct error *error);

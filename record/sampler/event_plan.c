@@ -243,41 +243,21 @@ const struct event_spec *event_plan_on_cpu(const struct event_plan *events)
     return NULL;
 }
 
-/* What one CPU writes to its ring. */
-struct ring_load {
-    uint64_t bytes_a_second;
-    bool is_guess;
-};
-
-static struct ring_load load_of(const struct event_plan *events)
+uint64_t event_plan_ring_size(const struct event_plan *events)
 {
-    struct ring_load load = {0};
+    uint64_t bytes_a_second = 0;
     VEC_EACH (spec, &events->list.specs) {
         const struct perf_attr *attr = &spec->attr;
-        const enum stream_role role = event_plan_role(events, spec - events->list.specs.items);
-        if (role == STREAM_EXECS || role == STREAM_SIGNALS || role == STREAM_SIDEBAND)
-            continue;
         uint64_t rate = attr->flags & ATTR_FREQ ? attr->sample_period : RATE_WITHOUT_FREQUENCY;
         if (attr_clock_tick(attr))
             rate = NS_PER_SECOND / attr_clock_tick(attr);
+        const enum stream_role role = event_plan_role(events, spec - events->list.specs.items);
+        if (stream_sees_other_tasks(role) || role == STREAM_EXECS || role == STREAM_SIGNALS)
+            continue;
         rate *= role == STREAM_PROBES ? PROBE_BURST : 1;
-        load.is_guess |= !attr_clock_tick(attr) && !(attr->flags & ATTR_FREQ && event_samples_cpu_time(spec));
-        if (!stream_sees_other_tasks(role) && attr->sample_period && event_aux_pmu(spec) == AUX_PMU_NONE)
-            load.bytes_a_second +=
-                rate * (attr->sample_stack_user + attr->aux_sample_size + SAMPLE_WITHOUT_STACK);
+        if (role != STREAM_SIDEBAND && attr->sample_period && event_aux_pmu(spec) == AUX_PMU_NONE)
+            bytes_a_second += rate * (attr->sample_stack_user + attr->aux_sample_size + SAMPLE_WITHOUT_STACK);
     }
-    return load;
-}
-
-uint64_t event_plan_time_to_fill(const struct event_plan *events, uint64_t ring_size)
-{
-    const struct ring_load load = load_of(events);
-    return load.is_guess || !load.bytes_a_second ? 0 : ring_size * NS_PER_SECOND / load.bytes_a_second;
-}
-
-uint64_t event_plan_ring_size(const struct event_plan *events)
-{
-    const uint64_t bytes_a_second = load_of(events).bytes_a_second;
     /* The rings are mapped first, and would leave a user no locked memory for the trace buffers. */
     if (events->traced && geteuid() != 0)
         return SMALLEST_CHOSEN_RING / 2;

@@ -36,8 +36,6 @@ const struct event_spec *event_plan_on_cpu(const struct event_plan *events);
 
 /* The ring that holds about an eighth of a second of one CPU's samples. */
 uint64_t event_plan_ring_size(const struct event_plan *events);
-/* The least nanoseconds in which the samples fill a ring; 0 if some come at no fixed rate. */
-uint64_t event_plan_time_to_fill(const struct event_plan *events, uint64_t ring_size);
 /* Shortens the stack copies, where the user did not set their size, if the ring would hold too few. */
 enum status event_plan_fit_ring(struct event_plan *events, const struct record_plan *plan, uint64_t ring_size,
                                 struct error *error);

@@ -240,9 +240,6 @@ static void spare_drain(struct perf_sampler *perf)
     if (perf->side_count || perf->trace || perf->rings.size < event_plan_ring_size(&perf->plan) / 2)
         return;
     drain_allow_loans(perf->drain);
-    if (event_plan_time_to_fill(&perf->plan, perf->rings.size) <
-        (DRAIN_POLL_MS + 3 * DRAIN_GRACE_MS) * NS_PER_MS)
-        return;
     drain_allow_rest(perf->drain);
     perf->sampler.await = await;
 }

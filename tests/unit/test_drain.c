@@ -1,6 +1,7 @@
 /* The loan of a stack copy in its ring. The test plays the kernel, over a ring in a file. */
 #include "harness.h"
 #include "record/sampler/drain.h"
+#include "record/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -180,4 +181,28 @@ TEST(a_resting_drain_takes_over_from_a_main_thread_that_never_wakes_or_stalls_at
         CHECK_EQ(drain_await(rig.drain, &deadline), drain_fd(rig.drain));
     }
     rig_stop(&rig);
+}
+
+static bool has_priority(struct thread_priority wanted)
+{
+    const struct thread_priority now = thread_priority();
+    return now.policy == wanted.policy && now.nice == wanted.nice;
+}
+
+TEST(a_main_thread_that_waits_alone_is_hastened_only_until_it_wakes)
+{
+    const struct thread_priority usual = thread_priority();
+    const enum haste haste = thread_hasten(HASTE_REAL_TIME);
+    const struct thread_priority hastened = thread_priority();
+    thread_relax(haste, &usual);
+    if (haste == HASTE_NONE)
+        SKIP("this user cannot raise a thread's priority");
+    struct rig rig;
+    rig_start(&rig, true);
+    CHECK(let_drain_rest(&rig) && has_priority(hastened) && !has_priority(usual));
+    take_all(&rig);
+    CHECK(has_priority(usual));
+    CHECK(let_drain_rest(&rig));
+    rig_stop(&rig);
+    CHECK(has_priority(usual));
 }

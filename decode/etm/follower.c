@@ -232,19 +232,15 @@ struct fast_path {
     uint32_t last_edge; /* 0 when the position is up to date */
 };
 
-/* The block at an address that a packet gave, if it is known and nothing else is due. */
-static inline struct fast_path fast_path_from(const struct etm_follower *follower, uint64_t address)
-{
-    if (!follower->position.has_resumed || (address & 1) != (follower->view.isa == ISA_T32))
-        return (struct fast_path){0};
-    return (struct fast_path){etm_blocks_find(&follower->engine->blocks, follower->salt, address & ~BIT(0)),
-                              0};
-}
-
+/* The block at the position, if it is known and nothing else is due. */
 static struct fast_path start_fast_path(const struct etm_follower *follower)
 {
-    return follower->position.is_known ? fast_path_from(follower, follower->position.address)
-                                       : (struct fast_path){0};
+    const struct etm_position *position = &follower->position;
+    if (!position->is_known || !position->has_resumed ||
+        (position->address & 1) != (follower->view.isa == ISA_T32))
+        return (struct fast_path){0};
+    return (struct fast_path){
+        etm_blocks_find(&follower->engine->blocks, follower->salt, address_of(position)), 0};
 }
 
 static void catch_up(struct etm_follower *follower, struct fast_path fast)
@@ -253,38 +249,58 @@ static void catch_up(struct etm_follower *follower, struct fast_path fast)
         leave(follower, block_of(follower, fast.last_edge), fast.last_edge & 1);
 }
 
-/* Follows links while there are any, and gives the atoms that are left. */
-static inline uint64_t follow_links(struct etm_follower *follower, struct fast_path *fast, uint64_t atoms)
+/* The engine's tables and the batch, in locals that no store to the batch can change. */
+struct link_walk {
+    const uint32_t *links;
+    const uint8_t *lengths;
+    uint32_t *step;
+    uint64_t instructions;
+};
+
+static inline struct link_walk begin_links(const struct etm_follower *follower)
 {
     struct etm_engine *engine = follower->engine;
-    /* The atom is known early, so its part of the sum stays out of the chain of loads. */
-    const uint32_t *const links_by_atom[] = {engine->blocks.links.items, engine->blocks.links.items + 1};
-    const uint8_t *lengths = engine->blocks.lengths.items;
-    size_t block = fast->block;
-    uint32_t *step = engine->edges + engine->step_count;
-    uint32_t instructions = 0;
-    for (; atoms != ETM_NO_ATOMS; atoms >>= 1) {
-        const size_t edge = block + (atoms & 1);
-        if (__builtin_expect(!lengths[edge], 0))
-            break;
-        *step++ = fast->last_edge = edge;
-        instructions += lengths[edge];
-        block = links_by_atom[atoms & 1][block];
-    }
-    fast->block = block;
-    follower->totals->instructions += instructions;
-    engine->step_count = step - engine->edges;
+    return (struct link_walk){engine->blocks.links.items, engine->blocks.lengths.items,
+                              engine->edges + engine->step_count, 0};
+}
+
+static inline void end_links(struct etm_follower *follower, struct link_walk walk)
+{
+    struct etm_engine *engine = follower->engine;
+    follower->totals->instructions += walk.instructions;
+    engine->step_count = walk.step - engine->edges;
     if (engine->step_count >= ETM_BATCH_SIZE)
         etm_follow_flush(follower);
+}
+
+/* Follows links from a known block while there are any, and gives the atoms that are left. */
+static inline uint64_t follow_links(struct link_walk *walk, struct fast_path *fast, uint64_t atoms)
+{
+    size_t block = fast->block;
+    for (; atoms != ETM_NO_ATOMS; atoms >>= 1) {
+        /* The atom is known early. The empty statement keeps gcc from moving its part of the sum into the
+         * chain of loads. */
+        const uint32_t *links = walk->links + (atoms & 1);
+        __asm__("" : "+r"(links));
+        const size_t edge = block + (atoms & 1);
+        if (__builtin_expect(!walk->lengths[edge], 0))
+            break;
+        walk->instructions += walk->lengths[edge];
+        *walk->step++ = fast->last_edge = edge;
+        block = links[block];
+    }
+    fast->block = block;
     return atoms;
 }
 
-static inline __attribute__((always_inline)) struct fast_path
-follow_atoms(struct etm_follower *follower, struct fast_path fast, uint64_t atoms)
+static struct fast_path follow_atoms(struct etm_follower *follower, struct fast_path fast, uint64_t atoms)
 {
     for (;; atoms >>= 1) {
-        if (fast.block)
-            atoms = follow_links(follower, &fast, atoms);
+        if (fast.block) {
+            struct link_walk walk = begin_links(follower);
+            atoms = follow_links(&walk, &fast, atoms);
+            end_links(follower, walk);
+        }
         if (atoms == ETM_NO_ATOMS)
             return fast;
         catch_up(follower, fast);
@@ -293,40 +309,72 @@ follow_atoms(struct etm_follower *follower, struct fast_path fast, uint64_t atom
 }
 
 /* Joins a series of atom packets, since each end of a loop over atoms costs a mispredicted branch. */
-static inline uint64_t read_atoms(struct cursor *bytes)
+static inline uint64_t read_atoms(struct cursor *bytes, uint8_t header)
 {
-    uint64_t atoms = 0;
+    uint64_t atoms = ETM_NO_ATOMS;
     unsigned count = 0;
     do {
-        const uint64_t pattern = etm_atom_patterns[cursor_u8(bytes) % COUNT_OF(etm_atom_patterns)];
-        const unsigned more = etm_atom_count(pattern);
-        atoms |= (pattern ^ BIT(more)) << count;
-        count += more;
-    } while (cursor_peek(bytes) >= ETM_FIRST_ATOM_HEADER && count < ETM_MAX_ATOMS - ETM_MAX_ATOMS_IN_PACKET);
-    return atoms | BIT(count);
+        /* The pattern's own leading 1 takes the place of the last. */
+        const uint64_t pattern = etm_atom_patterns[header % COUNT_OF(etm_atom_patterns)];
+        atoms += (pattern - 1) << count;
+        count += etm_atom_count(pattern);
+        cursor_skip(bytes, 1);
+        header = cursor_peek(bytes);
+    } while (header >= ETM_FIRST_ATOM_HEADER && count < ETM_MAX_ATOMS - ETM_MAX_ATOMS_IN_PACKET);
+    return atoms;
+}
+
+/* Follows packets for as long as links and known blocks suffice and the batch has room. It calls nothing, so
+ * its state stays in registers. Gives the atoms that it has read but not followed, or 0 before any other
+ * packet. */
+static __attribute__((noinline)) uint64_t follow_known_code(struct etm_follower *follower,
+                                                            struct etm_compression *compression,
+                                                            struct cursor *input, struct fast_path *path)
+{
+    const uint32_t *const batch_end = follower->engine->edges + ETM_BATCH_SIZE;
+    const struct etm_blocks blocks = {.index = follower->engine->blocks.index};
+    const uint64_t salt = follower->salt;
+    const uint64_t mode = follower->position.has_resumed ? follower->view.isa == ISA_T32 : UINT64_MAX;
+    struct link_walk walk = begin_links(follower);
+    struct cursor bytes = *input;
+    struct fast_path fast = *path;
+    bool has_address = false;
+    uint64_t atoms;
+    for (;;) {
+        const uint8_t header = cursor_peek(&bytes);
+        if (header >= ETM_FIRST_ATOM_HEADER) {
+            atoms = read_atoms(&bytes, header);
+            if (!fast.block || (atoms = follow_links(&walk, &fast, atoms)) != ETM_NO_ATOMS ||
+                walk.step >= batch_end)
+                break;
+        } else if (etm_is_address_header(header) && cursor_left(&bytes) > ADDRESS_MAX_SIZE) {
+            cursor_skip(&bytes, 1);
+            const uint64_t address = etm_read_address(compression, header & 0xf, &bytes);
+            has_address = true;
+            fast = (struct fast_path){
+                (address & 1) == mode ? etm_blocks_find(&blocks, salt, address - mode) : 0, 0};
+        } else {
+            atoms = 0;
+            break;
+        }
+    }
+    if (has_address) {
+        go_to(&follower->position, compression->addresses[0]);
+        follower->position.awaits_address = false;
+    }
+    input->at = bytes.at;
+    *path = fast;
+    end_links(follower, walk);
+    return atoms;
 }
 
 void etm_follow_bytes(struct etm_follower *follower, struct etm_compression *compression,
                       struct cursor *input)
 {
-    struct cursor bytes = *input;
     struct fast_path fast = start_fast_path(follower);
-    for (;;) {
-        const uint8_t header = cursor_peek(&bytes);
-        if (header >= ETM_FIRST_ATOM_HEADER) {
-            fast = follow_atoms(follower, fast, read_atoms(&bytes));
-        } else if (etm_is_address_header(header) && cursor_left(&bytes) > ADDRESS_MAX_SIZE) {
-            cursor_skip(&bytes, 1);
-            const uint64_t address = etm_read_address(compression, header & 0xf, &bytes);
-            go_to(&follower->position, address);
-            follower->position.awaits_address = false;
-            fast = fast_path_from(follower, address);
-        } else {
-            break;
-        }
-    }
+    for (uint64_t atoms; (atoms = follow_known_code(follower, compression, input, &fast));)
+        fast = follow_atoms(follower, fast, atoms);
     catch_up(follower, fast);
-    input->at = bytes.at;
 }
 
 /* Runs from the position up to `end`, whatever lies between. NULL if the code does not get there. */

@@ -78,26 +78,30 @@ static uint64_t spread(uint64_t flags)
     return (flags & 0xf) * UINT64_C(0x0000200040008001) & EVEN_LOW_BITS;
 }
 
-/* The common frame: data alone, or the current ID again and then data. */
+/* Unpacks a series of the common frames: data alone, or the current ID again and then data. */
 static bool unpack_plain(struct etm_frames *frames)
 {
+    const uint64_t own_id = frames->id << 1 | 1U;
+    const size_t room = is_padding(frames->id) ? 0 : ETM_FRAMES_BATCH - frames->size;
+    uint8_t *const run = frames->batch + frames->size;
     struct cursor input = frames->input;
-    uint64_t words[2];
-    cursor_copy(&input, words, sizeof words);
-    const unsigned repeats_id = (words[0] & 0xff) == (frames->id << 1 | 1U);
-    if (input.failed || is_padding(frames->id) || ((words[0] ^ repeats_id) | words[1]) & EVEN_LOW_BITS)
-        return false;
-    const uint64_t flags = words[1] >> 56;
-    words[0] |= spread(flags);
-    words[1] |= spread(flags >> 4);
-    if (repeats_id) {
-        words[0] = words[0] >> 8 | words[1] << 56;
-        words[1] >>= 8;
+    size_t size = 0;
+    while (cursor_left(&input) >= ETM_FRAME_SIZE && size + ETM_FRAME_SIZE <= room) {
+        struct cursor frame = input;
+        const uint64_t low = cursor_u64(&frame);
+        const uint64_t high = cursor_u64(&frame);
+        const unsigned repeats_id = (low & 0xff) == own_id;
+        if (((low ^ repeats_id) | high) & EVEN_LOW_BITS)
+            break;
+        const uint64_t words[] = {(low | spread(high >> 56)) >> 8 * repeats_id, high | spread(high >> 60)};
+        memcpy(run + size, &words[0], sizeof *words);
+        memcpy(run + size + sizeof *words - repeats_id, &words[1], sizeof *words);
+        size += ETM_FRAME_SIZE - 1 - repeats_id;
+        input.at = frame.at;
     }
-    memcpy(frames->batch + frames->size, words, sizeof words);
-    extend_run(frames, frames->id, ETM_FRAME_SIZE - 1 - repeats_id);
     frames->input.at = input.at;
-    return true;
+    keep_bytes(frames, frames->id, size);
+    return size;
 }
 
 static void skip_trailer(struct etm_frames *frames)

@@ -23,7 +23,11 @@ GO_MAKERS = ("debian", "conda-forge")
 @pytest.mark.parametrize("maker", GO_MAKERS)
 def test_go_stacks(eprof, maker, scene, mode):
     eprof("--call-graph", mode, "--", go_scenes(maker), scene, 700)
-    exact, wrong = grade(user_stacks(TRACE), *GO_SCENES[scene])
+    stacks = user_stacks(TRACE)
+    # Around a call of duffzero the frame pointer is not its caller's, so those stacks end at the switch.
+    for stack in [each for each in stacks if each.startswith("[truncated];") and each.endswith("duffzero")]:
+        del stacks[stack]
+    exact, wrong = grade(stacks, *GO_SCENES[scene])
     # These callers are on another stack, to which no frame pointer leads.
     assert wrong <= 0.5 and (exact >= 98 or (mode == "auto" and scene in ("grow", "callback")))
 

@@ -5,9 +5,9 @@
 #define FIELD(name) .field = offsetof(struct export_settings, name)
 static const struct option_spec export_options[] = {
     {"format", 'f', OPTION_TEXT, FIELD(format), .value_name = "FORMAT",
-     .help =
-         "One of folded, html, svg, pprof, firefox, speedscope, perfetto, autofdo, bolt and eprof. May be "
-         "left out when the name of the output tells."},
+     .help = "One of folded, html, svg, pprof, firefox, speedscope, perfetto, autofdo, bolt, profgen and "
+             "eprof. May be "
+             "left out when the name of the output tells."},
     {"output", 'o', OPTION_TEXT, FIELD(output), .value_name = "FILE",
      .help = "Write to FILE instead of standard output."},
     {"period", 0, OPTION_FLAG, FIELD(period),

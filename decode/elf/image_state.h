@@ -133,8 +133,3 @@ static inline bool image_has_changed(const struct image *image)
 {
     return image->state->file && elf_file_has_changed(&image->state->file->elf);
 }
-
-static inline bool image_is_kernel_code(const struct image *image)
-{
-    return image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE;
-}

@@ -48,7 +48,6 @@ static enum status add_run(struct comparison *comparison, struct costs *costs, u
         amount_add(&total, amount);
         comparison->experiment.samples[side] += worth_in_samples(profile, weight, amount);
         run->off_cpu_time += weight->event_type == profile->off_cpu_event ? weight->amount.period : 0;
-        run->all_samples += profile_shows_event(profile, weight->event_type) ? weight->amount.samples : 0;
     }
     /* A run that has freed everything is the very result that one hopes for. It counts as one byte. */
     if (!total.period && comparison->measure.unit == UNIT_BYTES &&
@@ -122,6 +121,11 @@ bool comparison_list_runs(struct comparison *comparison, struct profile *profile
         run->side = input_is_on_second_side(&profile->inputs, run->input) ? SIDE_NEW : SIDE_OLD;
         comparison->experiment.runs[run->side]++;
     }
+    VEC_EACH (weight, &profile->weights)
+        if (profile_shows_event(profile, weight->event_type))
+            comparison->runs.items[weight->input].all_samples += weight->amount.samples;
+    VEC_EACH (span, &profile->activity.spans)
+        comparison->runs.items[span->episode.task >> 32].all_samples += span->outcome != SPAN_LOST;
     return true;
 }
 

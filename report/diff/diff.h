@@ -14,7 +14,7 @@ struct run {
     const struct input *input;
     enum side side;
     struct amount total;  /* in the measure */
-    uint64_t all_samples; /* of every event */
+    uint64_t all_samples; /* of every event; a timed span counts as one */
     uint64_t lost;
     uint64_t off_cpu_time;
 };
@@ -60,6 +60,8 @@ void comparison_free(struct comparison *comparison);
 
 void comparison_warn(struct comparison *comparison, const char *format, ...)
     __attribute__((format(printf, 2, 3)));
+/* Passes if the runs ended alike, and are whole enough for --fail-above `limit`. */
+struct judgement comparison_judge_runs(const struct comparison *comparison, double limit);
 /* Judges by --fail-above `limit`, and warns if so small a change could not have been seen. */
 struct judgement comparison_apply_gate(struct comparison *comparison, double limit);
 

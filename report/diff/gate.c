@@ -69,11 +69,17 @@ static enum outcome judge_gaps(const struct comparison *comparison, double limit
     return OUTCOME_PASS;
 }
 
-struct judgement comparison_apply_gate(struct comparison *comparison, double limit)
+struct judgement comparison_judge_runs(const struct comparison *comparison, double limit)
 {
     struct judgement gate = comparison->endings;
     if (gate.outcome == OUTCOME_PASS)
         gate.outcome = judge_gaps(comparison, limit, &gate.reason);
+    return gate;
+}
+
+struct judgement comparison_apply_gate(struct comparison *comparison, double limit)
+{
+    struct judgement gate = comparison_judge_runs(comparison, limit);
     if (gate.outcome == OUTCOME_PASS)
         gate.outcome = judge_growth(comparison, limit, &gate.reason);
     const struct resolution resolution = comparison->resolution;

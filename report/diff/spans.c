@@ -85,8 +85,7 @@ static uint64_t count_on(const struct span_change *change, enum side side)
 
 static uint64_t longest_on(const struct span_change *change, enum side side)
 {
-    const struct span_group *group = change->sides[side];
-    return group && group->timed_count ? interval_length(group->longest[0]->episode.time) : 0;
+    return change->sides[side] ? span_group_longest(change->sides[side]) : 0;
 }
 
 static void print_json(const struct span_diff *diff, const struct judgement *gate)
@@ -176,7 +175,7 @@ static enum status print_text(const struct span_diff *diff, struct error *error)
 
 static struct judgement judge(const struct span_diff *diff, double limit)
 {
-    struct judgement gate = diff->comparison->endings;
+    struct judgement gate = comparison_judge_runs(diff->comparison, limit);
     VEC_EACH (change, &diff->changes)
         for (size_t i = 0; i < QUANTILE_COUNT && gate.outcome == OUTCOME_PASS; i++)
             if (change->quantiles[i].is_significant && change_percent(change->quantiles[i]) > limit) {

@@ -4,7 +4,6 @@
 #include "base/escape.h"
 #include "report/export/export.h"
 
-#include <fnmatch.h>
 #include <inttypes.h>
 
 enum {
@@ -35,10 +34,8 @@ static uint64_t address_of(const struct binary *binary, uint64_t offset)
 /* The kernel's offsets are the addresses at which it ran, so it gets those of vmlinux instead. */
 static uint64_t offset_of(const struct binary *binary, uint64_t offset)
 {
-    const enum image_kind kind = binary->image->identity.kind;
-    return offset == COUNT_ELSEWHERE || kind == IMAGE_KERNEL || kind == IMAGE_MODULE
-               ? address_of(binary, offset)
-               : offset;
+    return offset == COUNT_ELSEWHERE || image_is_kernel_code(binary->image) ? address_of(binary, offset)
+                                                                            : offset;
 }
 
 static void write_section(FILE *out, const struct binary *binary, enum count_kind kind,
@@ -97,19 +94,8 @@ static void write_profgen(FILE *out, const struct binary *binary)
 static bool is_wanted(const struct text_list *patterns, const struct catalog *catalog,
                       const struct image *image)
 {
-    struct buffer pattern = {0};
-    bool matches = !patterns->count;
-    VEC_EACH (list, patterns) {
-        for (struct cursor items = cursor_over(bytes_of_string(*list)); cursor_left(&items);
-             pattern.size = 0) {
-            const struct bytes item = cursor_until(&items, ',');
-            buffer_put(&pattern, item.data, item.size);
-            matches |= fnmatch(buffer_string(&pattern), library_name(catalog, image->id), 0) == 0 ||
-                       fnmatch(buffer_string(&pattern), image->identity.path, 0) == 0;
-        }
-    }
-    buffer_free(&pattern);
-    return matches;
+    return !patterns->count || any_matches(patterns, text_matches, library_name(catalog, image->id)) ||
+           any_matches(patterns, text_matches, image->identity.path);
 }
 
 static int compare_binaries(const void *first, const void *second)
@@ -166,7 +152,7 @@ static enum status check_filters(const struct filter_settings *filter, struct er
 {
     if (filter->events.count || filter->pids.count || filter->tids.count || filter->comms.count ||
         filter->cpus.count || filter->clusters.count || filter->symbols.count || filter->focus.count ||
-        filter->ignore.count || filter->time)
+        filter->ignore.count || filter->time || filter->spans.count || filter->descendants)
         return FAIL(error, STATUS_USAGE,
                     "a compiler's profile covers whole binaries; the only filter for it is --dsos");
     return STATUS_OK;

@@ -1,6 +1,7 @@
 /* Any input as a trace: converts a perf.data, cuts a part out of a trace, or stores names found here.
- * Only samples are filtered, since AUX data cannot be decoded without the other events. Several recordings
- * become as many traces in one file, so each keeps its own facts, events, threads and clock. */
+ * Only samples, spans and heap changes are filtered, since AUX data cannot be decoded without the other
+ * events. Several recordings become as many traces in one file, so each keeps its own facts, events, threads
+ * and clock. */
 #include "decode/trace/writer.h"
 #include "report/export/export.h"
 

@@ -1,6 +1,7 @@
 /* Spans and the states of waiting threads as slices, each on a track under its thread, and wake-ups as flows.
  */
 #include "report/export/perfetto.h"
+#include "report/profile/span_groups.h"
 
 struct slice_edge {
     uint64_t track;
@@ -46,7 +47,7 @@ static void put_spans(struct perfetto *writer)
     size_t depth = 0;
     VEC_EACH (span, &activity->spans) {
         const struct episode *episode = &span->episode;
-        if (!span->is_selected || span->outcome == SPAN_LOST)
+        if (!span_passes_filters(&writer->profile, span) || span->outcome == SPAN_LOST)
             continue;
         while (depth &&
                (ends[depth - 1].task != episode->task || ends[depth - 1].time <= episode->time.start))

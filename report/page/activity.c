@@ -1,5 +1,6 @@
 /* When each thread ran and waited, its spans, and the causes of the longest of those. */
 #include "report/page/page.h"
+#include "report/profile/span_groups.h"
 #include "report/views/stalls.h"
 
 enum {
@@ -71,7 +72,7 @@ static void list_rows(struct page *page, struct rows *rows)
                              wait_culprit(profile, wait, STATE_RUNNABLE), 0});
     }
     VEC_EACH (span, &activity->spans)
-        if (span->is_selected)
+        if (span_passes_filters(page->profile, span))
             add_row(page, rows,
                     (struct row){span->kind == SPAN_SYSCALL ? EPISODE_SYSCALL : EPISODE_SPAN, &span->episode,
                                  span->episode.time, 0, 0});

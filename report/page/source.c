@@ -9,7 +9,8 @@ enum {
 };
 
 /* Marks the functions that are hot in one event. `totals` has room for the nodes, and then the labels. */
-static void mark_hot(const struct profile *profile, uint32_t event_type, uint64_t *totals, bool *is_hot)
+static void mark_hot(const struct profile *profile, uint32_t event_type, const bool *is_outermost,
+                     uint64_t *totals, bool *is_hot)
 {
     const struct call_tree *tree = &profile->tree;
     uint64_t *of_functions = totals + tree->count;
@@ -18,7 +19,8 @@ static void mark_hot(const struct profile *profile, uint32_t event_type, uint64_
         totals[weight->node] += weight->event_type == event_type ? weight->amount.period : 0;
     call_tree_sum(tree, totals);
     for (node_id node = 1; node < tree->count; node++)
-        of_functions[profile->labels.items[tree->items[node].label].function] += totals[node];
+        of_functions[profile->labels.items[tree->items[node].label].function] +=
+            is_outermost[node] ? totals[node] : 0;
     for (label_id id = 0; id < profile->labels.count; id++)
         is_hot[id] |= of_functions[id] > totals[0] / HOT_SHARE;
 }
@@ -28,9 +30,16 @@ static void list_hot_lines(const struct profile *profile, struct keyed_sums *lin
 {
     uint64_t *totals = calloc(profile->tree.count + profile->labels.count, sizeof *totals);
     bool *is_hot = calloc(profile->labels.count, sizeof *is_hot);
-    lines->failed = !totals || !is_hot;
-    for (uint32_t type = 0; totals && is_hot && type < profile->totals.count; type++)
-        mark_hot(profile, type, totals, is_hot);
+    uint32_t *functions = calloc(profile->labels.count, sizeof *functions);
+    for (label_id id = 0; functions && id < profile->labels.count; id++)
+        functions[id] = profile->labels.items[id].function;
+    bool *is_outermost =
+        functions ? call_tree_outermost(&profile->tree, functions, profile->labels.count) : NULL;
+    lines->failed = !totals || !is_hot || !is_outermost;
+    for (uint32_t type = 0; totals && is_hot && is_outermost && type < profile->totals.count; type++)
+        mark_hot(profile, type, is_outermost, totals, is_hot);
+    free(functions);
+    free(is_outermost);
     for (label_id id = 0; is_hot && id < profile->labels.count; id++) {
         const struct label *label = &profile->labels.items[id];
         if (!label->line || !is_hot[label->function])

@@ -42,7 +42,7 @@ struct filter {
     const struct inputs *inputs;
     bool by_event; /* some option is about threads, CPUs, time or spans */
     bool by_stack;
-    bool keeps_records; /* events other than samples always pass */
+    bool keeps_records; /* only samples, spans and heap changes are filtered */
     bool failed;        /* memory ran out */
     struct number_ranges pids, tids, cpus;
     struct time_bound from, to;

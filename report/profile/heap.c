@@ -9,7 +9,7 @@ enum {
 
 struct heap_process {
     uint32_t newest_site; /* an index plus 1 */
-    uint64_t bytes[2];    /* live in the heap, and in mappings */
+    uint64_t bytes;       /* live in the heap, without mappings */
     struct resident_size reading;
 };
 
@@ -28,6 +28,7 @@ struct follower {
     uint64_t now;
     uint64_t live; /* in the processes that are running */
     uint64_t peak;
+    uint64_t doubted; /* the bytes whose frees may have been lost */
     uint32_t peak_number;
     bool failed;
 };
@@ -146,7 +147,7 @@ static void set_live(struct follower *follower, struct heap_process *process, st
 {
     const uint64_t increase = amount.bytes - site->amounts[HEAP_LIVE].bytes;
     remember_peak(follower, site);
-    process->bytes[site->is_mapping] += increase;
+    process->bytes += site->is_mapping ? 0 : increase;
     follower->live += site->is_mapping ? 0 : increase;
     site->amounts[HEAP_LIVE] = amount.bytes ? amount : (struct heap_amount){0};
 }
@@ -177,7 +178,7 @@ static void change_site(struct follower *follower, struct heap_process *process,
                  (struct heap_amount){live.bytes - MIN_OF(bytes, live.bytes),
                                       MAX_OF(live.blocks - amount.blocks, 0),
                                       MAX_OF(live.variance - amount.variance, 0)});
-    follower->heap->doubted += change->action == HEAP_DOUBTS ? bytes : 0;
+    follower->doubted += change->action == HEAP_DOUBTS ? bytes : 0;
     note_step(follower, site);
 }
 
@@ -232,10 +233,9 @@ static void note_resident(struct follower *follower, const struct event *event)
     if (is_last &&
         size->anonymous + size->stacks + size->files >= largest->anonymous + largest->stacks + largest->files)
         follower->heap->resident =
-            (struct resident_size){event->thread,    inputs_elapsed(&follower->profile->inputs, event->time),
-                                   size->anonymous,  size->stacks,
-                                   size->files,      process->bytes[0],
-                                   process->bytes[1]};
+            (struct resident_size){event->thread,   inputs_elapsed(&follower->profile->inputs, event->time),
+                                   size->anonymous, size->stacks,
+                                   size->files,     process->bytes};
 }
 
 static void begin(struct follower *follower)
@@ -314,12 +314,12 @@ static enum status finish(void *state, struct error *error)
             site->amounts[HEAP_LIVE] = (struct heap_amount){0};
         TRY(give_samples(follower, site, MIN_OF(input->end, follower->range.end), error));
     }
-    if (heap->doubted)
+    if (follower->doubted)
         findings_add(&profile->quality.findings, FINDING_HEAP, NULL,
                      "some frees were lost while the recorder was held up, so %" PRIu64
                      " bytes that were live then are uncertain, and "
                      "do not count as live",
-                     heap->doubted);
+                     follower->doubted);
     return catalog->failed ? FAIL_NO_MEMORY(error) : STATUS_OK;
 }
 

@@ -49,7 +49,6 @@ struct resident_size {
     uint64_t stacks;
     uint64_t files;
     uint64_t heap;
-    uint64_t mappings;
 };
 
 /* A zeroed one is empty. Of several recordings, each adds its own peak. */
@@ -61,7 +60,6 @@ struct heap {
     VEC(struct heap_step) steps; /* in time order, for the last recording */
     uint64_t step_length;
     uint64_t peak_time; /* from the start of the recording */
-    uint64_t doubted;   /* the bytes whose frees may have been lost */
     struct resident_size resident;
     bool has_changes;
 };

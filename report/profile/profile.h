@@ -43,7 +43,7 @@ struct profile_needs {
     bool by_input;
     bool by_address;        /* by the catalog's stack, which keeps offsets, as well as by path */
     bool keeps_groups;      /* the counters that were read with a sample stay in it */
-    bool keeps_all_records; /* the filters apply to samples alone */
+    bool keeps_all_records; /* the filters apply only to samples, spans and heap changes */
     /* Sees each event that passes the filters on events, threads, CPUs and time. */
     struct event_sink observer;
     /* Runs when the weights are by stack, and no frame has a label yet. Gives false when memory runs out. */

@@ -35,3 +35,8 @@ bool span_groups_build(struct span_groups *groups, struct profile *profile, size
 void span_groups_free(struct span_groups *groups);
 /* The shortest duration that `share` of the finished spans do not exceed. The group must have some. */
 uint64_t span_group_quantile(const struct span_group *group, double share);
+
+static inline uint64_t span_group_longest(const struct span_group *group)
+{
+    return group->timed_count ? interval_length(group->longest[0]->episode.time) : 0;
+}

@@ -160,3 +160,10 @@ struct short_text amount_text(enum period_unit unit, double amount)
         return unit == UNIT_BYTES ? bytes_text(amount) : duration_text(amount);
     return count_text(amount < 0x1p63 ? (uint64_t)(amount + 0.5) : BIT(63));
 }
+
+void terminal_more(const struct terminal *terminal, size_t left_out)
+{
+    if (left_out)
+        terminal_line(terminal, TINT_DIM, 2, "  ... and %s more; --all shows them",
+                      count_text(left_out).text);
+}

@@ -34,6 +34,8 @@ size_t terminal_put(const struct terminal *terminal, const char *text, size_t co
 /* Escapes, and wraps between words. Later lines are indented by `indent`. */
 void terminal_line(const struct terminal *terminal, enum tint tint, size_t indent, const char *format, ...)
     __attribute__((format(printf, 4, 5)));
+/* Says how many rows were left out, if any were. */
+void terminal_more(const struct terminal *terminal, size_t left_out);
 
 /* Returned by value, so that `count_text(n).text` can be an argument of printf. */
 struct short_text {

@@ -379,8 +379,8 @@ static enum status print_rows(const struct terminal *terminal, struct flat *flat
         shown++;
     }
     TRY(table_print(&table, terminal, title, error));
-    if (hidden && !options->is_csv)
-        terminal_line(terminal, TINT_DIM, 2, "  ... and %s more; --all shows them", count_text(hidden).text);
+    if (!options->is_csv)
+        terminal_more(terminal, hidden);
     return STATUS_OK;
 }
 

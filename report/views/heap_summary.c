@@ -75,8 +75,7 @@ static enum status print_paths(const struct summary *summary, struct keyed_sums 
     }
     TRY(table_print(&table, summary->terminal, title, error));
     if (count > summary->rows)
-        terminal_line(summary->terminal, TINT_DIM, 2, "  ... and %s more; --all shows them",
-                      count_text(count - summary->rows).text);
+        terminal_more(summary->terminal, count - summary->rows);
     return STATUS_OK;
 }
 

@@ -258,9 +258,7 @@ static enum status print_tree(struct tree *tree, struct error *error)
     TABLE_COLUMNS(&table, COLUMN_TEXT, "Command");
     const size_t left_out = walk(tree, NULL, &table);
     TRY(table_print(&table, terminal, "Processes", error));
-    if (left_out)
-        terminal_line(terminal, TINT_DIM, 2, "  ... and %s more; --all shows them",
-                      count_text(left_out).text);
+    terminal_more(terminal, left_out);
     return STATUS_OK;
 }
 

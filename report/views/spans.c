@@ -26,11 +26,6 @@ static uint64_t unfinished_in(const struct span_group *group)
     return group->outcomes[SPAN_ABANDONED] + group->outcomes[SPAN_CUT];
 }
 
-static uint64_t longest_in(const struct span_group *group)
-{
-    return group->timed_count ? interval_length(group->longest[0]->episode.time) : 0;
-}
-
 static struct cause cause_of_span(struct profile *profile, const struct timed_span *span)
 {
     struct cause cause = cause_of_stretch(profile, span->episode.task, span->episode.time);
@@ -93,7 +88,7 @@ static void put_group_json(struct json *json, const struct stall_view *view, con
     json_uint(json, "lost", group->outcomes[SPAN_LOST]);
     put_quantile(json, "p50_ns", group, 0.5);
     put_quantile(json, "p99_ns", group, 0.99);
-    json_uint(json, "max_ns", longest_in(group));
+    json_uint(json, "max_ns", span_group_longest(group));
     if (group->kind == SPAN_SYSCALL)
         put_syscall_json(json, profile, group);
     json_array(json, "slowest");
@@ -122,7 +117,7 @@ static void add_group_cells(struct table *table, const struct span_group *group)
     }
     table_text(table, has_times ? duration_text((double)span_group_quantile(group, 0.5)).text : "");
     table_text(table, has_times ? duration_text((double)span_group_quantile(group, 0.99)).text : "");
-    table_text(table, duration_text((double)longest_in(group)).text);
+    table_text(table, duration_text((double)span_group_longest(group)).text);
     char remarks[96] = "";
     const int length = unfinished_in(group) ? snprintf(remarks, sizeof remarks, "  (%s unfinished)",
                                                        count_text(unfinished_in(group)).text)
@@ -147,9 +142,7 @@ static enum status print_table(const struct stall_view *view, const struct span_
     for (size_t i = 0; i < shown; i++)
         add_group_cells(&table, &groups[i]);
     TRY(table_print(&table, view->terminal, is_syscalls ? "System calls" : "Spans", error));
-    if (shown < count)
-        terminal_line(view->terminal, TINT_DIM, 2, "  ... and %s more; --all shows them",
-                      count_text(count - shown).text);
+    terminal_more(view->terminal, count - shown);
     return STATUS_OK;
 }
 
@@ -208,7 +201,8 @@ static void print_span(const struct stall_view *view, const char *name, const st
 static void print_slowest(const struct stall_view *view, const struct span_group *group, size_t most)
 {
     const uint64_t usual = group->outcomes[SPAN_FINISHED] ? span_group_quantile(group, 0.5) : 0;
-    const uint64_t shortest = MAX_OF(MIN_OF(2 * usual, longest_in(group) / 2), longest_in(group) / 20);
+    const uint64_t shortest =
+        MAX_OF(MIN_OF(2 * usual, span_group_longest(group) / 2), span_group_longest(group) / 20);
     struct keyed_sums causes = {0}; /* the sums are the count, and the index of the longest */
     for (size_t i = 0; i < MIN_OF(group->timed_count, SPANS_EXPLAINED) &&
                        interval_length(group->longest[i]->episode.time) >= shortest;
@@ -227,7 +221,7 @@ static void print_slowest(const struct stall_view *view, const struct span_group
 
 static int by_longest(const void *left, const void *right)
 {
-    return COMPARE(longest_in(right), longest_in(left));
+    return COMPARE(span_group_longest(right), span_group_longest(left));
 }
 
 static enum status print_kind(const struct stall_view *view, struct span_group *groups, size_t count,

@@ -139,9 +139,7 @@ static void print_some(const struct stall_view *view, const struct pieces *piece
             break;
         print_piece(view, &pieces->items[sums[LONGEST]], sums);
     }
-    if (shown < causes.count)
-        terminal_line(view->terminal, TINT_DIM, 2, "  ... and %s more; --all shows them",
-                      count_text(causes.count - shown).text);
+    terminal_more(view->terminal, causes.count - shown);
     profile->tree.failed |= causes.failed;
     keyed_sums_free(&causes);
 }

@@ -225,6 +225,8 @@ def test_compiler_profiles_hold_every_range_and_branch(sanitized_eprof):
                                n in sorted(branches.items()))]
     assert "--dsos" in sanitized_eprof("export", "--format", "bolt", "--dsos", "other", "perf.data",
                                        status=1).stderr
+    assert "only filter" in sanitized_eprof("export", "--format", "bolt", "--in-span", "x", "perf.data",
+                                            status=2).stderr
 
 
 def test_llvm_accepts_the_profile_and_clang_builds_with_it(eprof):

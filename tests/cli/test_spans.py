@@ -150,6 +150,15 @@ def test_diff_tells_a_slower_span_from_noise(eprof, stalls):
     assert "blocked" in eprof("diff", "--spans", "--fail-above", "10", "a", "b", status=1).stdout
     eprof("export", "-o", "same.eprof", "a")
     assert "slower" not in eprof("diff", "--spans", "--fail-above", "10", "a", "same.eprof").stdout
+    Path("cut").write_bytes(Path("same.eprof").read_bytes()[:-1])
+    assert "cannot judge" in eprof("diff", "--spans", "--fail-above", "10", "a", "cut", status=2).stderr
+
+
+def test_exports_filter_system_calls_by_function_as_the_report_does(eprof, stalls):
+    eprof("--syscalls", "--", stalls, "naps", 100)
+    for options, is_kept in (((), True), (("--focus", "nap_for"), False)):
+        eprof("export", *options, "-f", "perfetto", "-o", "out")
+        assert (b"exit_group" in Path("out").read_bytes()) == is_kept
 
 
 def test_processes_show_which_script_ran_which_command(eprof, stalls):

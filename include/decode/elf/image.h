@@ -236,3 +236,8 @@ struct image_section image_segment(struct image *image, uint64_t offset);
 
 /* Loads only the table that is asked for, and reads no symbols. */
 struct image_section image_table(struct image *image, enum image_table table);
+
+static inline bool image_is_kernel_code(const struct image *image)
+{
+    return image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE;
+}

@@ -5,7 +5,8 @@
 enum {
     ANONYMOUS = 0x20,
     FAILED = -1,
-    OFFSET_SHIFT = 12
+    OFFSET_SHIFT = 12,
+    REMEMBERED_FILES = 1021 /* a prime, since addresses are aligned */
 };
 
 /* A 32-bit libc's offset may take two words, after one of padding. */
@@ -28,6 +29,13 @@ static struct {
     bool is_known;
 } next;
 static atomic_bool has_sent_mapping;
+/* mremap does not tell what it moves, so these are where files were last mapped. */
+static atomic_uintptr_t file_addresses[REMEMBERED_FILES];
+
+static atomic_uintptr_t *place_of(uintptr_t address)
+{
+    return &file_addresses[(uint32_t)(address >> OFFSET_SHIFT) % REMEMBERED_FILES];
+}
 
 void find_mapping_functions(void)
 {
@@ -48,7 +56,12 @@ static struct message begin_unmapping(uintptr_t address, size_t size)
 
 static intptr_t note_mapping(intptr_t address, size_t size, int protection, int flags)
 {
-    if (address != FAILED && size >= HEAP_LARGE_MAPPING && protection && flags & ANONYMOUS) {
+    if (address == FAILED)
+        return address;
+    atomic_uintptr_t *place = place_of(address);
+    if (!(flags & ANONYMOUS) || *place == (uintptr_t)address)
+        *place = flags & ANONYMOUS ? 0 : address;
+    if (size >= HEAP_LARGE_MAPPING && protection && flags & ANONYMOUS) {
         has_sent_mapping = true;
         channel_send_stack(HEAP_MAPPING, address, size, 1);
     }
@@ -85,9 +98,10 @@ int munmap(uintptr_t address, size_t size)
 intptr_t mremap(uintptr_t address, size_t old_size, size_t size, int flags, uintptr_t target)
 {
     find_mapping_functions();
+    const bool is_file = *place_of(address) == address;
     const struct message message = begin_unmapping(address, old_size);
     const intptr_t result = next.mremap ? next.mremap(address, old_size, size, flags, target)
                                         : syscall(CALL_MREMAP, address, old_size, size, flags, target);
     channel_send(message, result != FAILED ? HEAP_UNMAPPING : HEAP_NOTHING);
-    return note_mapping(result, size, true, ANONYMOUS);
+    return note_mapping(result, size, true, is_file ? 0 : ANONYMOUS);
 }

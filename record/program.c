@@ -7,21 +7,30 @@
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
-char *program_find_command(const char *name)
+/* An empty item of PATH is the working directory. */
+static char *find_on_path(const char *name, int access_mode)
 {
-    if (strchr(name, '/'))
-        return realpath(name, NULL);
     char *found = NULL;
     const char *folders = getenv("PATH");
     for (struct cursor list = cursor_over(bytes_of_string(folders ? folders : ""));
          !found && cursor_left(&list);) {
         const struct bytes folder = cursor_until(&list, ':');
         char candidate[PATH_MAX];
-        snprintf(candidate, sizeof candidate, "%.*s/%s", (int)folder.size, folder.data, name);
-        found = realpath(candidate, NULL);
+        snprintf(candidate, sizeof candidate, "%.*s%s%s", (int)folder.size, folder.data,
+                 folder.size ? "/" : "", name);
+        struct stat about;
+        if (stat(candidate, &about) == 0 && S_ISREG(about.st_mode) && access(candidate, access_mode) == 0)
+            found = realpath(candidate, NULL);
     }
     return found;
+}
+
+char *program_find_command(const char *name)
+{
+    return strchr(name, '/') ? realpath(name, NULL) : find_on_path(name, X_OK);
 }
 
 char *program_find(const char *name)
@@ -30,6 +39,9 @@ char *program_find(const char *name)
     const int cause = errno;
     if (!found)
         found = program_find_command(name);
+    /* A library need not be executable. */
+    if (!found && !strchr(name, '/'))
+        found = find_on_path(name, F_OK);
     errno = cause;
     return found;
 }

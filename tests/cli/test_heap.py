@@ -6,6 +6,7 @@ import re
 import shutil
 import signal
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -228,3 +229,20 @@ def test_what_cannot_be_seen_is_said(eprof, leaks):
     assert os.listdir("tmp") == [] and not Path("trace.eprof").exists()
     eprof("--heap", "--", "env", "-i", leaks, "one")
     assert "the heap of leaks is not seen" in eprof("export", "-f", "folded").stderr
+
+
+def test_the_command_that_is_checked_is_the_one_that_runs(eprof, leaks):
+    static = compile_program("hits.c", "-static")
+    for folder, program, mode in (("first", static, 0o644), ("second", leaks, 0o755)):
+        os.mkdir(folder)
+        os.chmod(shutil.copy(program, f"{folder}/leaks"), mode)
+    eprof("--heap=1", "--", "leaks", "leak", ROUNDS, env={"PATH": "first:second"})
+    heaps.check_planted(0)
+
+
+def test_a_file_that_is_remapped_is_no_anonymous_mapping(eprof, leaks):
+    script = ("import mmap; file = open('data', 'w+b'); file.truncate(4096); kept = mmap.mmap({}, 4096, {}); "
+              "kept.resize(77 << 20)")
+    for fd, flags, is_listed in (("file.fileno()", "mmap.MAP_SHARED", False), (-1, "mmap.MAP_PRIVATE", True)):
+        eprof("--heap", "--", sys.executable, "-c", script.format(fd, flags))
+        assert ("77.0 MiB" in eprof("report").stdout) == is_listed

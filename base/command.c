@@ -97,8 +97,7 @@ static bool parse_milliseconds(struct bytes text, uint64_t *value)
 {
     if (parse_number(text, value))
         return true;
-    text = text_trim(text);
-    if (!text.size || !isalpha(text.data[text.size - 1]) || !parse_duration(text, value))
+    if (!parse_time_with_unit(text, value))
         return false;
     *value = *value / NS_PER_MS + (*value % NS_PER_MS != 0);
     return true;

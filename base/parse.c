@@ -130,6 +130,12 @@ bool text_is(struct bytes text, const char *word)
     return bytes_equal(text, bytes_of_string(word));
 }
 
+bool text_has_prefix(struct bytes text, const char *prefix)
+{
+    const size_t length = strlen(prefix);
+    return text.size >= length && memcmp(text.data, prefix, length) == 0;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     for (; *prefix && *text == *prefix; text++)

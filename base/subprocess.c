@@ -11,8 +11,7 @@
 #include <unistd.h>
 
 enum {
-    MAX_CAPTURE = 16 << 20,
-    EXIT_SIGNAL_BASE = 128
+    MAX_CAPTURE = 16 << 20
 };
 
 pid_t subprocess_start(const char *const *arguments, const struct subprocess_options *options)

@@ -1,6 +1,7 @@
 #include "base/escape.h"
 #include "base/json.h"
 #include "record/events/names.h"
+#include "record/events/tracefs.h"
 #include "record/events/trial.h"
 #include "record/verbs.h"
 

@@ -352,7 +352,7 @@ static enum status run_app_copy(struct recorder *recorder, struct app_copy *copy
     struct error *error = &invocation->error;
     TRY(output_open(&recorder->trace, output->path, OUTPUT_RECORDING, error));
     TRY(check_page(recorder, error));
-    signals_install((struct own_signals){0});
+    TRY(signals_install((struct own_signals){0}, error));
     TRY(app_copy_start(copy, &output->app, invocation, output->detach, error));
     if (output->detach)
         go_silent(recorder);

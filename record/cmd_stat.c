@@ -106,6 +106,8 @@ static enum status choose_interval(const char *text, uint64_t *interval, struct 
 static enum status check_options(struct stat_session *session, struct error *error)
 {
     const struct stat_settings *settings = session->settings;
+    if (settings->app.user.given && !settings->app.package)
+        return FAIL(error, STATUS_USAGE, "--user says whose app to count; add --app PACKAGE");
     if (settings->app.package &&
         (session->plan.command || settings->processes.count || settings->threads.count || settings->all_cpus))
         return FAIL(error, STATUS_USAGE,
@@ -226,7 +228,7 @@ static enum status relay_counts(struct stat_session *session, struct app_copy *c
     struct error *error = &invocation->error;
     if (session->settings->output)
         TRY(output_open(&session->output, session->settings->output, OUTPUT_TEXT, error));
-    signals_install((struct own_signals){0});
+    TRY(signals_install((struct own_signals){0}, error));
     TRY(app_copy_start(copy, &session->settings->app, invocation, false, error));
     FILE *out = session->output.file ? session->output.file : stderr;
     struct buffer text = {0};

@@ -1,6 +1,7 @@
 #include "record/command_launch.h"
 
 #include "base/clock.h"
+#include "base/subprocess.h"
 #include "record/session/signals.h"
 
 #include <errno.h>
@@ -14,8 +15,7 @@
 
 enum {
     EXIT_CANNOT_EXECUTE = 126,
-    EXIT_NOT_FOUND = 127,
-    EXIT_SIGNAL_BASE = 128
+    EXIT_NOT_FOUND = 127
 };
 
 static void redirect(enum command_streams streams)

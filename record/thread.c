@@ -1,6 +1,7 @@
 #include "record/thread.h"
 
 #include <signal.h>
+#include <string.h>
 #include <sys/resource.h>
 
 int thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
@@ -12,6 +13,12 @@ int thread_start(pthread_t *thread, void *(*run)(void *context), void *context)
     const int cause = pthread_create(thread, NULL, run, context);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return cause;
+}
+
+enum status thread_refused(int cause, struct error *error)
+{
+    return FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",
+                strerror(cause));
 }
 
 struct thread_priority thread_priority(void)

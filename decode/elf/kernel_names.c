@@ -65,17 +65,11 @@ void kernel_names_free(struct kernel_names *names)
     free(names);
 }
 
-static bool has_prefix(struct bytes name, const char *prefix)
-{
-    const size_t length = strlen(prefix);
-    return name.size >= length && memcmp(name.data, prefix, length) == 0;
-}
-
 /* Mapping symbols, the assembler's labels, and the padding before each function. */
 static bool is_noise(struct bytes name)
 {
-    return name.size == 0 || name.data[0] == '$' || has_prefix(name, ".L") || has_prefix(name, "__pfx_") ||
-           has_prefix(name, "__cfi_");
+    return name.size == 0 || name.data[0] == '$' || text_has_prefix(name, ".L") ||
+           text_has_prefix(name, "__pfx_") || text_has_prefix(name, "__cfi_");
 }
 
 /* The linker script's marks share an address with the first function of their section. */

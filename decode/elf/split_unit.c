@@ -210,12 +210,6 @@ static bool search_for_unit(struct quest *quest, const struct image *image, cons
            folder_index_visit(image_set_folders(quest->set), program, try_file, quest);
 }
 
-static struct bytes from_offset(struct bytes section, uint64_t offset)
-{
-    struct cursor cursor = cursor_at(section, offset);
-    return cursor_bytes(&cursor, cursor_left(&cursor));
-}
-
 struct split_unit *split_unit_open(struct split_files *files, struct image *image,
                                    const struct found_file *owner, const struct dwarf_file *main,
                                    Dwarf_Die *skeleton)
@@ -238,10 +232,10 @@ struct split_unit *split_unit_open(struct split_files *files, struct image *imag
         free(unit);
         return NULL;
     }
-    unit->addresses = from_offset(main->addresses, number_of(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base));
+    unit->addresses = bytes_from(main->addresses, number_of(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base));
     if (unit->version < 5)
         unit->range_lists =
-            from_offset(main->ranges, number_of(skeleton, DW_AT_GNU_ranges_base, DW_AT_GNU_ranges_base));
+            bytes_from(main->ranges, number_of(skeleton, DW_AT_GNU_ranges_base, DW_AT_GNU_ranges_base));
     Dwarf_Addr low;
     unit->base_address = dwarf_lowpc(skeleton, &low) == 0 ? low : 0;
     return unit;

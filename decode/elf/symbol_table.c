@@ -100,9 +100,9 @@ bool symbol_table_add_section(struct symbol_table *table, const struct elf_file 
     const struct bytes strings =
         file->sections[symbols == SECTION_SYMTAB ? SECTION_STRTAB : SECTION_DYNSTR].bytes;
     struct cursor cursor = cursor_over(file->sections[symbols].bytes);
-    if (!cursor.size || table->string_table_count == MAX_STRING_TABLES)
-        return true;
     const size_t entry_size = file->is_64_bit ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+    if (cursor.size < entry_size || table->string_table_count == MAX_STRING_TABLES)
+        return true;
     if (!VEC_RESERVE(&table->symbols, cursor.size / entry_size))
         return false;
     const size_t first = table->symbols.count;

@@ -125,7 +125,7 @@ struct bytes etm_code_of(const struct etm_code *code, struct image *image, uint6
 {
     struct bytes bytes = code->source.read ? code->source.read(code->source.context, image, offset)
                                            : stored_code(code, image, offset);
-    if (!bytes.size && (image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE))
+    if (!bytes.size && image_is_kernel_code(image))
         bytes = etm_code_in_kcore(code, offset);
     if (is_from_file)
         *is_from_file = !bytes.size;

@@ -112,9 +112,8 @@ static enum status give_stored_counts(struct etm_stage *stage, const struct even
         const struct image *image = image_set_get(stage->catalog->images, count->image);
         if (status != STATUS_OK || count->kind != COUNT_RANGE || !image)
             continue;
-        const enum image_kind kind = image->identity.kind;
-        const struct frame frame = frame_in_image(stage->catalog, count->image, count->from, false,
-                                                  kind == IMAGE_KERNEL || kind == IMAGE_MODULE);
+        const struct frame frame =
+            frame_in_image(stage->catalog, count->image, count->from, false, image_is_kernel_code(image));
         const uint64_t span = count->to - count->from;
         const struct stretch range = {frame, span + 1, count->instructions,
                                       span != 4 * (count->instructions - 1ULL)};

@@ -29,11 +29,6 @@ static bool contains(struct bytes text, const char *word)
     return text.size && memmem(text.data, text.size, word, strlen(word));
 }
 
-static bool starts_with(struct bytes text, const char *word)
-{
-    return text.size >= strlen(word) && memcmp(text.data, word, strlen(word)) == 0;
-}
-
 /* The value of the first "key:value" among the parts that `delimiter` separates. */
 static struct bytes find_value(struct bytes text, uint8_t delimiter, const char *key)
 {
@@ -66,9 +61,9 @@ static void parse_declaration(struct bytes declaration, struct field *field)
     cursor = cursor_over(declaration);
     field->type = cursor_bytes(&cursor, start);
     field->name = cursor_bytes(&cursor, cursor_left(&cursor));
-    if (starts_with(field->type, "__data_loc"))
+    if (text_has_prefix(field->type, "__data_loc"))
         field->storage = STORED_AT_OFFSET;
-    else if (starts_with(field->type, "__rel_loc"))
+    else if (text_has_prefix(field->type, "__rel_loc"))
         field->storage = STORED_AFTER;
     field->is_array |= field->storage != STORED_IN_PLACE;
 }
@@ -182,7 +177,7 @@ static void append_value(struct buffer *out, const struct field *field, struct c
     } else {
         const size_t size = field->is_array ? item_size(field) : 1;
         buffer_u8(out, '{');
-        while (cursor_left(&value) >= size) {
+        while (size && cursor_left(&value) >= size) {
             if (value.at)
                 buffer_u8(out, ',');
             append_number(out, field, &value, size);
@@ -211,9 +206,9 @@ void tracepoint_append_fields(struct buffer *out, const char *format, struct byt
     while (cursor_left(&lines) && out->size - start < max_text_size) {
         const struct bytes line = cursor_until(&lines, '\n');
         struct field field;
-        if (starts_with(line, "print fmt:"))
+        if (text_has_prefix(line, "print fmt:"))
             return;
-        if (!parse_field(line, &field) || starts_with(field.name, "common_"))
+        if (!parse_field(line, &field) || text_has_prefix(field.name, "common_"))
             continue;
         if (out->size > start)
             buffer_u8(out, ' ');

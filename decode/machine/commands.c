@@ -23,6 +23,8 @@ static enum status emit_command(struct machine *machine, struct task *task, uint
 static void read_live_command(struct machine *machine, struct process *process)
 {
     machine->scratch.size = 0;
+    if (!machine->config.hooks.read_command)
+        return;
     const uint32_t parent_pid = machine->config.hooks.read_command(process, &machine->scratch);
     if (!process->parent_pid)
         process->parent_pid = parent_pid;

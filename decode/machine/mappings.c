@@ -78,8 +78,8 @@ enum status machine_map_kernel(struct machine *machine, const struct mapped_file
     };
     const struct mapping mapping = {file.start, file.end, file.start,
                                     image_set_intern(machine->config.catalog->images, &identity)};
-    /* The core kernel takes whatever no module does, and some recorders give it a range that covers them. */
     memset(machine->kernel_steps, 0, sizeof machine->kernel_steps);
+    /* The core kernel takes whatever no module does, and some recorders give it a range that covers them. */
     if (!mapping.image || (!is_core && !address_space_map(&machine->kernel_space, &mapping)))
         return FAIL_NO_MEMORY(error);
     if (is_core)

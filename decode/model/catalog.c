@@ -320,7 +320,7 @@ void catalog_set_fact(struct catalog *catalog, const char *key, const char *valu
     const size_t index = known ? (size_t)(known - catalog->facts.items) : catalog->facts.count;
     if (known && strcmp(known->value, value) == 0)
         return;
-    char *copy = strdup(value ? value : "");
+    char *copy = strdup(value);
     if (!copy || !VEC_EXTEND_TO(&catalog->fact_values, index + 1) ||
         (!known && !VEC_PUSH(&catalog->facts, (struct fact){keep(catalog, key), copy}))) {
         free(copy);

@@ -2,6 +2,8 @@
  * say which part of that is one run of trace, and when the run ended. */
 #include "decode/perf_data/reader.h"
 
+#include "base/compression.h"
+
 #include <inttypes.h>
 
 #define MAX_EXPANDED_PAYLOAD (256 * MIB)
@@ -81,17 +83,8 @@ static struct bytes payload_data(struct reader *reader, const struct aux_payload
         return buffer_bytes(&aux->expanded);
     aux->expanded_payload = payload;
     aux->expanded.size = 0;
-    ZSTD_DStream *stream = ZSTD_createDStream();
-    ZSTD_inBuffer input = {payload->data.data, payload->data.size, 0};
-    while (stream && aux->expanded.size < MAX_EXPANDED_PAYLOAD && buffer_reserve(&aux->expanded, MIB)) {
-        ZSTD_outBuffer output = {aux->expanded.data, aux->expanded.capacity, aux->expanded.size};
-        const size_t wanted = ZSTD_decompressStream(stream, &output, &input);
-        aux->expanded.size = output.pos;
-        if (!wanted || ZSTD_isError(wanted) || output.pos < output.size)
-            break;
-    }
-    reader->catalog->failed |= !stream || aux->expanded.failed;
-    ZSTD_freeDStream(stream);
+    reader->catalog->failed |=
+        decompress(payload->data, COMPRESSION_ZSTD, MAX_EXPANDED_PAYLOAD, &aux->expanded) == STATUS_NO_MEMORY;
     return buffer_bytes(&aux->expanded);
 }
 

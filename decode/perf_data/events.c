@@ -84,7 +84,7 @@ static const char *name_from_attr(struct reader *reader, const struct perf_attr 
     const uint64_t generic = bit_field(attr->config, 0, PERF_EXTENDED_TYPE_SHIFT);
     if (attr->type == PERF_TYPE_HARDWARE && generic < COUNT_OF(hardware_event_names))
         return hardware_event_names[generic][0];
-    if (attr->type == PERF_TYPE_SOFTWARE && attr->config <= PERF_SW_DUMMY)
+    if (attr->type == PERF_TYPE_SOFTWARE && attr->config < COUNT_OF(software_event_names))
         return software_event_names[attr->config][0];
     struct buffer name = {0};
     if (attr->type == PERF_TYPE_RAW)

@@ -22,12 +22,6 @@ static size_t word_size_of(const struct elf_file *file)
     return file->is_64_bit ? 8 : 4;
 }
 
-static struct bytes from_offset(struct bytes bytes, uint64_t offset)
-{
-    struct cursor cursor = cursor_at(bytes, offset);
-    return cursor_bytes(&cursor, cursor_left(&cursor));
-}
-
 static uint32_t number_at(struct bytes bytes, uint64_t offset)
 {
     struct cursor cursor = cursor_at(bytes, offset);
@@ -94,11 +88,11 @@ static bool open_at(struct go_table *table, const struct elf_file *file, uint64_
     table->function_count = cursor_uint(&header, word);
     cursor_skip(&header, 2 * word); /* the number of files, and the text's start, which Go 1.26 leaves out */
     const uint64_t names = cursor_uint(&header, word);
-    table->names = from_offset(bytes, names);
-    table->unit_files = from_offset(bytes, cursor_uint(&header, word));
-    table->files = from_offset(bytes, cursor_uint(&header, word));
-    table->values = from_offset(bytes, cursor_uint(&header, word));
-    table->functions = from_offset(bytes, cursor_uint(&header, word));
+    table->names = bytes_from(bytes, names);
+    table->unit_files = bytes_from(bytes, cursor_uint(&header, word));
+    table->files = bytes_from(bytes, cursor_uint(&header, word));
+    table->values = bytes_from(bytes, cursor_uint(&header, word));
+    table->functions = bytes_from(bytes, cursor_uint(&header, word));
     if (!table->names.size || table->function_count >= table->functions.size / FUNCTION_ROW_SIZE)
         return false;
     const uint64_t module = find_module(file, address, address + names);

@@ -27,7 +27,6 @@ enum spe_class {
 };
 
 enum spe_event {
-    SPE_RETIRED = 1 << 1,
     SPE_L1_ACCESS = 1 << 2,
     SPE_L1_REFILL = 1 << 3,
     SPE_TLB_ACCESS = 1 << 4,

@@ -1,8 +1,8 @@
 /* The command layer: prof.c and the cmd_*.c files, which alone print messages and choose exit statuses.
  *
  * A verb describes its options in tables. command_dispatch parses the command line into a zeroed settings
- * structure of the verb's own, writes the help from the same tables, runs the verb and reports its
- * failure. Options may stand before or after operands. */
+ * structure of the verb's own, writes the help from the same tables, and runs the verb.
+ * Options may stand before or after operands. */
 #pragma once
 
 #include "base/message.h"

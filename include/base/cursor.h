@@ -172,6 +172,13 @@ static inline int64_t cursor_sleb(struct cursor *cursor)
     return (int64_t)cursor_leb128(cursor, true);
 }
 
+/* All from `offset` on; none if that is past the end. */
+static inline struct bytes bytes_from(struct bytes bytes, uint64_t offset)
+{
+    struct cursor cursor = cursor_at(bytes, offset);
+    return cursor_bytes(&cursor, cursor_left(&cursor));
+}
+
 /* The bytes before the next `delimiter`, which is skipped; without one, all the rest. Never fails. */
 struct bytes cursor_until(struct cursor *cursor, uint8_t delimiter);
 

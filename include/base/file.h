@@ -29,7 +29,8 @@ void file_meter_pass(struct file_meter *meter, size_t bytes);
  * few. */
 void file_meter_approach(struct file_meter *meter, const uint8_t *place);
 
-/* Appends up to `limit` bytes to `content`. For /proc and /sys, whose files cannot be mapped. */
+/* Appends the file to `content`. Past `limit` bytes, it stops with STATUS_LIMIT and keeps what it has read.
+ * It is for /proc and /sys, whose files cannot be mapped. */
 enum status file_read(const char *path, size_t limit, struct buffer *content, struct error *error);
 /* Like file_read, from any descriptor, until its end. */
 enum status file_read_fd(int fd, const char *path, size_t limit, struct buffer *content, struct error *error);

@@ -1,4 +1,5 @@
-/* Messages to the user. Only the command layer calls say(); it hands say_notifier to the layers below. */
+/* Messages to the user. The command layer calls say(), and hands say_notifier to the layers below. They call
+ * say() only for what -q must not hide. */
 #pragma once
 
 #include "base/error.h"

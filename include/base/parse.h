@@ -23,5 +23,6 @@ struct bytes text_word(struct cursor *cursor);
  */
 struct bytes text_name_until(struct cursor *cursor, const char *stops);
 bool text_is(struct bytes text, const char *word);
+bool text_has_prefix(struct bytes text, const char *prefix);
 bool text_starts_with(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);

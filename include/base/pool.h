@@ -1,6 +1,6 @@
 /* The static build's allocator, which stands before musl's. musl maps and unmaps a page for nearly every
  * short-lived block, and with many hash tables and vectors a third of the time goes to page faults and
- * munmap. The first 256 KiB of small blocks therefore come from a pool, which never gives memory back. */
+ * munmap. The first 1 MiB of small blocks therefore come from a pool, which never gives memory back. */
 #pragma once
 
 /* Adds 32 MiB of huge pages to the pool, for a verb that reads a large input and then exits. Call it before

@@ -10,6 +10,10 @@ enum {
     STREAM_NULL = -2
 };
 
+enum {
+    EXIT_SIGNAL_BASE = 128 /* a shell adds it to the signal that ended a program */
+};
+
 struct subprocess_options {
     int streams[3];      /* its stdin, stdout and stderr: a descriptor of ours, or one of the two above */
     bool is_own_session; /* so that Ctrl-C at the terminal does not reach it */

@@ -37,13 +37,6 @@ bool generic_event_find(const char *name, struct event_name *found);
 /* Looks among the names that the architecture gives to raw events. */
 bool raw_event_find(const char *name, uint64_t *number);
 
-/* Where tracefs has its events folder. Fails with the command that mounts or opens it. */
-enum status tracefs_find(const char **folder, struct error *error);
-/* Opens a file at the top of tracefs, or gives -1 with errno set. */
-int tracefs_open(const char *name, int flags);
-/* Fails with the command that lets this user read tracefs. */
-enum status tracefs_refuse(struct error *error);
-
 /* The candidate nearest to a mistyped name. */
 struct suggestion {
     const char *typed;

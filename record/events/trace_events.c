@@ -3,6 +3,7 @@
 #include "record/events/names.h"
 #include "record/events/parser.h"
 #include "record/events/permissions.h"
+#include "record/events/tracefs.h"
 #include "record/program.h"
 
 #include <ctype.h>

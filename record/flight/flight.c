@@ -1,14 +1,14 @@
 #include "record/flight/flight.h"
 
 #include "base/clock.h"
+#include "base/subprocess.h"
 #include "decode/machine/naming.h"
 
 enum {
     SEGMENTS = 8,
     SHORTEST_SEGMENT_MS = 100,
     LONGEST_SEGMENT_MS = 30000,
-    MAX_NOTES = 32,
-    SIGNAL_STATUS = 128
+    MAX_NOTES = 32
 };
 
 static bool is_long_wait(struct flight *flight, const struct event *event)
@@ -168,7 +168,7 @@ enum status flight_finish(struct flight *flight, struct error *error)
     const struct session *session = flight->session;
     const struct flight_plan *plan = &session->plan.flight;
     const struct launched_command *command = &session->command;
-    const int signal_number = command->has_ended ? command->exit_status - SIGNAL_STATUS : 0;
+    const int signal_number = command->has_ended ? command->exit_status - EXIT_SIGNAL_BASE : 0;
     if (plan->on_crash && signal_number > 0 && signal_is_crash(signal_number)) {
         snprintf(flight->cause, sizeof flight->cause, "a crash of %s (%s)", command->name,
                  strsignal(signal_number));

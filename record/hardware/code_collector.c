@@ -67,15 +67,10 @@ static size_t read_kernel(struct code_collector *collector, uint64_t address, ui
     return MAX_OF(size, 0);
 }
 
-static bool is_kernel(const struct image *image)
-{
-    return image->identity.kind == IMAGE_KERNEL || image->identity.kind == IMAGE_MODULE;
-}
-
 static struct bytes read_piece(struct code_collector *collector, struct image *image, uint64_t offset,
                                uint8_t space[PIECE_SIZE])
 {
-    if (is_kernel(image))
+    if (image_is_kernel_code(image))
         return (struct bytes){space, read_kernel(collector, offset, space)};
     if (image->identity.kind == IMAGE_JIT)
         return (struct bytes){space,
@@ -123,9 +118,9 @@ static void name_new_code(struct code_collector *collector)
         const struct image *image = image_set_get(collector->catalog->images, count->image);
         const uint64_t ends[] = {count->from, count->to};
         for (size_t i = 0; image && i < COUNT_OF(ends) && ends[i] != COUNT_ELSEWHERE; i++)
-            catalog_function_at(
-                collector->catalog,
-                &(struct frame){ends[i], count->image, .kind = frame_kind_of(image, is_kernel(image))});
+            catalog_function_at(collector->catalog,
+                                &(struct frame){ends[i], count->image,
+                                                .kind = frame_kind_of(image, image_is_kernel_code(image))});
     }
 }
 

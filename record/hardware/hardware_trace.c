@@ -10,6 +10,7 @@
 #include "record/hardware/coresight.h"
 #include "record/hardware/preamble.h"
 #include "record/hardware/snapshots.h"
+#include "record/thread.h"
 
 #include <errno.h>
 
@@ -248,8 +249,7 @@ static enum status start_drain(struct hardware_trace *trace, struct error *error
                                                 .flush_interval = flush_ms->value * NS_PER_MS};
     trace->drain = aux_drain_create(&settings);
     if (!trace->drain)
-        return FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",
-                    strerror(errno));
+        return thread_refused(errno, error);
     return STATUS_OK;
 }
 

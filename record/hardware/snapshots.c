@@ -84,11 +84,8 @@ static enum status on_added(void *context, struct tracee *tracee, bool is_newbor
 
 static bool is_crash(int wait_status)
 {
-    static const int signals[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP, SIGSYS, SIGQUIT};
-    for (size_t i = 0; i < COUNT_OF(signals); i++)
-        if (WIFSIGNALED(wait_status) && WTERMSIG(wait_status) == signals[i])
-            return true;
-    return false;
+    return WIFSIGNALED(wait_status) &&
+           (signal_is_crash(WTERMSIG(wait_status)) || WTERMSIG(wait_status) == SIGQUIT);
 }
 
 static enum status on_stopped(void *context, struct tracee *tracee, enum tracee_stop cause,

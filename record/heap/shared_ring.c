@@ -67,9 +67,7 @@ enum status shared_ring_listen(struct shared_ring *ring, int wake_fd, struct err
     ring->wake_fd = wake_fd;
     const int cause = thread_start(&ring->thread, answer, ring);
     ring->has_thread = cause == 0;
-    return cause ? FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",
-                        strerror(cause))
-                 : STATUS_OK;
+    return cause ? thread_refused(cause, error) : STATUS_OK;
 }
 
 void shared_ring_close(struct shared_ring *ring)

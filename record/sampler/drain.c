@@ -344,8 +344,7 @@ enum status drain_start(struct drain *drain, struct error *error)
     const int cause = thread_start(&drain->thread, run, drain);
     drain->is_running = cause == 0;
     if (cause)
-        return FAIL(error, STATUS_SYSTEM, "cannot start a thread: %s; raise `ulimit -u` or `ulimit -v`",
-                    strerror(cause));
+        return thread_refused(cause, error);
     return STATUS_OK;
 }
 

@@ -79,10 +79,10 @@ enum status session_prepare(struct session *session, const struct record_setting
                     "%s samples by ptrace, and so cannot take %s; record with --call-graph auto%s",
                     settings->sampling.wall ? "--wall" : "--call-graph full", lacking,
                     settings->sampling.wall ? " --off-cpu in place of --wall" : "");
-    if (!signals_install((struct own_signals){
-            .pause = true, .snapshot = session->plan.etm == ETM_SNAPSHOTS || session->plan.flight.keep}))
-        return FAIL(error, STATUS_SYSTEM, "cannot set up the recording: %s; raise `ulimit -n`",
-                    strerror(errno));
+    TRY(signals_install(
+        (struct own_signals){.pause = true,
+                             .snapshot = session->plan.etm == ETM_SNAPSHOTS || session->plan.flight.keep},
+        error));
     if (session->plan.heap_interval)
         TRY(heap_recorder_create(&session->heap, session->plan.command[0], session->plan.heap_interval,
                                  error));

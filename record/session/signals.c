@@ -213,10 +213,10 @@ void survive_forbidden_calls(void)
     change_mask(SIG_UNBLOCK, SIGSYS);
 }
 
-bool signals_install(struct own_signals own)
+enum status signals_install(struct own_signals own, struct error *error)
 {
     if (wake_fd >= 0)
-        return true;
+        return STATUS_OK;
     survive_forbidden_calls();
     block_all();
     group_listener_start();
@@ -229,8 +229,8 @@ bool signals_install(struct own_signals own)
      * blocked, the terminal lets it through. */
     const sigset_t mask = signal_set_of(SIGTTOU);
     sigprocmask(SIG_SETMASK, &mask, NULL);
-    errno = cause;
-    return wake_fd >= 0;
+    return wake_fd >= 0 ? STATUS_OK
+                        : FAIL(error, STATUS_SYSTEM, "cannot set up: %s; raise `ulimit -n`", strerror(cause));
 }
 
 pid_t signals_fork_command(void)

@@ -5,6 +5,8 @@
  * that can be caught kills eprof. What is left for the caller to do comes as news. */
 #pragma once
 
+#include "base/error.h"
+
 #include <poll.h>
 #include <stdbool.h>
 #include <stddef.h>
@@ -32,8 +34,8 @@ struct signal_news {
     bool asks_for_snapshot; /* at least once */
 };
 
-/* Call it before any thread is started; later calls do nothing. False with errno set. */
-bool signals_install(struct own_signals own);
+/* Call it before any thread is started; later calls do nothing. */
+enum status signals_install(struct own_signals own, struct error *error);
 /* Forks the command, with the dispositions and the mask that eprof was started with. Gives what fork does. */
 pid_t signals_fork_command(void);
 /* Call it before the command is reaped, for its pid may then be another's. */

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/parse.h"
 #include "decode/kernel/ftrace_line.h"
-#include "record/events/names.h"
+#include "record/events/tracefs.h"
 
 #include <errno.h>
 #include <fcntl.h>

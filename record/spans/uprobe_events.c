@@ -4,8 +4,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/parse.h"
-#include "record/events/names.h"
 #include "record/events/sysfs.h"
+#include "record/events/tracefs.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -185,8 +185,7 @@ enum status count_run(const struct count_plan *plan, struct tally *tally, struct
 {
     struct run run = {.plan = plan, .tally = tally, .counters = {.events = plan->events}};
     *outcome = (struct count_outcome){0};
-    if (!signals_install((struct own_signals){0}))
-        return FAIL(error, STATUS_SYSTEM, "cannot set up the count: %s; raise `ulimit -n`", strerror(errno));
+    TRY(signals_install((struct own_signals){0}, error));
     if (plan->command)
         TRY(command_hold(&run.command, plan->command, COMMAND_SHARES_STREAMS, NULL, error));
     /* The next run's command must inherit what this one did. */

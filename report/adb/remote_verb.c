@@ -11,7 +11,6 @@
 #include <unistd.h>
 
 enum {
-    EXIT_SIGNAL_BASE = 128,
     REPEAT_MS = 500 /* a signal that follows the first sooner than this is part of the same request */
 };
 

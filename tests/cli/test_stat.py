@@ -176,4 +176,5 @@ def test_bad_usage_runs_nothing_and_loses_nothing():
     assert "use cpu-clock" in device.eprof("stat", "-o", "counts", "-e", "r1", "touch", "ran",
                                            status=1).stderr
     assert "say what to count" in device.eprof("stat", status=2).stderr
+    assert "add --app" in device.eprof("stat", "--user", "10", "touch", "ran", status=2).stderr
     assert Path("counts").read_text() == "earlier" and not Path("ran").exists()

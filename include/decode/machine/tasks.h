@@ -33,8 +33,8 @@ struct process {
     uint64_t started_at;        /* when it was forked or last ran exec; 0 if that was not seen */
     uint64_t marked_at;         /* when its images were last marked as used */
     uint64_t refreshed_at;      /* when its mappings were last read from the live system */
-    uint64_t bytecode_retry_at; /* until when its mappings are not searched for bytecode again */
     uint64_t page_faults;       /* how many it had had by then */
+    uint64_t bytecode_retry_at; /* until when its mappings are not searched for bytecode again */
     uint32_t parent_pid;        /* 0 if its fork was not seen */
     uint32_t announced_in;      /* the last segment that has its command, plus 1 */
 };

@@ -1,6 +1,7 @@
 /* The tables that events refer to: strings, images, functions, frames, stacks, threads, event types and
  * facts about the recording. Each entry is interned, so equal ids mean equal things, and its id is its
- * index in the table. Entry 0 of the first five tables stands for "none".
+ * index in the table. Entry 0 of the tables of strings, functions, frames, stacks and threads stands for
+ * "none".
  *
  * A long recording is a series of segments. Those five tables start again in each, so an id lasts only
  * for its segment. Whatever outlives a segment, such as an open wait, pins its stack.

@@ -48,8 +48,7 @@ enum marker_kind {
     MARKER_CPU_OFFLINE,
     MARKER_SNAPSHOT, /* the instruction trace of a snapshot ends here */
     MARKER_CALL,     /* `thread` called the function that the text names */
-    MARKER_CRASH,    /* `thread` is dying of the signal that the text names */
-    MARKER_KIND_COUNT
+    MARKER_CRASH     /* `thread` is dying of the signal that the text names */
 };
 
 enum switch_kind {

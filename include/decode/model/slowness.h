@@ -20,5 +20,6 @@ enum status parse_time_option(const char *option, struct bytes text, uint64_t *t
 /* Whether a thread that blocks with this stack, whose frames are named, has asked to sleep or waits for work.
  */
 bool stack_is_idle(const struct catalog *catalog, stack_id stack);
-/* Whether some frame's function has one of the names, which stand between spaces and may end in "*". */
+/* Whether the function of one of the 40 innermost frames has one of the names, which stand between spaces and
+ * may end in "*". */
 bool stack_has_function(const struct catalog *catalog, stack_id stack, const char *names);

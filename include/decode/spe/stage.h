@@ -6,7 +6,8 @@
  * samples of one EVENT_AUX come together, so those of different CPUs are not in time order.
  *
  * The stage needs EVENT_MAP. It takes each CPU's model from perf's version 2 AUX information, or else from
- * FACT_CPU_ID, and converts times by perf/counter_clock.h. Without that, samples have their EVENT_AUX's time.
+ * FACT_CPU_ID, and converts times by kernel/counter_clock.h. Without that, samples have their EVENT_AUX's
+ * time.
  */
 #pragma once
 

@@ -11,11 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-enum {
-    POPULATE_READ = 22, /* MADV_POPULATE_READ, which kernels before 5.14 refuse and musl does not name */
-    MAPPED_AHEAD = 1 << 20
-};
-
 static enum status fail_errno(const char *path, struct error *error)
 {
     const int cause = errno;
@@ -111,19 +106,6 @@ void file_meter_pass(struct file_meter *meter, size_t bytes)
         return;
     file_release_pages(meter->content);
     meter->passed = 0;
-}
-
-void file_meter_approach(struct file_meter *meter, const uint8_t *place)
-{
-    const size_t at = meter ? (uintptr_t)place - (uintptr_t)meter->content.data : 0;
-    if (!meter || at >= meter->content.size || at + MAPPED_AHEAD / 4 < meter->mapped_to)
-        return;
-    const size_t start = MAX_OF(meter->mapped_to, at - at % MAPPED_AHEAD);
-    struct cursor rest = cursor_at(meter->content, start);
-    meter->mapped_to = start + MAPPED_AHEAD;
-    const struct bytes ahead = cursor_bytes(&rest, MIN_OF(cursor_left(&rest), MAPPED_AHEAD));
-    if (ahead.size)
-        madvise(start_of(ahead), ahead.size, POPULATE_READ);
 }
 
 enum status file_read_fd(int fd, const char *path, size_t limit, struct buffer *content, struct error *error)

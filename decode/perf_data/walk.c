@@ -193,7 +193,6 @@ static void take_payload(struct walk *walk, struct file_record *next)
 static enum status next_in_file(struct walk *walk, struct file_record *next)
 {
     while (cursor_left(&walk->file)) {
-        file_meter_approach(walk->meter, walk->file.data + walk->file.at);
         struct cursor cursor = walk->file;
         const bool is_whole = read_record(&cursor, &next->record);
         if (is_whole && next->record.type && next->record.type <= UINT16_MAX) {

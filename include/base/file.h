@@ -21,13 +21,9 @@ void file_release_pages(struct bytes part);
 struct file_meter {
     struct bytes content;
     size_t passed; /* since the last release */
-    size_t mapped_to;
 };
 /* Counts bytes as read. `meter` may be NULL. */
 void file_meter_pass(struct file_meter *meter, size_t bytes);
-/* For one who reads on from `place`: maps the pages ahead together, which is cheaper than a fault for every
- * few. */
-void file_meter_approach(struct file_meter *meter, const uint8_t *place);
 
 /* Appends the file to `content`. Past `limit` bytes, it stops with STATUS_LIMIT and keeps what it has read.
  * It is for /proc and /sys, whose files cannot be mapped. */

@@ -66,7 +66,7 @@ def record(machine, options, command):
 
 
 def folded(trace, *filters):
-    return eprof_for()("export", "--format", "folded", *filters, trace).stdout
+    return eprof_for()("export", "--format", "folded", "--samples", *filters, trace).stdout
 
 
 def complete_share(trace):

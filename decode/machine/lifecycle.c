@@ -63,6 +63,8 @@ enum status machine_exec(struct machine *machine, const struct record_origin *or
         return FAIL_NO_MEMORY(error);
     image_set_forget_process(machine->config.catalog->images, origin->pid);
     TRY(spans_leave_program(machine, task, origin->time, error));
+    /* The switch that followed the command's release came before its events were enabled. */
+    wakers_forget(machine, task);
     task_exec(task, name);
     task->process->started_at = origin->time;
     doubt_end(machine, task->process);

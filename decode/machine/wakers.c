@@ -131,6 +131,13 @@ static thread_id find_displacer(struct machine *machine, const struct task *task
     return total > (end - start) / 4 ? thread_of(machine, longest->task) : 0;
 }
 
+/* A wake-up may come just before the switch that it undoes. But one that finds its thread still on the CPU
+ * looks the same, so it counts only once the thread is back without another. */
+static bool ends_wait(const struct wake *wake, uint64_t since, bool is_back)
+{
+    return wake->cause != WAKE_UNKNOWN && wake->time + (is_back ? LONGEST_LEAD_NS : 0) >= since;
+}
+
 enum status wakers_explain_wait(struct machine *machine, struct task *task, uint32_t cpu, uint64_t end,
                                 struct error *error)
 {
@@ -138,7 +145,7 @@ enum status wakers_explain_wait(struct machine *machine, struct task *task, uint
     const uint64_t since = task->wait.since;
     struct wakeup wakeup = {end - since, .cause = WAKE_NEEDLESS};
     if (!task->wait.is_runnable) {
-        if (wake->cause == WAKE_UNKNOWN || wake->time + LONGEST_LEAD_NS < since)
+        if (!ends_wait(wake, since, cpu != NO_CPU))
             return STATUS_OK;
         wakeup = (struct wakeup){end - MIN_OF(MAX_OF(wake->time, since), end), wake->cause,
                                  wake->cause == WAKE_BY_INTERRUPT ? 0 : thread_of(machine, &wake->waker),

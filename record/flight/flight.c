@@ -11,6 +11,13 @@ enum {
     MAX_NOTES = 32
 };
 
+/* The window stands still once the recording is over, however long the command and the events take to end. */
+static uint64_t present(const struct flight *flight)
+{
+    const struct session *session = flight->session;
+    return session->wall_time ? session->start_time + session->wall_time : clock_now();
+}
+
 static bool is_long_wait(struct flight *flight, const struct event *event)
 {
     struct session *session = flight->session;
@@ -48,7 +55,7 @@ static void check_triggers(struct flight *flight, const struct event *event)
             if (span_condition_holds(condition, &event->span))
                 snprintf(cause, room, "a span %s of %.1f ms", event->span.name,
                          (double)event->span.duration / NS_PER_MS);
-    flight->caused_at = *cause ? clock_now() : 0;
+    flight->caused_at = *cause ? present(flight) : 0;
 }
 
 static enum status accept_event(void *context, const struct event *event, struct error *error)
@@ -69,7 +76,7 @@ static enum status accept_event(void *context, const struct event *event, struct
 static enum status flush(void *context, struct error *error)
 {
     struct flight *flight = context;
-    const uint64_t now = clock_now();
+    const uint64_t now = present(flight);
     const bool was_shortened = flight->window.was_shortened;
     catalog_set_number(&flight->session->catalog, FACT_CPU_TIME, flight->session->accounting.cpu_time);
     TRY(window_take(&flight->window, now, error));
@@ -102,7 +109,7 @@ static enum status save(struct flight *flight, struct error *error)
         TRY(session->sampler->save_snapshot(session->sampler, error));
     if (session->sampler)
         TRY(session_catch_up(session, error));
-    const uint64_t now = session->sampler ? clock_now() : session->start_time + session->wall_time;
+    const uint64_t now = present(flight);
     catalog_set_number(catalog, FACT_WALL_TIME, now - session->start_time);
     catalog_set_fact(catalog, FACT_SAVED_ON, flight->cause);
     TRY(flush(flight, error));
@@ -130,7 +137,7 @@ static void set_cause(struct flight *flight, const char *cause)
     if (*flight->cause)
         return;
     snprintf(flight->cause, sizeof flight->cause, "%s", cause);
-    flight->caused_at = clock_now();
+    flight->caused_at = present(flight);
 }
 
 static enum status tick(void *context, struct error *error)
@@ -172,7 +179,7 @@ enum status flight_finish(struct flight *flight, struct error *error)
     if (plan->on_crash && signal_number > 0 && signal_is_crash(signal_number)) {
         snprintf(flight->cause, sizeof flight->cause, "a crash of %s (%s)", command->name,
                  strsignal(signal_number));
-        flight->caused_at = session->start_time + session->wall_time;
+        flight->caused_at = present(flight);
     }
     if (plan->on_exit || session->is_asked_to_save)
         set_cause(flight, session->is_asked_to_save ? "SIGUSR2" : "exit");

@@ -57,8 +57,14 @@ def test_each_trigger_saves_the_stall(eprof, stalls, when, cause):
 def test_a_wait_that_the_window_cuts_says_so(eprof, stalls):
     eprof("--keep", "200ms", "--off-cpu", "--", "sleep", "0.6")
     longest = json.loads(eprof("report", "--waits", "--json", "trace-1.eprof").stdout)["waits"][0]
-    assert longest["began_earlier"] and longest["duration_ns"] <= 200_000_000
+    assert longest["began_earlier"] and 100 * MS < longest["duration_ns"] < 600 * MS
     assert "since before the recording" in eprof("report", "--waits", "trace-1.eprof").stdout
+
+
+def test_a_command_that_is_slow_to_end_takes_nothing_from_the_window(eprof, stalls):
+    slow_to_end = "trap 'sleep 1; exit' TERM; while :; do :; done"
+    eprof("--keep", "300ms", "--duration", "0.7", "--", "sh", "-c", slow_to_end)
+    assert int(info(eprof, "trace-1.eprof")["facts"]["wall_time"]) >= 300 * MS
 
 
 def test_an_idle_wait_is_no_trigger(eprof, stalls):

@@ -69,6 +69,13 @@ def test_waits_follow_the_chain_and_tell_idle_ones(eprof, stalls):
     assert text.index("look_up") < text.index("Idle waits") < text.rindex("sync_disk")
 
 
+def test_the_wake_up_that_releases_the_command_does_not_end_its_first_sleep(eprof, stalls):
+    # A static program is asleep well within a millisecond of that wake-up.
+    eprof("--off-cpu", "--duration", "0.2", "--", known.stalls("-static"), "naps", "60000000")
+    (sleep,) = [wait for wait in view("waits") if "nap_for" in wait["stack"]][:1]
+    assert (sleep["state"], sleep["by"]) == ("blocked", None)
+
+
 def test_wakers_are_found_inside_a_pid_namespace(eprof, stalls):
     run(require("unshare"), "--pid", "--fork", "--mount-proc", eprof, "--off-cpu", "--", stalls, "chain")
     (stall,) = (wait for wait in view("waits", "--longer-than", "100ms") if "look_up" in wait["stack"])

@@ -40,7 +40,7 @@ objects_of = $(1:%.c=$(OUT)/obj/%.o)
 # $(call remember,NAME,TEXT) is a file that changes when TEXT does.
 same = $(and $(findstring [$1],[$2]),$(findstring [$2],[$1]))
 remember = $(OUT)/$1$(if $(call same,$(strip $(file <$(OUT)/$1)),$(strip $2)),,$(file >$(OUT)/$1,$(strip $2)))
-FLAGS_STAMP := $(call remember,flags,$(COMPILE) $(call link))
+FLAGS_STAMP := $(call remember,flags,$(COMPILE) $(FOR_SPEED) $(call link))
 
 .DELETE_ON_ERROR:
 .SECONDARY: $(call objects_of,$(wildcard tests/*/*.c))

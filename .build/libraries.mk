@@ -13,7 +13,8 @@ IBERTY := $(call source_of,libiberty)
 # As in static.mk, the unwind rules go to .debug_frame.
 CODEGEN := -fPIE -g1 -fno-asynchronous-unwind-tables -fno-unwind-tables -ffile-prefix-map=$(SOURCES)/= \
     -ffile-prefix-map=$(CURDIR)=.
-LIBRARY_CFLAGS := $(CODEGEN) -pipe -ffunction-sections -fdata-sections -fstack-protector-strong \
+# Optimising at link time drops what eprof never asks of a function.
+LIBRARY_CFLAGS := $(CODEGEN) -flto -pipe -ffunction-sections -fdata-sections -fstack-protector-strong \
     -nostdinc -isystem sysroot/include -isystem $(shell $(CC) -print-file-name=include)
 
 z_SOURCES := $(patsubst %,$(ZLIB)%.c,adler32 compress crc32 deflate inffast inflate inftrees trees \
@@ -82,7 +83,7 @@ dw: $(CURDIR)/no_backends.c
 
 define library
 $1: $$($1_SOURCES:%.c=$1.objects%.o)
-	$(TRIPLE)-ar rcsD sysroot/lib/lib$1.a $$(sort $$(filter %.o,$$^))
+	$(TRIPLE)-gcc-ar rcsD sysroot/lib/lib$1.a $$(sort $$(filter %.o,$$^))
 
 $1.objects/%.o: /%.c | headers config.h
 	@mkdir -p $$(@D)

@@ -9,7 +9,8 @@ GCC_FILES := $(dir $(shell $(CC) -print-libgcc-file-name))
 speed_of = $(if $(or $(filter tests/%,$1),$(findstring HOT FILE,$(file <$1))),$(FOR_SPEED))
 # x86-64's string instructions take longer to start than a structure takes to clear or copy without them.
 SHORT_BLOCKS := strategy=vector_loop:512:noalign,libcall:-1:noalign
-FOR_SPEED := -O2
+# It inlines as -O3 does, but without that level's unrolling, which costs more size than it gains.
+FOR_SPEED := -O2 --param=max-inline-insns-auto=30 --param=max-inline-insns-single=200 --param=early-inlining-insns=14
 BLOCK_MOVES := $(if $(filter x86_64,$(VARIANT)),-mmemset-$(SHORT_BLOCKS) -mmemcpy-$(SHORT_BLOCKS))
 
 # Optimising at link time saves 3% of the size, and inlines across the hot files.

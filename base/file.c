@@ -154,11 +154,14 @@ const char *file_base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
+uint64_t file_identity_of(const struct stat *info)
+{
+    return S_ISREG(info->st_mode) || S_ISDIR(info->st_mode) ? hash_pair(info->st_dev + 1, info->st_ino) : 0;
+}
+
 uint64_t file_identity(const char *path)
 {
     struct stat info;
     const bool exists = (strcmp(path, "-") == 0 ? fstat(STDIN_FILENO, &info) : stat(path, &info)) == 0;
-    return exists && (S_ISREG(info.st_mode) || S_ISDIR(info.st_mode))
-               ? hash_pair(info.st_dev + 1, info.st_ino)
-               : 0;
+    return exists ? file_identity_of(&info) : 0;
 }

@@ -13,9 +13,13 @@ uint64_t hash_bytes(struct bytes bytes)
     struct cursor cursor = cursor_over(bytes);
     uint64_t hash = bytes.size;
     /* Each word is mixed apart from the chain, so the CPU works on several at once. */
-    while (cursor_left(&cursor) >= 8)
+    while (cursor_left(&cursor) > 8)
         hash = (hash << 23 | hash >> 41) * HASH_SPREAD + hash_mix(cursor_u64(&cursor));
-    return hash_pair(hash, cursor_uint(&cursor, cursor_left(&cursor)));
+    /* The last word overlaps the one before it, which is cheaper than reading a part of one. */
+    if (bytes.size < 8)
+        return hash_pair(hash, cursor_uint(&cursor, bytes.size));
+    cursor_seek(&cursor, bytes.size - 8);
+    return hash_pair(hash, cursor_u64(&cursor));
 }
 
 static inline void place(struct map *map, struct map_slot entry)

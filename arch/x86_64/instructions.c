@@ -197,15 +197,18 @@ void x64_decode(const struct code *code, uint64_t address, struct instruction *i
 
 bool x64_follows_call(const struct code *code, uint64_t address, uint64_t *target)
 {
+    const size_t longest = MIN_OF(address - code->address, LONGEST_CALL);
+    struct cursor before = code_at(code, address - longest);
+    const uint64_t bytes = cursor_uint(&before, longest);
     *target = 0;
-    for (unsigned size = 2; size <= LONGEST_CALL; size++) {
-        struct cursor call = code_at(code, address - size);
-        const uint8_t opcode = cursor_u8(&call);
+    for (unsigned size = 2; size <= longest; size++) {
+        const uint64_t call = bytes >> 8 * (longest - size);
+        const uint8_t opcode = bit_field(call, 0, 8);
         if (opcode == 0xe8 && size == DIRECT_CALL_SIZE) {
-            *target = address + sign_extend(cursor_u32(&call), 32);
-            return !call.failed;
+            *target = address + sign_extend(call >> 8, 32);
+            return true;
         }
-        if (opcode != 0xff || bit_field(cursor_u8(&call), 3, 3) != 2)
+        if (opcode != 0xff || bit_field(call, 8 + 3, 3) != 2)
             continue;
         struct instruction instruction;
         x64_decode(code, address - size, &instruction);

@@ -1,5 +1,5 @@
 /* An image's code, addresses and unwind tables. Nothing here reads a symbol. */
-#include "base/macros.h"
+#include "base/macros.h" /* HOT FILE: the build compiles it for speed. */
 #include "decode/elf/image_state.h"
 #include "decode/elf/symbol_table.h"
 

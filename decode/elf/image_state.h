@@ -13,6 +13,7 @@ struct found_file {
     struct buffer expanded; /* when that was compressed */
     struct bytes content;   /* the file itself, in one of those two */
     uint64_t modified_at;   /* in nanoseconds since 1970; 0 when unknown */
+    uint64_t identity;      /* as file_identity gives it */
     uint64_t offset_shift;  /* how much further into its file the device had the same code */
     bool is_unproven;       /* only its name says that it is the recorded file */
     char path[];

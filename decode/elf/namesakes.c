@@ -13,9 +13,21 @@ enum {
     MAX_SHOWN_ALIASES = 3
 };
 
-static uint64_t hash_of_name(const struct symbol_table *table, const struct table_symbol *symbol)
+/* Finds the name's end as it goes, a word at a time, since this runs for every function of a file. */
+static inline uint64_t hash_of_name(struct bytes strings, const struct table_symbol *symbol)
 {
-    return hash_bytes(bytes_of_string(symbol_table_raw_name(table, symbol)));
+    const uint64_t ones = UINT64_MAX / 0xff;
+    struct cursor cursor = cursor_at(strings, symbol->name);
+    for (uint64_t hash = 0;;) {
+        const uint64_t word = cursor_left(&cursor) >= sizeof word
+                                  ? cursor_u64(&cursor)
+                                  : cursor_uint(&cursor, cursor_left(&cursor));
+        const uint64_t zeros = (word - ones) & ~word & ones << 7;
+        /* This keeps the bytes before the first zero, or all of them. */
+        hash = hash_pair(hash, word & (zeros ^ (zeros - 1)));
+        if (zeros)
+            return hash;
+    }
 }
 
 struct namesake {
@@ -24,7 +36,7 @@ struct namesake {
 };
 
 /* Only local names can repeat, so the others are merely looked up. */
-static bool find_namesakes(const struct symbol_table *table, const struct table_symbol *symbols, size_t count,
+static bool find_namesakes(struct bytes strings, const struct table_symbol *symbols, size_t count,
                            struct namesake *namesakes)
 {
     size_t locals = 0;
@@ -37,7 +49,7 @@ static bool find_namesakes(const struct symbol_table *table, const struct table_
         namesakes[i] = (struct namesake){.first = i};
         if (symbols[i].rank == RANK_LABEL || (!is_local && !seen.count))
             continue;
-        const uint64_t key = hash_of_name(table, &symbols[i]);
+        const uint64_t key = hash_of_name(strings, &symbols[i]);
         const uint32_t other = map_get(&seen, key);
         if (other) {
             namesakes[i].first = other - 1;
@@ -54,7 +66,8 @@ static bool find_namesakes(const struct symbol_table *table, const struct table_
 static bool add_file_to_name(struct symbol_table *table, struct table_symbol *symbol, const char *file,
                              struct map *uses)
 {
-    const uint64_t key = hash_pair(hash_of_name(table, symbol), hash_bytes(bytes_of_string(file)));
+    const uint64_t key =
+        hash_pair(hash_of_name(table->strings[symbol->strings], symbol), hash_bytes(bytes_of_string(file)));
     const uint32_t use = map_get(uses, key) + 1;
     const char *name = symbol_table_raw_name(table, symbol);
     symbol->name = table->own_strings.size;
@@ -74,7 +87,8 @@ bool symbol_table_mark_namesakes(struct symbol_table *table, const struct elf_fi
     const size_t count = table->symbols.count - first;
     struct namesake *namesakes = reallocarray(NULL, count + 1, sizeof *namesakes);
     struct map uses = {0};
-    bool has_memory = namesakes && find_namesakes(table, symbols, count, namesakes);
+    bool has_memory =
+        namesakes && find_namesakes(file->sections[SECTION_STRTAB].bytes, symbols, count, namesakes);
     struct cursor cursor = cursor_over(file->sections[SECTION_SYMTAB].bytes);
     uint32_t source = 0;
     /* The table's symbols are still in the file's order, where each source's name comes before its own. */

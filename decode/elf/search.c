@@ -167,8 +167,8 @@ static bool is_wanted(struct search *search, struct found_file *candidate, enum 
 }
 
 /* Takes over the mapping. */
-static bool offer_mapping(struct search *search, struct bytes mapping, const char *path, uint64_t modified_at,
-                          enum evidence evidence)
+static bool offer_mapping(struct search *search, struct bytes mapping, const char *path,
+                          const struct stat *info, enum evidence evidence)
 {
     struct found_file *candidate = found_file_create(path);
     if (!candidate) {
@@ -176,7 +176,8 @@ static bool offer_mapping(struct search *search, struct bytes mapping, const cha
         return false;
     }
     candidate->mapping = mapping;
-    candidate->modified_at = modified_at;
+    candidate->modified_at = clock_nanoseconds(info->st_mtim);
+    candidate->identity = file_identity_of(info);
     if (!is_wanted(search, candidate, evidence)) {
         found_file_free(candidate);
         return false;
@@ -193,6 +194,14 @@ void search_note_unreadable(struct search *search, const char *path, int cause)
     search->unreadable_cause = cause;
 }
 
+/* A search for a debug file comes by the image's own file, and by the links to it in perf's cache. */
+static bool is_known_to_lack_it(const struct search *search, const struct stat *info)
+{
+    const struct found_file *file = search->image->state->file;
+    return search->goal == GOAL_DEBUG_FILE && !search->member && file &&
+           file->identity == file_identity_of(info) && file->modified_at == clock_nanoseconds(info->st_mtim);
+}
+
 bool search_offer(struct search *search, int fd, const char *path, enum evidence evidence)
 {
     if (fd < 0)
@@ -203,14 +212,17 @@ bool search_offer(struct search *search, int fd, const char *path, enum evidence
     else if (evidence == EVIDENCE_NAME && !search->image->identity.fingerprint.layout &&
              image_is_recorded_file(search->image, mapped, fd))
         evidence = EVIDENCE_PROVEN;
-    struct stat info;
-    const uint64_t modified_at = fstat(fd, &info) == 0 ? clock_nanoseconds(info.st_mtim) : 0;
+    struct stat info = {0};
+    if (fstat(fd, &info) == 0 && is_known_to_lack_it(search, &info)) {
+        close(fd);
+        return false;
+    }
     struct bytes mapping;
     const enum status status = file_map_fd(fd, path, &mapping, NULL);
     if (status != STATUS_OK)
         search_note_unreadable(search, path, status == STATUS_LIMIT ? EFBIG : errno);
     close(fd);
-    return status == STATUS_OK && offer_mapping(search, mapping, path, modified_at, evidence);
+    return status == STATUS_OK && offer_mapping(search, mapping, path, &info, evidence);
 }
 
 bool search_offer_memory(struct search *search)
@@ -222,7 +234,7 @@ bool search_offer_memory(struct search *search)
         return false;
     uint64_t bias = 0;
     const struct bytes copy = loaded_copy_make(search->image->set->search.live, &state->last_mapping, &bias);
-    if (!offer_mapping(search, copy, "[memory]", 0, EVIDENCE_PROVEN))
+    if (!offer_mapping(search, copy, "[memory]", &(struct stat){0}, EVIDENCE_PROVEN))
         return false;
     /* glibc's loader rewrites the dynamic segment with run-time addresses. */
     if (!search->found->elf.sections[SECTION_DYNSTR].bytes.size)

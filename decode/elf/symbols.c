@@ -1,5 +1,5 @@
 /* Chooses among an image's sources of names. */
-#include "decode/elf/symbols.h"
+#include "decode/elf/symbols.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "base/macros.h"
 #include "base/parse.h"

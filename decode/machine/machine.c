@@ -1,5 +1,5 @@
 /* The machine's life, its streams, and the routing of records. */
-#include "decode/machine/machine_state.h"
+#include "decode/machine/machine_state.h" /* HOT FILE: the build compiles it for speed. */
 
 struct machine *machine_create(const struct machine_config *config)
 {

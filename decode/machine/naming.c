@@ -1,10 +1,16 @@
 #include "decode/machine/naming.h" /* HOT FILE: the build compiles it for speed. */
 
 #include "decode/elf/lines.h"
+#include "decode/elf/symbol_table.h"
 #include "decode/elf/symbols.h"
 #include "decode/unwind/unwind.h"
 
-function_id catalog_function_at(struct catalog *catalog, const struct frame *frame)
+enum {
+    FEWEST_FRAMES_TO_SORT = 256
+};
+
+/* `likely` is a function that was found a moment ago, or 0. It spares the look-ups of its name. */
+static function_id find_function(struct catalog *catalog, const struct frame *frame, function_id likely)
 {
     struct image *image = image_set_get(catalog->images, frame->image);
     if (!image)
@@ -13,6 +19,10 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
     struct function function = {.image = frame->image};
     struct symbol symbol;
     if (image_find_symbol(image, offset, &symbol)) {
+        const struct function *last = &catalog->functions.items[likely];
+        if (frame->kind == FRAME_NATIVE && last->name && last->image == frame->image &&
+            last->start == symbol.start && last->size == symbol.size)
+            return likely;
         function.name = catalog_name(catalog, symbol.name);
         function.start = symbol.start;
         function.size = symbol.size;
@@ -23,6 +33,11 @@ function_id catalog_function_at(struct catalog *catalog, const struct frame *fra
         return 0;
     }
     return catalog_function(catalog, &function);
+}
+
+function_id catalog_function_at(struct catalog *catalog, const struct frame *frame)
+{
+    return find_function(catalog, frame, 0);
 }
 
 uint64_t catalog_function_size(const struct catalog *catalog, function_id id)
@@ -50,14 +65,36 @@ void catalog_keep_jit_line(struct catalog *catalog, frame_id id)
                          (struct frame_line){id, catalog_name(catalog, sources->file), sources->line});
 }
 
+/* In the order of their addresses, the look-ups find symbols and unwind entries in the CPU's cache. That
+ * order need not be exact, and a short key takes fewer passes to sort. */
+static struct table_symbol *sort_frames(const struct catalog *catalog, frame_id first, size_t count)
+{
+    struct table_symbol *sorted = reallocarray(NULL, count, sizeof *sorted);
+    for (size_t i = 0; sorted && i < count; i++)
+        sorted[i] = (struct table_symbol){
+            .address = bit_field(catalog->frames.items[first + i].offset, 4, 24), .name = first + i};
+    if (sorted && sort_symbols(sorted, count))
+        return sorted;
+    free(sorted);
+    return NULL;
+}
+
 void catalog_name_frames(struct catalog *catalog)
 {
-    for (; catalog->named_frames < catalog->frames.count; catalog->named_frames++) {
-        struct frame *frame = &catalog->frames.items[catalog->named_frames];
-        const bool is_named = catalog->functions.items[frame->function].name;
-        const function_id found = is_named ? frame->function : catalog_function_at(catalog, frame);
-        if (!frame->function || catalog->functions.items[found].name)
-            frame->function = found;
-        catalog_keep_jit_line(catalog, catalog->named_frames);
+    const frame_id first = catalog->named_frames;
+    const size_t count = catalog->frames.count - first;
+    struct table_symbol *sorted = count >= FEWEST_FRAMES_TO_SORT ? sort_frames(catalog, first, count) : NULL;
+    function_id last = 0;
+    for (size_t i = 0; i < count; i++) {
+        const frame_id id = sorted ? sorted[i].name : first + i;
+        struct frame *frame = &catalog->frames.items[id];
+        if (!catalog->functions.items[frame->function].name) {
+            last = find_function(catalog, frame, last);
+            if (!frame->function || catalog->functions.items[last].name)
+                frame->function = last;
+        }
+        catalog_keep_jit_line(catalog, id);
     }
+    catalog->named_frames = first + count;
+    free(sorted);
 }

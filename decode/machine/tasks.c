@@ -1,4 +1,4 @@
-#include "decode/machine/tasks.h"
+#include "decode/machine/tasks.h" /* HOT FILE: the build compiles it for speed. */
 
 #include <stdio.h>
 

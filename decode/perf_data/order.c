@@ -1,4 +1,4 @@
-#include "decode/perf_data/order.h"
+#include "decode/perf_data/order.h" /* HOT FILE: the build compiles it for speed. */
 
 static bool is_before(const struct queued_record *a, const struct queued_record *b)
 {

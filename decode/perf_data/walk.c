@@ -11,7 +11,8 @@
 
 enum {
     RECORDS_TO_RESUME = 4,
-    RECORDS_AHEAD = 3
+    RECORDS_AHEAD = 6,
+    FAULT_AROUND_BYTES = 64 << 10
 };
 
 static bool is_simpleperf_type(uint32_t type)
@@ -190,6 +191,21 @@ static void take_payload(struct walk *walk, struct file_record *next)
     file_meter_pass(walk->meter, next->payload.size);
 }
 
+/* Each record would wait for memory to tell where the next is, but most samples are as long as the last. */
+static void look_ahead(struct walk *walk, const struct perf_record *record)
+{
+    if (record->type != RECORD_SAMPLE)
+        return;
+    const size_t distance = RECORDS_AHEAD * (RECORD_HEADER_SIZE + record->body.size) - 1;
+    const uintptr_t part = ((uintptr_t)walk->file.data + walk->file.at + distance) / FAULT_AROUND_BYTES;
+    if (part != walk->last_touched && distance < cursor_left(&walk->file)) {
+        /* The CPU drops a prefetch from a page that is not mapped yet. */
+        walk->last_touched = part;
+        (void)*(const volatile uint8_t *)&walk->file.data[walk->file.at + distance];
+    }
+    cursor_prefetch(&walk->file, distance, SAMPLE_HEAD_BYTES);
+}
+
 static enum status next_in_file(struct walk *walk, struct file_record *next)
 {
     while (cursor_left(&walk->file)) {
@@ -197,10 +213,7 @@ static enum status next_in_file(struct walk *walk, struct file_record *next)
         const bool is_whole = read_record(&cursor, &next->record);
         if (is_whole && next->record.type && next->record.type <= UINT16_MAX) {
             walk->file = cursor;
-            /* Each record would wait for memory to tell where the next is, but most are as long as the last.
-             */
-            cursor_prefetch(&cursor, RECORDS_AHEAD * (RECORD_HEADER_SIZE + next->record.body.size) - 1,
-                            SAMPLE_HEAD_BYTES);
+            look_ahead(walk, &next->record);
             take_payload(walk, next);
             return STATUS_OK;
         }

@@ -61,7 +61,8 @@ struct walk {
 
     uint64_t damaged_bytes;
     bool ends_in_a_record;
-    size_t block_bytes; /* of the blocks in use */
+    size_t block_bytes;     /* of the blocks in use */
+    uintptr_t last_touched; /* the part of the file that was last faulted in ahead of its use */
 
     ZSTD_DStream *stream;
     ZSTD_inBuffer input;

@@ -30,6 +30,12 @@ struct cfi_common {
     struct cursor initial_instructions; /* it stands in the table, and ends where the CIE does */
 };
 
+/* The row that a CIE's instructions leave. */
+struct cfi_initial_row {
+    uint64_t place; /* as in cfi_common */
+    struct row row;
+};
+
 /* Fill in the first four fields and zero the rest. A usable header is searched in place; without one, the
  * first look-up builds an index of eight bytes a function. */
 struct cfi_table {
@@ -42,6 +48,8 @@ struct cfi_table {
     size_t searches;
     struct address_directory directory; /* of the header, once that has been searched often */
     struct cfi_common recent[2];        /* a file has few CIEs; the newer is first */
+    struct cfi_initial_row initial_rows[2];
+    size_t initial_row_count; /* that have been made; they take turns in the two places */
     bool is_indexed;
     uint64_t index_base;
     VEC(struct cfi_index_entry) index;
@@ -65,7 +73,7 @@ enum status cfi_read_entry(struct cfi_table *table, uint64_t offset, struct cfi_
 uint64_t cfi_read_pointer(struct cursor *cursor, const struct image_section *section, uint8_t encoding,
                           unsigned word_size);
 
-enum status cfi_row(const struct cfi_table *table, const struct cfi_entry *entry, uint64_t address,
+enum status cfi_row(struct cfi_table *table, const struct cfi_entry *entry, uint64_t address,
                     struct row *row);
 
 /* What an expression may look at. */

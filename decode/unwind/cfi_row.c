@@ -167,34 +167,51 @@ static enum status run_extended_instruction(struct program *program, uint8_t opc
     }
 }
 
-/* Runs what most of a table is: for each push and pop, a short advance and the frame's new size, and where a
- * push saves a register. */
-static void run_stack_moves(struct program *program, uint64_t address)
+/* Runs what most of a table is: advances, the frame's new size, and where a register is saved, all with
+ * operands of one byte. It calls nothing, so that its state can stay in registers. */
+static void run_short_instructions(struct program *program, uint64_t address)
 {
     enum {
-        MOVE_SIZE = 3,
-        MOVE_MASK = 0x80ffc0,
-        MOVE = DW_CFA_def_cfa_offset << 8 | DW_CFA_advance_loc,
-        SAVE_SIZE = 2,
-        SAVE_MASK = 0x80c0
+        CLASS_MASK = 0xc0,
+        LONG_OPERAND = 0x80 << 8, /* set when the LEB128 number after the opcode goes on */
+        MOVE_MASK = LONG_OPERAND << 8 | 0xff << 8 | CLASS_MASK,
+        MOVE = DW_CFA_def_cfa_offset << 8 | DW_CFA_advance_loc /* what a push or a pop gives */
     };
-    const struct cfi_common *common = &program->entry->common;
+    const struct frame_abi *abi = program->table->abi;
+    const uint64_t code_alignment = program->entry->common.code_alignment;
+    const int64_t data_alignment = program->entry->common.data_alignment;
+    struct row *row = program->row;
     struct cursor code = program->code;
     uint64_t location = program->location;
-    while (cursor_left(&code) >= sizeof(uint32_t)) {
+    while (cursor_left(&code) >= sizeof(uint32_t) && location <= address) {
         struct cursor ahead = code;
         const uint32_t bytes = cursor_u32(&ahead);
-        const uint64_t next = location + bit_field(bytes, 0, 6) * common->code_alignment;
-        if ((bytes & MOVE_MASK) == MOVE && next <= address) {
-            location = next;
-            program->row->cfa_offset = (int32_t)bit_field(bytes, 16, 7);
-            cursor_skip(&code, MOVE_SIZE);
-        } else if ((bytes & SAVE_MASK) == DW_CFA_offset &&
-                   common->data_alignment == (int8_t)common->data_alignment) {
-            const int32_t offset = (int32_t)bit_field(bytes, 8, 7) * (int8_t)common->data_alignment;
-            set_recovery(program, register_from_dwarf(program->table->abi, bit_field(bytes, 0, 6)),
+        const unsigned opcode = bit_field(bytes, 0, 8);
+        const unsigned operand = bit_field(bytes, 0, 6);
+        if ((bytes & MOVE_MASK) == MOVE) {
+            location += operand * code_alignment;
+            if (location <= address)
+                row->cfa_offset = (int32_t)bit_field(bytes, 16, 7);
+            cursor_skip(&code, 3);
+        } else if ((bytes & (LONG_OPERAND | CLASS_MASK)) == DW_CFA_offset &&
+                   data_alignment == (int8_t)data_alignment) {
+            const int32_t offset = (int32_t)bit_field(bytes, 8, 7) * (int8_t)data_alignment;
+            set_recovery(program, register_from_dwarf(abi, operand),
                          (struct recovery){RECOVER_AT_OFFSET, offset});
-            cursor_skip(&code, SAVE_SIZE);
+            cursor_skip(&code, 2);
+        } else if ((opcode & CLASS_MASK) == DW_CFA_advance_loc) {
+            location += operand * code_alignment;
+            cursor_skip(&code, 1);
+        } else if ((bytes & (LONG_OPERAND | 0xff)) == DW_CFA_def_cfa_offset) {
+            row->cfa_offset = (int32_t)bit_field(bytes, 8, 7);
+            cursor_skip(&code, 2);
+        } else if (opcode == DW_CFA_advance_loc1 || opcode == DW_CFA_advance_loc2) {
+            const unsigned size = opcode - DW_CFA_advance_loc1 + 1;
+            location += bit_field(bytes, 8, 8 * size) * code_alignment;
+            cursor_skip(&code, 1 + size);
+        } else if ((opcode & CLASS_MASK) == DW_CFA_restore) {
+            restore(program, register_from_dwarf(abi, operand));
+            cursor_skip(&code, 1);
         } else {
             break;
         }
@@ -208,8 +225,10 @@ static enum status run(struct program *program, struct cursor code, uint64_t add
     const struct frame_abi *abi = program->table->abi;
     program->code = code;
     program->location = program->entry->extent.start;
-    while (cursor_left(&program->code) && program->location <= address) {
-        run_stack_moves(program, address);
+    for (;;) {
+        run_short_instructions(program, address);
+        if (!cursor_left(&program->code) || program->location > address)
+            return program->code.failed ? STATUS_CORRUPT : STATUS_OK;
         const uint8_t opcode = cursor_u8(&program->code);
         const unsigned operand = opcode & 0x3f;
         if (opcode - operand == DW_CFA_advance_loc)
@@ -222,27 +241,41 @@ static enum status run(struct program *program, struct cursor code, uint64_t add
         else
             TRY(run_extended_instruction(program, opcode));
     }
-    return program->code.failed ? STATUS_CORRUPT : STATUS_OK;
 }
 
-enum status cfi_row(const struct cfi_table *table, const struct cfi_entry *entry, uint64_t address,
-                    struct row *row)
+/* Gives the program its initial row, and starts its own row from that. */
+static enum status run_common_part(struct program *program, struct cfi_table *table)
 {
-    *row = row_at_entry(table->abi);
-    row->return_register = register_from_dwarf(table->abi, entry->common.return_register);
-    row->is_signal_frame = entry->common.is_signal_frame;
-    row->table = table->frames.bytes;
-    if (row->return_register == NO_REGISTER)
-        return STATUS_UNSUPPORTED;
+    const struct cfi_common *common = &program->entry->common;
+    struct row *row = program->row;
+    struct cfi_initial_row *initial = &table->initial_rows[table->initial_rows[0].place != common->place];
+    if (initial->place == common->place) {
+        *row = initial->row;
+    } else {
+        *row = row_at_entry(table->abi);
+        row->return_register = register_from_dwarf(table->abi, common->return_register);
+        row->is_signal_frame = common->is_signal_frame;
+        row->table = table->frames.bytes;
+        if (row->return_register == NO_REGISTER)
+            return STATUS_UNSUPPORTED;
+        TRY(run(program, common->initial_instructions, UINT64_MAX));
+        initial = &table->initial_rows[table->initial_row_count++ % COUNT_OF(table->initial_rows)];
+        /* A CIE that leaves a state remembered must be run for each FDE. */
+        initial->place = program->depth ? 0 : common->place;
+        initial->row = *row;
+    }
+    program->initial = &initial->row;
+    return STATUS_OK;
+}
 
+enum status cfi_row(struct cfi_table *table, const struct cfi_entry *entry, uint64_t address, struct row *row)
+{
     struct program program; /* not zeroed: the remembered rows are large, and rarely used */
     program.table = table;
     program.entry = entry;
     program.row = row;
     program.initial = NULL;
     program.depth = 0;
-    TRY(run(&program, entry->common.initial_instructions, UINT64_MAX));
-    const struct row initial = *row;
-    program.initial = &initial;
+    TRY(run_common_part(&program, table));
     return run(&program, entry->instructions, address);
 }

@@ -6,6 +6,8 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
+#include <sys/stat.h>
+
 /* Opens a regular file read-only and close-on-exec. */
 enum status file_open(const char *path, int *fd, struct error *error);
 
@@ -37,6 +39,7 @@ bool file_write_all(int fd, struct bytes bytes);
 /* A number that is the same for all names of one file or folder, through links of either kind; 0 for anything
  * else. "-" is standard input. */
 uint64_t file_identity(const char *path);
+uint64_t file_identity_of(const struct stat *info);
 
 /* The part after the last slash. */
 const char *file_base_name(const char *path);

@@ -17,7 +17,6 @@ struct delivery {
     bool is_own_copy; /* the thread made it, and no sample will hold it */
     struct failed_unwind unwind;
     struct sample_detail detail;
-    uint64_t kept_registers[64];
 };
 
 static inline uint64_t word_at(struct bytes words, size_t index)

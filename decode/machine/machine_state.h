@@ -109,6 +109,7 @@ struct machine {
     struct interpreted_frames interpreted;
     size_t kept_failure_bytes;
     struct buffer scrubbed;
+    uint64_t kept_registers[64];   /* of the sample that is being delivered */
     const struct stack_loan *loan; /* of the sample that is being fed; or NULL */
     VEC(struct branch) branches;
     VEC(struct counter_value) counters;

@@ -59,11 +59,11 @@ static void add_user_registers(struct delivery *delivery)
     size_t count = 0;
     for (uint64_t left = mask; left; left &= left - 1) {
         const uint64_t lower_bits = (left & -left) - 1;
-        delivery->kept_registers[count++] =
+        delivery->machine->kept_registers[count++] =
             word_at(sampled->values, __builtin_popcountll(sampled->mask & lower_bits));
     }
     delivery->detail.user_registers = (struct register_set){
-        mask, {(const uint8_t *)delivery->kept_registers, count * WORD}, sampled->is_32_bit};
+        mask, {(const uint8_t *)delivery->machine->kept_registers, count * WORD}, sampled->is_32_bit};
 }
 
 bool delivery_add_details(struct delivery *delivery, const struct sample_detail **result)

@@ -1,9 +1,10 @@
 #include "decode/unwind/walk.h" /* HOT FILE: the build compiles it for speed. */
 
-static inline uint64_t word_at(struct stack_view view, uint64_t address)
+/* Whether the copy has `wanted` at `address`, in the bits of `mask`. */
+static inline bool has_word(struct stack_view view, uint64_t address, uint64_t mask, uint64_t wanted)
 {
     struct cursor cursor = cursor_at(view.bytes, address - view.address);
-    return cursor_u64(&cursor);
+    return cursor_left(&cursor) >= sizeof wanted && (cursor_u64(&cursor) & mask) == wanted;
 }
 
 /* A stopped thread's view moves as it is read. */
@@ -12,12 +13,22 @@ static bool may_keep_frames(const struct walk *walk)
     return walk->abi->word_size == sizeof(uint64_t) && !walk->input->memory;
 }
 
-/* Looks the frame's mapping up again. False if it has other code now. */
-static bool find_mapping(const struct walk *walk, struct unwound_frame *frame, const struct outer_step *step)
+/* Whether a frame's mapping is as it was. The frames that it calls in that mapping then need no check. */
+static bool has_same_mapping(const struct walk *walk, size_t index)
 {
-    frame->mapping = address_space_find(walk->input->space, frame->address - 1);
-    return frame->mapping &&
-           rule_cache_mapping_key(&walk->unwinder->cache, walk->abi, frame->mapping) == step->mapping_key;
+    const struct outer_frames *outer = &walk->unwinder->outer;
+    const struct outer_mapping *kept = &outer->mappings[index];
+    const struct mapping *mapping = address_space_find(walk->input->space, outer->frames[index].address - 1);
+    return mapping == outer->frames[index].mapping && mapping->start == kept->start &&
+           mapping->end == kept->end &&
+           rule_cache_mapping_key(&walk->unwinder->cache, walk->abi, mapping) == kept->key;
+}
+
+size_t outer_frames_expect(struct outer_frames *outer, struct bytes stack, uint64_t address)
+{
+    const bool is_same_stack = outer->count && outer_frame(outer, 1)->stack_pointer - address <= stack.size;
+    outer->next_copy = is_same_stack ? (uintptr_t)stack.data - (uintptr_t)address : 0;
+    return is_same_stack ? outer->count : 0;
 }
 
 size_t outer_frames_check(struct walk *walk)
@@ -25,37 +36,46 @@ size_t outer_frames_check(struct walk *walk)
     struct outer_frames *outer = &walk->unwinder->outer;
     const struct stack_view view = walk->view;
     const uint64_t unsigned_mask = ~walk->input->pac_mask;
-    struct unwound_frame *const root = &outer->frames[MAX_OUTER_FRAMES - 1];
-    const struct outer_step *step = &outer->steps[MAX_OUTER_FRAMES - 1];
-    if (!outer->count || !may_keep_frames(walk) || root->stack_pointer - view.address > view.bytes.size ||
-        !find_mapping(walk, root, step))
+    const uintptr_t next_copy =
+        outer->next_copy ? outer->next_copy : (uintptr_t)view.bytes.data - (uintptr_t)view.address;
+    outer->next_copy = 0;
+    size_t caller = MAX_OUTER_FRAMES - 1;
+    if (!outer->count || !may_keep_frames(walk) ||
+        outer->frames[caller].stack_pointer - view.address > view.bytes.size ||
+        !has_same_mapping(walk, caller))
         return 0;
-    struct unwound_frame *caller = root;
-    for (const struct unwound_frame *const innermost = outer_frame(outer, outer->count); caller > innermost;
-         caller--) {
-        struct unwound_frame *frame = caller - 1;
-        const struct outer_step *above = step--;
-        if (frame->stack_pointer < view.address ||
-            (word_at(view, step->link_at) & unsigned_mask) != caller->address ||
-            (step->saved_fp_at && walk_untagged(walk, word_at(view, step->saved_fp_at)) != above->fp))
-            break;
-        if (step->mapping_key == above->mapping_key && mapping_holds(caller->mapping, frame->address - 1))
-            frame->mapping = caller->mapping;
-        else if (!find_mapping(walk, frame, step))
+    for (const size_t innermost = MAX_OUTER_FRAMES - outer->count; caller > innermost; caller--) {
+        const struct outer_step *step = &outer->steps[caller - 1];
+        prefetch((const void *)(next_copy + (uintptr_t)step->link_at));
+        if (!has_word(view, step->link_at, unsigned_mask, outer->frames[caller].address) ||
+            (step->saved_fp_at &&
+             !has_word(view, step->saved_fp_at, walk->abi->data_address_mask, step[1].fp)) ||
+            (step->enters_mapping && !has_same_mapping(walk, caller - 1)))
             break;
     }
-    return root - caller + 1;
+    /* Each of the others lies above a word that is in the copy. */
+    const bool starts_below_copy = outer->frames[caller].stack_pointer < view.address;
+    return MAX_OUTER_FRAMES - caller - starts_below_copy;
 }
 
 /* JIT code is left out, since its addresses must be named anew each time. */
 static bool add_frame(const struct walk *walk, const struct unwound_frame *frame, struct outer_step step)
 {
     struct outer_frames *outer = &walk->unwinder->outer;
-    if (outer->count == MAX_OUTER_FRAMES || frame->mapping->image->identity.kind == IMAGE_JIT)
+    const struct mapping *mapping = frame->mapping;
+    if (outer->count == MAX_OUTER_FRAMES)
         return false;
-    step.mapping_key = rule_cache_mapping_key(&walk->unwinder->cache, walk->abi, frame->mapping);
-    outer->frames[MAX_OUTER_FRAMES - ++outer->count] = *frame;
-    outer->steps[MAX_OUTER_FRAMES - outer->count] = step;
+    const size_t index = MAX_OUTER_FRAMES - 1 - outer->count;
+    step.enters_mapping = !outer->count || outer->frames[index + 1].mapping != mapping;
+    if (step.enters_mapping) {
+        if (mapping->image->identity.kind == IMAGE_JIT)
+            return false;
+        outer->mappings[index] = (struct outer_mapping){
+            mapping->start, mapping->end, rule_cache_mapping_key(&walk->unwinder->cache, walk->abi, mapping)};
+    }
+    outer->frames[index] = *frame;
+    outer->steps[index] = step;
+    outer->count++;
     return true;
 }
 

@@ -139,14 +139,14 @@ bool walk_begin(struct walk *walk, struct unwinder *unwinder, const struct unwin
 
 /* A walk would wait for memory at one frame after another. Most frames lie where the last stack had them, and
  * the new ones lie near the top. */
-static void prefetch_frames(const struct unwinder *unwinder, struct stack_view view, size_t word_size)
+static void prefetch_frames(const struct unwinder *unwinder, struct stack_view view, size_t word_size,
+                            size_t count)
 {
     const size_t top = MIN_OF(view.bytes.size, TOP_OF_STACK_BYTES);
     for (size_t at = 0; at < top; at += CACHE_LINE_SIZE)
         prefetch(view.bytes.data + at);
     const uint64_t start = view.address + word_size;
-    const struct unwound_frame *end = unwinder->frames + unwinder->last_count;
-    for (const struct unwound_frame *frame = unwinder->frames; frame < end; frame++)
+    for (const struct unwound_frame *frame = unwinder->frames; frame < unwinder->frames + count; frame++)
         if (frame->stack_pointer - start < view.bytes.size)
             prefetch(view.bytes.data + (frame->stack_pointer - start));
 }
@@ -161,8 +161,10 @@ void unwinder_expect(struct unwinder *unwinder, const struct unwind_input *input
         const uint64_t value = cursor_u64(&values);
         if (bit >= order.count || order.numbers[bit] != abi->sp)
             continue;
-        prefetch_frames(unwinder, (struct stack_view){input->stack, value & abi->data_address_mask},
-                        abi->word_size);
+        const struct stack_view view = {input->stack, value & abi->data_address_mask};
+        const size_t outer = outer_frames_expect(&unwinder->outer, view.bytes, view.address);
+        prefetch_frames(unwinder, view, abi->word_size,
+                        unwinder->last_count - MIN_OF(outer, unwinder->last_count));
         unwinder->expected[1] = unwinder->expected[0];
         unwinder->expected[0] = input->stack.data;
         return;
@@ -176,7 +178,7 @@ struct unwind_result unwind(struct unwinder *unwinder, const struct unwind_input
     const bool has_registers = walk_begin(&walk, unwinder, input);
     if (has_registers && input->stack.data != unwinder->expected[0] &&
         input->stack.data != unwinder->expected[1])
-        prefetch_frames(unwinder, walk.view, walk.abi->word_size);
+        prefetch_frames(unwinder, walk.view, walk.abi->word_size, unwinder->last_count);
     const enum cut_reason cut = has_registers ? walk_stack(&walk) : walk_pass_chain(&walk);
     unwinder->last_count = walk.count;
     return (struct unwind_result){unwinder->frames,  walk.count,           cut,

@@ -8,6 +8,7 @@
 #include <poll.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <sys/timerfd.h>
 #include <unistd.h>
 
@@ -45,8 +46,9 @@ struct drain {
     bool is_running;
     bool lends;
     bool may_rest;
-    struct thread_priority usual; /* of the main thread */
-    enum haste haste;             /* which that has while it alone waits for the rings */
+    pid_t main_thread;
+    int usual_nice;  /* of that thread */
+    bool may_hasten; /* asking again after a refusal would fill Android's log with denials */
     struct buffer taken;
     size_t blocks_to_give; /* before drain_take gives none */
     uint64_t pull_time;    /* when the main thread began to take records from the rings; 0 if it has not */
@@ -55,10 +57,10 @@ struct drain {
     pthread_cond_t has_room;
     bool has_seen_fork;
     bool is_stopping;
-    enum haste allowed_haste; /* asking for more each time would fill Android's log with denials */
-    bool is_resting;          /* the timer is then always running */
-    unsigned calm_looks;      /* since the main thread was late, or a task was born */
-    uint64_t grace_start;     /* while the rings are left to the main thread; otherwise 0 */
+    bool is_hastened;     /* the main thread is */
+    bool is_resting;      /* the timer is then always running */
+    unsigned calm_looks;  /* since the main thread was late, or a task was born */
+    uint64_t grace_start; /* while the rings are left to the main thread; otherwise 0 */
     struct lent_sample lent;
     struct backlog backlog;
 };
@@ -205,7 +207,9 @@ void drain_allow_loans(struct drain *drain)
 
 void drain_allow_rest(struct drain *drain)
 {
-    drain->usual = thread_priority();
+    drain->main_thread = gettid();
+    drain->usual_nice = getpriority(PRIO_PROCESS, 0);
+    drain->may_hasten = true;
     drain->rings_fd = epoll_create1(EPOLL_CLOEXEC);
     drain->may_rest = wake_main_thread_for(drain, drain->ready_fd);
     VEC_EACH (source, &drain->sources)
@@ -286,12 +290,23 @@ static void set_grace(struct drain *drain, uint64_t now)
     set_timer(drain, now ? DRAIN_GRACE_MS : 0);
 }
 
+/* The main thread's haste is below the real-time priority of the thread that ends it. */
+static void set_haste(struct drain *drain, bool is_hastened)
+{
+    if (is_hastened == drain->is_hastened || !drain->may_hasten)
+        return;
+    drain->may_hasten =
+        setpriority(PRIO_PROCESS, drain->main_thread, is_hastened ? PRIO_MIN : drain->usual_nice) == 0;
+    drain->is_hastened = is_hastened;
+}
+
 /* Gives a main thread that has kept up one chance to empty the rings itself. It then stops the timer, which
  * is cheaper than waking this thread again. */
 static bool leave_to_main_thread(struct drain *drain)
 {
     if (drain->grace_start) {
         set_grace(drain, 0);
+        set_haste(drain, false);
         drain->is_resting = false;
         drain->calm_looks = 0;
         return false;
@@ -328,7 +343,7 @@ static int drain_once(struct drain *drain, int last_wait_ms, bool *rests)
 static void *run(void *context)
 {
     struct drain *drain = context;
-    drain->allowed_haste = thread_hasten(HASTE_REAL_TIME);
+    thread_hasten();
     bool rests;
     for (int wait_ms = 0; (wait_ms = drain_once(drain, wait_ms, &rests));) {
         poll(drain->polled.items, rests ? POLLED_AT_REST : drain->polled.count, rests ? -1 : wait_ms);
@@ -353,21 +368,14 @@ int drain_fd(const struct drain *drain)
     return drain->ready_fd;
 }
 
-static void relax_main_thread(struct drain *drain)
-{
-    thread_relax(drain->haste, &drain->usual);
-    drain->haste = HASTE_NONE;
-}
-
 int drain_await(struct drain *drain, uint64_t *deadline)
 {
     pthread_mutex_lock(&drain->lock);
     /* After a birth the grace runs out, which ends the rest. */
     const bool is_alone = drain->is_resting && drain->calm_looks && drain->grace_start <= drain->pull_time;
-    if (is_alone) {
-        drain->haste = thread_hasten(drain->allowed_haste);
+    set_haste(drain, is_alone);
+    if (is_alone)
         set_timer(drain, DRAIN_POLL_MS + DRAIN_GRACE_MS);
-    }
     *deadline = is_alone ? drain->pull_time + DRAIN_POLL_MS * NS_PER_MS : 0;
     pthread_mutex_unlock(&drain->lock);
     return is_alone ? drain->rings_fd : drain->ready_fd;
@@ -398,11 +406,14 @@ static void pull_records(struct drain *drain)
 
 static void start_taking(struct drain *drain)
 {
+    eventfd_t unused;
+    /* At rest, it is nearly always the rings that have woken us. */
+    if (!drain->is_resting || !has_records_in_rings(drain))
+        eventfd_read(drain->ready_fd, &unused);
     drain->blocks_to_give = drain->backlog.block_count;
     drain->pull_time = drain->lends && (!drain->blocks_to_give || drain->is_resting) ? clock_now() : 0;
     if (drain->is_resting)
         set_grace(drain, drain->pull_time);
-    relax_main_thread(drain);
     if (drain->pull_time)
         refresh_rings(drain);
 }
@@ -412,9 +423,6 @@ struct drained drain_take(struct drain *drain)
     struct backlog *backlog = &drain->backlog;
     struct lent_sample *lent = &drain->lent;
     const bool is_first_call = !drain->taken.data;
-    eventfd_t unused;
-    if (is_first_call)
-        eventfd_read(drain->ready_fd, &unused);
     pthread_mutex_lock(&drain->lock);
     end_loan(drain, false);
     lent->loan.stack.size = lent->copy.size = 0;
@@ -455,10 +463,10 @@ void drain_stop(struct drain *drain)
         return;
     pthread_mutex_lock(&drain->lock);
     drain->is_stopping = drain->backlog.drops_nothing = true;
+    set_haste(drain, false);
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
     eventfd_write(drain->stop_fd, 1);
-    relax_main_thread(drain);
     pthread_join(drain->thread, NULL);
     drain->is_running = false;
 }

@@ -9,9 +9,8 @@
  * thread takes over, and recalls the loan.
  *
  * Waking two threads would be a tenth of what is left. While the main thread goes on keeping up and no task
- * is born, the other thread may therefore rest. The main thread then waits for the rings, and has that
- * thread's priority until it has woken. A timer ends the rest if it is busy for DRAIN_GRACE_MS, or
- * oversleeps. */
+ * is born, the other thread may therefore rest. The main thread then waits for the rings, with the lowest
+ * nice value if it may have that. A timer ends both if it is busy for DRAIN_GRACE_MS, or oversleeps. */
 #pragma once
 
 #include "decode/machine/machine.h"

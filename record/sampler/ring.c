@@ -52,10 +52,13 @@ bool ring_peek(struct ring *ring, struct perf_record *record)
     struct cursor cursor = cursor_over((struct bytes){ring->data + at, before_end});
     if (perf_next_record(&cursor, record))
         return true;
+    /* Records start at whole words, so the header is in one piece. */
+    cursor = cursor_at((struct bytes){ring->data + at, before_end}, RECORD_HEADER_SIZE - sizeof(uint16_t));
+    const size_t claimed = cursor_u16(&cursor);
+    const size_t size = MIN_OF(claimed, waiting);
     ring->wrapped.size = 0;
-    buffer_put(&ring->wrapped, ring->data + at, MIN_OF(before_end, RECORD_MAX_SIZE));
-    buffer_put(&ring->wrapped, ring->data,
-               MIN_OF(waiting - before_end, RECORD_MAX_SIZE - ring->wrapped.size));
+    buffer_put(&ring->wrapped, ring->data + at, MIN_OF(before_end, size));
+    buffer_put(&ring->wrapped, ring->data, size - ring->wrapped.size);
     cursor = cursor_over(buffer_bytes(&ring->wrapped));
     return perf_next_record(&cursor, record);
 }

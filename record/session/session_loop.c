@@ -4,8 +4,8 @@
 
 enum {
     TICK_MS = 250,
-    TICK_SLACK_MS = 100, /* a tick may come this much early, to share the wake-up for some samples */
-    FLUSH_MS = 800,      /* with the drain's delay, still under a second */
+    FLUSH_MS = 880, /* with the drain's delay, still under a second */
+    SLACK_MS = 100, /* either may come this much early, to share the wake-up for some samples */
     /* A new segment starts at any of these, which hold the catalog to about 10 MB. */
     MAX_STACKS = 190000,
     MAX_FRAMES = 48000,
@@ -112,7 +112,7 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
                           catalog->frames.count > MAX_FRAMES + catalog->pinned_stacks ||
                           catalog->threads.count > MAX_THREADS + live;
     const bool ends_segment = is_large || now >= schedule->segment;
-    if (now < schedule->flush && !ends_segment)
+    if (now + SLACK_MS * NS_PER_MS < schedule->flush && !ends_segment)
         return STATUS_OK;
     schedule->flush = now + FLUSH_MS * NS_PER_MS;
     /* Ever more rarely, since it reads every event and the trace keeps every value of a fact. */
@@ -198,7 +198,7 @@ static enum status wait_and_work(struct session *session, struct schedule *sched
     if (now >= schedule->resume)
         TRY(set_paused(session, schedule, false, error));
     TRY(flush_if_due(session, schedule, now, error));
-    const bool is_tick_due = now + TICK_SLACK_MS * NS_PER_MS >= schedule->tick;
+    const bool is_tick_due = now + SLACK_MS * NS_PER_MS >= schedule->tick;
     return is_tick_due || polled[INPUT].revents ? tick(session, schedule, now, error) : STATUS_OK;
 }
 

@@ -1,12 +1,12 @@
 /* The loan of a stack copy in its ring. The test plays the kernel, over a ring in a file. */
 #include "harness.h"
 #include "record/sampler/drain.h"
-#include "record/thread.h"
 
 #include <fcntl.h>
 #include <poll.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 enum {
@@ -183,26 +183,21 @@ TEST(a_resting_drain_takes_over_from_a_main_thread_that_never_wakes_or_stalls_at
     rig_stop(&rig);
 }
 
-static bool has_priority(struct thread_priority wanted)
+TEST(a_main_thread_is_hastened_only_while_the_drain_rests)
 {
-    const struct thread_priority now = thread_priority();
-    return now.policy == wanted.policy && now.nice == wanted.nice;
-}
-
-TEST(a_main_thread_that_waits_alone_is_hastened_only_until_it_wakes)
-{
-    const struct thread_priority usual = thread_priority();
-    const enum haste haste = thread_hasten(HASTE_REAL_TIME);
-    const struct thread_priority hastened = thread_priority();
-    thread_relax(haste, &usual);
-    if (haste == HASTE_NONE)
+    const int usual = getpriority(PRIO_PROCESS, 0);
+    if (usual == PRIO_MIN || setpriority(PRIO_PROCESS, 0, PRIO_MIN) || setpriority(PRIO_PROCESS, 0, usual))
         SKIP("this user cannot raise a thread's priority");
     struct rig rig;
     rig_start(&rig, true);
-    CHECK(let_drain_rest(&rig) && has_priority(hastened) && !has_priority(usual));
+    CHECK(let_drain_rest(&rig));
+    CHECK_EQ(getpriority(PRIO_PROCESS, 0), PRIO_MIN);
     take_all(&rig);
-    CHECK(has_priority(usual));
+    /* These fit only once the drain has taken over from a main thread that stays at work. */
+    for (size_t size = 0; size < 2 * (size_t)RING_SIZE; size += sizeof(struct stack_sample))
+        write_sample(&rig);
+    CHECK_EQ(getpriority(PRIO_PROCESS, 0), usual);
     CHECK(let_drain_rest(&rig));
     rig_stop(&rig);
-    CHECK(has_priority(usual));
+    CHECK_EQ(getpriority(PRIO_PROCESS, 0), usual);
 }

@@ -396,7 +396,7 @@ static void pull_records(struct drain *drain)
             return;
         if (lent->loan.stack.size) {
             lent->source = oldest;
-            lent->next = ring_peek_second(&oldest->ring, &oldest->next);
+            lent->next = ring_peek_second(&oldest->ring, &oldest->next, lent->loan.stack.size);
             return;
         }
         size += oldest->next.body.size;

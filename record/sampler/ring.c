@@ -5,6 +5,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+enum {
+    SMALLEST_PAGE = 4096
+};
+
 bool ring_map(struct ring *ring, int fd, size_t size)
 {
     const size_t page_size = sysconf(_SC_PAGESIZE);
@@ -63,13 +67,16 @@ bool ring_peek(struct ring *ring, struct perf_record *record)
     return perf_next_record(&cursor, record);
 }
 
-struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first)
+struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first, size_t used)
 {
     const size_t size = RECORD_HEADER_SIZE + first->body.size;
     const size_t waiting = (uint32_t)(ring->head - ring->tail) - size;
     const size_t at = (ring->tail + size) & (ring->size - 1);
     struct cursor cursor = cursor_over((struct bytes){ring->data + at, MIN_OF(waiting, ring->size - at)});
     cursor_prefetch(&cursor, 2 * size - sizeof(uint64_t), SAMPLE_HEAD_BYTES);
+    /* Translating a page's address takes longer than loading a line of it. */
+    for (size_t offset = SMALLEST_PAGE; offset < used; offset += SMALLEST_PAGE)
+        cursor_prefetch(&cursor, size + offset, 1);
     struct perf_record second;
     perf_next_record(&cursor, &second);
     return second;

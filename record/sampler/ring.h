@@ -24,7 +24,7 @@ void ring_refresh(struct ring *ring);
 /* The oldest record, valid until ring_consume; false when there is none. */
 bool ring_peek(struct ring *ring, struct perf_record *record);
 /* The record after the oldest, `first`, if it lies in one piece. Its body is empty otherwise. It also starts
- * to load the ends of the records that would follow if they were as long. */
-struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first);
+ * to load the records that would follow if they were as long, and if their first `used` bytes were read. */
+struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first, size_t used);
 /* Gives the record's space back to the kernel. */
 void ring_consume(struct ring *ring, const struct perf_record *record);

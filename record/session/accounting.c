@@ -49,11 +49,16 @@ static void add_process(struct cpu_times *times, uint32_t pid)
     times->kernel += stat.times.kernel + stat.children_times.kernel;
 }
 
-static struct cpu_times read_scheduled(const struct sampler_context *context)
+static struct cpu_times read_scheduled(const struct accounting *accounting)
 {
+    const struct sampler_context *context = &accounting->context;
+    const struct on_cpu_event *event = &accounting->sampler->on_cpu;
     const struct record_plan *plan = context->plan;
     if (plan->scope == SCOPE_SYSTEM)
         return proc_busy_times(&plan->cpus);
+    /* For attached tasks, these times serve only to tell the share of a mode that is not sampled. */
+    if (plan->scope == SCOPE_TARGETS && !event->omits_kernel && !event->omits_user)
+        return (struct cpu_times){0};
     struct cpu_times times =
         plan->scope == SCOPE_COMMAND ? times_of_reaped_children() : (struct cpu_times){0};
     if (plan->scope == SCOPE_COMMAND && !context->command->has_ended)
@@ -65,7 +70,7 @@ static struct cpu_times read_scheduled(const struct sampler_context *context)
 
 void accounting_start(struct accounting *accounting, bool is_paused)
 {
-    accounting->at_start = read_scheduled(&accounting->context);
+    accounting->at_start = read_scheduled(accounting);
     accounting->is_paused = is_paused;
     accounting->tasks = machine_tasks(accounting->context.machine)->tasks.count;
 }
@@ -206,7 +211,7 @@ static enum status read_counts(struct accounting *accounting, struct balance *ba
 {
     const struct record_plan *plan = accounting->context.plan;
     /* The counts are read before the samples are fetched, so that no sample is merely late. */
-    const struct cpu_times now = read_scheduled(&accounting->context);
+    const struct cpu_times now = read_scheduled(accounting);
     TRY(accounting->sampler->count(accounting->sampler, &balance->count, error));
     /* A target that has gone reads as 0. */
     struct cpu_times *scheduled = &accounting->scheduled;

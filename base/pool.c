@@ -11,7 +11,6 @@
 enum {
     FIRST_REGION_SIZE = 1 << 20,
     HUGE_PAGE = 2 << 20,
-    HUGE_REGION_SIZE = 32 << 20,
     BLOCKS_IN_REGION = 6, /* at least: the C library gives what is larger */
     CLASS_COUNT = 4 * 24
 };
@@ -38,16 +37,15 @@ void *__real_calloc(size_t count, size_t size), *__wrap_calloc(size_t count, siz
 void *__real_realloc(void *block, size_t size), *__wrap_realloc(void *block, size_t size);
 void __real_free(void *block), __wrap_free(void *block);
 
-void pool_use_huge_pages(void)
+void pool_use_huge_pages(size_t count)
 {
-    uint8_t *region = pool.start != first_region
-                          ? MAP_FAILED
-                          : mmap(NULL, HUGE_REGION_SIZE + HUGE_PAGE, PROT_READ | PROT_WRITE,
-                                 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    uint8_t *region = pool.start != first_region ? MAP_FAILED
+                                                 : mmap(NULL, (count + 1) * HUGE_PAGE, PROT_READ | PROT_WRITE,
+                                                        MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (region == MAP_FAILED)
         return;
     pool.start = region + -(uintptr_t)region % HUGE_PAGE;
-    pool.size = HUGE_REGION_SIZE;
+    pool.size = count * HUGE_PAGE;
     pool.used = 0;
     madvise(pool.start, pool.size, MADV_HUGEPAGE);
 }
@@ -132,7 +130,8 @@ void *__wrap_realloc(void *block, size_t size)
 }
 // NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp)
 #else
-void pool_use_huge_pages(void)
+void pool_use_huge_pages(size_t count)
 {
+    (void)count;
 }
 #endif

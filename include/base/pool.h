@@ -3,6 +3,8 @@
  * munmap. The first 1 MiB of small blocks therefore come from a pool, which never gives memory back. */
 #pragma once
 
-/* Adds 32 MiB of huge pages to the pool, for a verb that reads a large input and then exits. Call it before
- * any second thread runs. It does nothing in a build with the host's libc. */
-void pool_use_huge_pages(void);
+#include <stddef.h>
+
+/* Adds `count` huge pages of 2 MiB to the pool, once. Call it before any second thread runs. It does nothing
+ * in a build with the host's libc. */
+void pool_use_huge_pages(size_t count);

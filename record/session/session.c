@@ -2,6 +2,7 @@
 #include "record/session/session.h"
 
 #include "base/clock.h"
+#include "base/pool.h"
 #include "decode/kernel/symbol_lookup.h"
 #include "decode/runtime/runtimes.h"
 #include "record/exec_watch.h"
@@ -90,6 +91,8 @@ enum status session_prepare(struct session *session, const struct record_setting
         TRY(command_hold(&session->command, session->plan.command, streams,
                          heap_recorder_preload(session->heap), error));
     session->connection = connection_find(!session->plan.command);
+    /* Each wake-up finds the TLB empty, and one page then covers most of what a sample touches. */
+    pool_use_huge_pages(1);
     const struct image_search search = {.live = &live_system_proc,
                                         .describe_kernel = kernel_lookup,
                                         .notifier = &session->notifier,

@@ -26,6 +26,7 @@ const struct option_spec input_options[] = {
 
 /* Clearing one huge page takes longer than reading a smaller file. */
 #define LEAST_FOR_HUGE_PAGES (32 * KIB)
+#define HUGE_PAGES 16
 
 static bool is_file_smaller_than(const char *path, uint64_t limit)
 {
@@ -99,7 +100,7 @@ enum status inputs_open(struct inputs *inputs, const struct input_settings *sett
     if (inputs->paths.count == 0)
         TRY(add_default(inputs, error));
     if (inputs->paths.count > 1 || !is_file_smaller_than(inputs->paths.items[0], LEAST_FOR_HUGE_PAGES))
-        pool_use_huge_pages();
+        pool_use_huge_pages(HUGE_PAGES);
     return catalog_init(&inputs->catalog, &inputs->search, error);
 }
 

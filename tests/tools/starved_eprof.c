@@ -62,8 +62,9 @@ void *__wrap_malloc(size_t size), *__wrap_calloc(size_t nmemb, size_t size),
     *__wrap_realloc(void *ptr, size_t size);
 void __wrap_free(void *ptr);
 
-void pool_use_huge_pages(void)
+void pool_use_huge_pages(size_t count)
 {
+    (void)count;
 }
 
 void *__wrap_malloc(size_t size)

@@ -94,7 +94,7 @@ def steady_program():
     row("trace of zoo medium, beside perf -z", bytes_a_sample(), perf_bytes_a_sample(), "B a sample")
     rounds = []
     with Program(ZOO).start("medium", "600000") as zoo:
-        for _ in range(3):
+        for _ in range(7):
             rounds.append((measure(EPROF, "-F", "999", "-p", zoo.pid, "--duration", "5").cpu,
                            measure(EPROF, "export", "--format", "folded").cpu,
                            measure(*PERF_RECORD, "--call-graph", "dwarf,32768", "-p", zoo.pid, "--", "sleep",

@@ -218,13 +218,19 @@ void trace_writer_leave_facts(struct trace_writer *writer, bool at_any_cost)
         end_file_with_output(writer, writer->size_before_flush);
 }
 
+void trace_writer_hold(struct trace_writer *writer, const struct event *event)
+{
+    table_encoder_sync(&writer->tables, writer->catalog);
+    event_encode(&writer->events, event);
+    writer->waiting_events++;
+}
+
 static enum status accept_event(void *context, const struct event *event, struct error *error)
 {
     struct trace_writer *writer = context;
-    table_encoder_sync(&writer->tables, writer->catalog);
-    event_encode(&writer->events, event);
+    trace_writer_hold(writer, event);
     const size_t bulk = writer->event_columns[EVENTS_NUMBERS].size + writer->event_columns[EVENTS_DATA].size;
-    if (++writer->waiting_events >= MAX_WAITING_EVENTS || bulk >= MAX_WAITING_BYTES ||
+    if (writer->waiting_events >= MAX_WAITING_EVENTS || bulk >= MAX_WAITING_BYTES ||
         writer->catalog->stacks.count - writer->tables.stacks >= MAX_WAITING_STACKS)
         return trace_writer_flush(writer, error);
     return STATUS_OK;

@@ -66,7 +66,11 @@ static enum status accept_event(void *context, const struct event *event, struct
             string_table_add(&flight->notes, event->note);
         return STATUS_OK;
     }
-    if (!*flight->cause && !flight->is_saving)
+    if (flight->is_saving) {
+        trace_writer_hold(flight->window.writer, event);
+        return STATUS_OK;
+    }
+    if (!*flight->cause)
         check_triggers(flight, event);
     flight->last_runnable = event->kind == EVENT_WAKEUP ? event->wakeup.runnable : 0;
     const struct event_sink writer = trace_writer_sink(flight->window.writer);
@@ -91,14 +95,14 @@ static enum status flush(void *context, struct error *error)
 static enum status add_last_events(struct flight *flight, uint64_t now, struct error *error)
 {
     struct session *session = flight->session;
-    const struct event_sink writer = trace_writer_sink(flight->window.writer);
+    struct trace_writer *writer = flight->window.writer;
     if (session->sampler)
         TRY(machine_show_open(session->machine, now, error));
     VEC_EACH (note, &flight->notes)
-        TRY(sink_accept(&writer, &(struct event){EVENT_NOTE, 0, NO_CPU, now, .note = *note}, error));
-    return sink_accept(&writer,
-                       &(struct event){EVENT_MARKER, 0, NO_CPU, now, .marker = {MARKER_TEXT, flight->cause}},
-                       error);
+        trace_writer_hold(writer, &(struct event){EVENT_NOTE, 0, NO_CPU, now, .note = *note});
+    trace_writer_hold(writer,
+                      &(struct event){EVENT_MARKER, 0, NO_CPU, now, .marker = {MARKER_TEXT, flight->cause}});
+    return STATUS_OK;
 }
 
 static enum status save(struct flight *flight, struct error *error)

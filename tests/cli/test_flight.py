@@ -67,6 +67,13 @@ def test_a_command_that_is_slow_to_end_takes_nothing_from_the_window(eprof, stal
     assert int(info(eprof, "trace-1.eprof")["facts"]["wall_time"]) >= 300 * MS
 
 
+def test_spans_that_were_open_at_one_save_are_not_doubled_in_the_next(eprof, stalls):
+    eprof("--keep", "30s", "--save-on", "every:1500ms,exit", "--duration", "2", "--call-graph", "fp", "--span",
+          "usdt:stalls:frame_begin,frame_end", "--", stalls, "unended")
+    (group,) = spans("trace-2.eprof").values()
+    assert 0 < group["count"] <= 36_000
+
+
 def test_an_idle_wait_is_no_trigger(eprof, stalls):
     eprof("--keep", "5s", "--save-on", "wait>200ms", "--", "sleep", "0.4")
     assert not os.listdir()

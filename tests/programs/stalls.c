@@ -230,6 +230,26 @@ static void mark_sections(void)
     }
 }
 
+static void *begin_frames(void *unused)
+{
+    for (int frame = 0; frame < 4000; frame++) {
+        DTRACE_PROBE(stalls, frame_begin);
+        if (frame % 200 == 0)
+            usleep(10000);
+    }
+    pause();
+    return unused;
+}
+
+/* Leaves 36,000 spans open. */
+static void begin_many_frames(void)
+{
+    pthread_t thread;
+    for (int i = 0; i < 9; i++)
+        pthread_create(&thread, NULL, begin_frames, NULL);
+    pause();
+}
+
 APART static void tiny(void)
 {
     sink++;
@@ -309,6 +329,8 @@ int main(int count, char **words)
     } else if (strcmp(scene, "naps") == 0) {
         for (int i = 0; i < 30; i++)
             nap_for(number);
+    } else if (strcmp(scene, "unended") == 0) {
+        begin_many_frames();
     } else if (strcmp(scene, "marks") == 0) {
         mark_sections();
     } else {

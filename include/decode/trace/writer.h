@@ -28,6 +28,8 @@ uint64_t trace_writer_size(const struct trace_writer *writer);
 /* A flight recorder keeps a trace's segments in memory, and makes a file of the latest. Its writer has the
  * descriptor -1, and is never flushed or finished. */
 
+/* Adds an event that waits for trace_writer_take, however many there are. */
+void trace_writer_hold(struct trace_writer *writer, const struct event *event);
 /* Appends the definitions that the catalog has gained to `tables`, and then the waiting events to `events`.
  */
 enum status trace_writer_take(struct trace_writer *writer, struct buffer *tables, struct buffer *events,

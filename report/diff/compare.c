@@ -125,7 +125,7 @@ bool comparison_list_runs(struct comparison *comparison, struct profile *profile
         if (profile_shows_event(profile, weight->event_type))
             comparison->runs.items[weight->input].all_samples += weight->amount.samples;
     VEC_EACH (span, &profile->activity.spans)
-        comparison->runs.items[span->episode.task >> 32].all_samples += span->outcome != SPAN_LOST;
+        comparison->runs.items[input_of_task(span->episode.task)].all_samples += span->outcome != SPAN_LOST;
     return true;
 }
 

@@ -1,13 +1,10 @@
 #include "decode/model/event_words.h"
 #include "report/diff/diff.h"
-#include "report/export/flame_svg.h"
 
 #include <ctype.h>
 #include <math.h>
 
 enum {
-    /* A path is left out when a longer one accounts for this much of its change. */
-    EXPLAINED_PERCENT = 75,
     PATH_FRAMES = 12
 };
 
@@ -41,20 +38,6 @@ static void add_change(struct table *table, const struct comparison *comparison,
     table_text(table, value_text(comparison, change.after).text);
 }
 
-static void rank(struct keyed_sums *ranking, uint32_t id, struct change change)
-{
-    const uint64_t size = fmin(fabs(change.after - change.before), 0x1p63);
-    KEYED_SUMS_ADD(ranking, {id}, {size, change.is_significant});
-}
-
-void comparison_rank_functions(const struct comparison *comparison, struct keyed_sums *ranking)
-{
-    for (label_id id = 0; id < comparison->of_labels.count; id++)
-        if (comparison->of_labels.items[id].before > 0 || comparison->of_labels.items[id].after > 0)
-            rank(ranking, id, comparison->of_labels.items[id]);
-    keyed_sums_sort(ranking, 1);
-}
-
 static enum status print_functions(const struct terminal *terminal, const struct comparison *comparison,
                                    size_t rows, struct error *error)
 {
@@ -68,24 +51,6 @@ static enum status print_functions(const struct terminal *terminal, const struct
     }
     keyed_sums_free(&ranking);
     return table_print(&table, terminal, "By function, without callees", error);
-}
-
-void comparison_rank_paths(const struct comparison *comparison, struct keyed_sums *ranking)
-{
-    const struct call_tree *tree = &comparison->folded.tree;
-    double *longer = calloc(tree->count, sizeof *longer); /* the changes that are shown beneath each node */
-    ranking->failed |= !longer;
-    for (node_id node = tree->count - 1; longer && node > 0; node--) {
-        const struct change change = comparison->of_paths.items[node];
-        const double difference = change.after - change.before;
-        if (change.is_significant && 100 * longer[node] / difference < EXPLAINED_PERCENT) {
-            rank(ranking, node, change);
-            longer[node] = difference;
-        }
-        longer[tree->items[node].parent] += longer[node];
-    }
-    free(longer);
-    keyed_sums_sort(ranking, 1);
 }
 
 /* The innermost frame first, since the end of a line is what a narrow terminal loses. */
@@ -224,45 +189,4 @@ enum status comparison_print_csv(FILE *out, const struct comparison *comparison,
     }
     keyed_sums_free(&ranking);
     return table_print(&table, &(struct terminal){.out = out}, NULL, error);
-}
-
-struct comparison_title comparison_title(const struct comparison *comparison)
-{
-    const struct inputs *inputs = &comparison->profile->inputs;
-    struct comparison_title title;
-    snprintf(title.text, sizeof title.text, "From %.200s to %.200s", inputs->files.items[0].path,
-             inputs->files.items[comparison->experiment.runs[SIDE_OLD]].path);
-    return title;
-}
-
-enum status comparison_write_svg(FILE *out, const struct comparison *comparison, struct error *error)
-{
-    const size_t count = comparison->of_paths.count;
-    uint64_t *totals = calloc(count, sizeof *totals);
-    uint64_t *old_totals = calloc(count, sizeof *old_totals);
-    bool *significant = calloc(count, sizeof *significant);
-    const bool ok = totals && old_totals && significant;
-    for (size_t node = 0; ok && node < count; node++) {
-        const struct change change = comparison->of_paths.items[node];
-        /* Rounded down, so that children never outgrow their parent. */
-        totals[node] = fmin(change.after, 0x1p63);
-        old_totals[node] = fmin(change.before, 0x1p63);
-        significant[node] = change.is_significant;
-    }
-    const struct comparison_title title = comparison_title(comparison);
-    const struct flame_graph graph = {
-        title.text,
-        comparison->measure.unit != UNIT_EVENTS
-            ? unit_name(comparison->measure.unit)
-            : profile_event(comparison->profile, comparison->measure.event)->name,
-        &comparison->folded.tree,
-        &comparison->profile->labels,
-        totals,
-        old_totals,
-        significant};
-    const enum status status = ok && flame_svg_write(out, &graph) ? STATUS_OK : FAIL_NO_MEMORY(error);
-    free(totals);
-    free(old_totals);
-    free(significant);
-    return status;
 }

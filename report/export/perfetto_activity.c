@@ -16,7 +16,8 @@ struct slice_edge {
 static void put_edge(struct perfetto *writer, const struct slice_edge *edge)
 {
     const struct inputs *inputs = &writer->profile.inputs;
-    const uint64_t origin = inputs->files.count > 1 ? inputs->files.items[edge->task >> 32].start : 0;
+    const uint64_t origin =
+        inputs->files.count > 1 ? inputs->files.items[input_of_task(edge->task)].start : 0;
     perfetto_begin_packet(writer, TRACK_SEQUENCE, SEQUENCE_CONTINUES);
     perfetto_begin_track_event(writer, edge->track, edge->time - MIN_OF(origin, edge->time), edge->type);
     if (edge->name)

@@ -120,7 +120,7 @@ static void put_causes(struct page *page, const struct rows *rows)
 static uint64_t start_of(const struct profile *profile, const struct row *row)
 {
     return row->time.start -
-           MIN_OF(row->time.start, profile->inputs.files.items[row->episode->task >> 32].start);
+           MIN_OF(row->time.start, profile->inputs.files.items[input_of_task(row->episode->task)].start);
 }
 
 static uint64_t part_of_span(const struct profile *profile, const struct row *row, enum thread_state state)
@@ -144,9 +144,10 @@ void page_put_activity(struct page *page)
     PAGE_COLUMN(page, "episode.thread", list.count, rows[row].episode->thread);
     PAGE_COLUMN(page, "episode.start", list.count, start_of(profile, &rows[row]));
     PAGE_COLUMN(page, "episode.length", list.count, interval_length(rows[row].time));
-    PAGE_COLUMN(page, "episode.node", list.count, page_node(page, rows[row].episode->stack));
+    PAGE_COLUMN(page, "episode.node", list.count, profile_node(page->profile, rows[row].episode->stack));
     PAGE_COLUMN(page, "episode.culprit", list.count, rows[row].culprit);
-    PAGE_COLUMN(page, "episode.culpritNode", list.count, page_node(page, rows[row].culprit_stack));
+    PAGE_COLUMN(page, "episode.culpritNode", list.count,
+                profile_node(page->profile, rows[row].culprit_stack));
     PAGE_COLUMN(page, "episode.name", list.count, span_of(&rows[row]) ? span_of(&rows[row])->name : 0);
     PAGE_COLUMN(page, "episode.outcome", list.count, span_of(&rows[row]) ? span_of(&rows[row])->outcome : 0);
     PAGE_COLUMN(page, "episode.runnable", list.count, part_of_span(profile, &rows[row], STATE_RUNNABLE));

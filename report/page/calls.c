@@ -50,8 +50,9 @@ void page_put_calls(struct page *page)
     const struct traced_step *steps = page->steps.items;
     json_bool(&page->json, "lacksSteps", page->lacks_steps);
     PAGE_COLUMN(page, "traced.thread", page->steps.count, steps[row].thread);
-    PAGE_COLUMN(
-        page, "traced.node", page->steps.count,
-        steps[row].stack && page_shows_stack(page, steps[row].stack) ? page_node(page, steps[row].stack) : 0);
+    PAGE_COLUMN(page, "traced.node", page->steps.count,
+                steps[row].stack && page_shows_stack(page, steps[row].stack)
+                    ? profile_node(page->profile, steps[row].stack)
+                    : 0);
     PAGE_COLUMN(page, "traced.instructions", page->steps.count, steps[row].instructions);
 }

@@ -56,11 +56,6 @@ void page_begin_column(struct page *page, const char *name, size_t count)
     buffer_uleb(&page->columns, count);
 }
 
-node_id page_node(struct page *page, stack_id stack)
-{
-    return stack ? call_tree_of_stack(&page->profile->tree, &page->profile->labels, stack) : 0;
-}
-
 bool page_shows_stack(struct page *page, stack_id stack)
 {
     struct profile *profile = page->profile;

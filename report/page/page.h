@@ -44,8 +44,6 @@ void page_begin_column(struct page *page, const char *name, size_t count);
             buffer_uleb(&(page)->columns, (value)); \
     } while (0)
 
-/* The node of a stack; 0 for none. */
-node_id page_node(struct page *page, stack_id stack);
 bool page_shows_stack(struct page *page, stack_id stack);
 
 /* These two see the events while the profile is loaded. They give false when memory runs out. */

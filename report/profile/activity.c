@@ -102,7 +102,8 @@ static void doubt_spans(struct collector *collector, struct activity *activity, 
         losses[i - 1].start = MIN_OF(losses[i - 1].start, losses[i].start);
     VEC_EACH (span, &activity->spans) {
         const size_t next = UPPER_BOUND(i, count, losses[i].end > span->episode.time.start);
-        if (span->episode.task >> 32 == input && next < count && losses[next].start < span->episode.time.end)
+        if (input_of_task(span->episode.task) == input && next < count &&
+            losses[next].start < span->episode.time.end)
             span->outcome = SPAN_LOST;
     }
 }
@@ -184,13 +185,13 @@ static enum status finish(void *state, struct error *error)
     doubt_spans(collector, activity, input);
     VEC_EACH (wait, &activity->waits) {
         struct interval part = wait->episode.time;
-        if (wait->episode.task >> 32 == input &&
+        if (input_of_task(wait->episode.task) == input &&
             filter_narrow(&profile->filter, wait->episode.thread, &part.start, &part.end))
             wait->selected = part;
     }
     VEC_EACH (span, &activity->spans) {
         struct interval part = span->episode.time;
-        if (span->episode.task >> 32 == input)
+        if (input_of_task(span->episode.task) == input)
             span->is_selected = filter_narrow(&profile->filter, span->episode.thread, &part.start, &part.end);
     }
     return merge_spans(activity) && find_running(collector, activity, input) ? STATUS_OK

@@ -12,6 +12,11 @@ static inline task_key task_key_of(const struct catalog *catalog, thread_id thre
     return (uint64_t)catalog->threads.items[thread].input << 32 | catalog->threads.items[thread].tid;
 }
 
+static inline uint32_t input_of_task(uint64_t task)
+{
+    return task >> 32;
+}
+
 struct interval {
     uint64_t start;
     uint64_t end;

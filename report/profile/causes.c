@@ -33,11 +33,6 @@ struct division activity_divide(const struct activity *activity, task_key task, 
     return division;
 }
 
-static node_id node_of(struct profile *profile, stack_id stack)
-{
-    return stack ? call_tree_of_stack(&profile->tree, &profile->labels, stack) : 0;
-}
-
 /* Goes down from the root for as long as one callee has a third of the time. `weights` has a row for each
  * node. */
 static node_id heaviest_path(struct profile *profile, struct keyed_sums *weights)
@@ -70,7 +65,7 @@ static node_id main_stack(struct profile *profile, task_key task, struct interva
     if (state != STATE_RUNNING) {
         EACH_WAIT(wait, activity, task, time)
         if (time_in_state(wait, state, time))
-            KEYED_SUMS_ADD(&weights, .key = {node_of(profile, wait->episode.stack)},
+            KEYED_SUMS_ADD(&weights, .key = {profile_node(profile, wait->episode.stack)},
                            .sums = {time_in_state(wait, state, time)});
     }
     for (size_t i = EPISODE_AFTER(&activity->runs, task, time.start);
@@ -78,7 +73,7 @@ static node_id main_stack(struct profile *profile, task_key task, struct interva
         const struct episode *run = &activity->runs.items[i];
         if (run->task != task || run->time.start > time.end)
             break;
-        KEYED_SUMS_ADD(&weights, .key = {node_of(profile, run->stack)}, .sums = {NS_PER_MS});
+        KEYED_SUMS_ADD(&weights, .key = {profile_node(profile, run->stack)}, .sums = {NS_PER_MS});
     }
     return heaviest_path(profile, &weights);
 }
@@ -116,7 +111,7 @@ static const struct wait *main_wait(struct profile *profile, task_key task, stru
         {
             const uint64_t length = time_in_state(wait, state, time);
             if (!length || (state == STATE_BLOCKED &&
-                            !is_within(&profile->tree, node_of(profile, wait->episode.stack), stack)))
+                            !is_within(&profile->tree, profile_node(profile, wait->episode.stack), stack)))
                 continue;
             const thread_id blamed = wait_culprit(profile, wait, state);
             if (pass == 0)
@@ -154,7 +149,7 @@ static void add_culprits(struct profile *profile, struct cause *cause, const str
         struct culprit *culprit = &cause->culprits[cause->culprit_count++];
         *culprit = (struct culprit){thread, state == STATE_RUNNABLE, .stack = 0};
         if (!culprit->has_displaced) {
-            culprit->stack = node_of(profile, wait->wakeup.stack);
+            culprit->stack = profile_node(profile, wait->wakeup.stack);
             time = interval_overlap(time, wait_part(wait, state));
         }
         if (!has_episodes(&profile->activity, task))
@@ -181,7 +176,7 @@ struct cause cause_of_stretch(struct profile *profile, task_key task, struct int
 struct cause cause_of_wait(struct profile *profile, const struct wait *wait, enum thread_state state)
 {
     const struct interval time = interval_overlap(wait_part(wait, state), wait->selected);
-    struct cause cause = {.division.largest = state, .stack = node_of(profile, wait->episode.stack)};
+    struct cause cause = {.division.largest = state, .stack = profile_node(profile, wait->episode.stack)};
     cause.division.times[state] = interval_length(time);
     add_culprits(profile, &cause, wait, state, time);
     return cause;

@@ -166,6 +166,12 @@ static inline uint32_t profile_task_id(const struct profile *profile, thread_id 
     return task_table_find(&profile->tasks, thread, level)->distinct_id;
 }
 
+/* The stack's node in the call tree, which is added if need be; the root for no stack. */
+static inline node_id profile_node(struct profile *profile, stack_id stack)
+{
+    return stack ? call_tree_of_stack(&profile->tree, &profile->labels, stack) : 0;
+}
+
 /* Tells stderr what makes the loaded or replayed profile less than it seems: missing CPU time, pauses,
  * losses, a command that failed. For the verbs whose output has no place for that. */
 void quality_warn(const struct profile *profile);

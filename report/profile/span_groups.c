@@ -40,8 +40,8 @@ bool span_groups_build(struct span_groups *groups, struct profile *profile, size
         return false;
     size_t count = 0;
     VEC_EACH (span, &activity->spans)
-        if (span->episode.task >> 32 >= first_input && span->episode.task >> 32 < end_input &&
-            span_passes_filters(profile, span))
+        if (input_of_task(span->episode.task) >= first_input &&
+            input_of_task(span->episode.task) < end_input && span_passes_filters(profile, span))
             groups->all[count++] = span;
     qsort(groups->all, count, sizeof(const struct timed_span *), by_group_and_length);
     for (size_t i = 0; i < count; i++) {

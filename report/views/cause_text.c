@@ -87,7 +87,7 @@ void thread_append_text(struct buffer *out, const struct catalog *catalog, threa
 
 double seconds_into_recording(const struct profile *profile, task_key task, uint64_t time)
 {
-    const uint64_t start = profile->inputs.files.items[task >> 32].start;
+    const uint64_t start = profile->inputs.files.items[input_of_task(task)].start;
     return (double)(time - MIN_OF(time, start)) / NS_PER_SECOND;
 }
 

@@ -49,7 +49,7 @@ static bool began_earlier(const struct profile *profile, const struct piece *pie
     const struct episode *episode = &piece->wait->episode;
     return piece->time.start == episode->time.start &&
            (episode->stack == CUT_EARLIER_WAIT ||
-            episode->time.start == profile->inputs.files.items[episode->task >> 32].floor);
+            episode->time.start == profile->inputs.files.items[input_of_task(episode->task)].floor);
 }
 
 static void print_json(const struct stall_view *view, const struct pieces *pieces)

@@ -187,6 +187,10 @@ def test_the_program_outlives_a_stalled_recorder_and_lost_frees_are_no_leaks(epr
         return
     assert "missing from the heap" in said and "are uncertain" in eprof("report").stdout
     assert by_function("heap-live")["outlive_stall(long)"] <= 8 * 300000
+    shutil.copy("trace.eprof", "copy.eprof")
+    doubted = [set(re.findall(r"so (\d+) bytes", " ".join(eprof("report", *files).stdout.split())))
+               for files in (["trace.eprof"], ["trace.eprof", "copy.eprof"])]
+    assert len(doubted[0]) == 1 and doubted[1] == doubted[0]
 
 
 def test_workers_that_are_killed_lose_nothing_of_their_parents(eprof, leaks):

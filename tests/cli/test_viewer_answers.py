@@ -199,6 +199,27 @@ def test_source_is_shown_as_annotate_shows_it(page, show, eprof):
     assert "img src" not in Path("page.html").read_text()
 
 
+def test_recursion_does_not_make_a_function_hot_enough_for_its_source(eprof):
+    gap = "\n" * 10
+    Path("work.c").write_text(f"""
+volatile long sink;
+void descend(int depth) {{ if (depth) descend(depth - 1); else for (int i = 0; i < 500000; i++) sink++; }}{gap}
+int main(void) {{ descend(200); for (long i = 0; i < 1500000000; i++) sink += 2; }}""")
+    run(require("gcc"), "-g", "work.c", "-o", "work")
+    eprof("-F", "5000", "--", "./work")
+    eprof("export", "--lines", "-o", "page.html")
+    assert "sink += 2" in Path("page.html").read_text() and "sink++" not in Path("page.html").read_text()
+
+
+def test_system_calls_are_filtered_by_function_as_in_the_report(page, show, eprof):
+    needs_root()
+    eprof("--syscalls", "--", stalls(), "naps", 100)
+    for options, is_kept in (((), True), (("--ignore", "nap_for"), False)):
+        show(None, *options)
+        open_tab(page, "Spans")
+        assert page.rows("#spans [data-row]") and ("clock_nanosleep" in page.text("#spans")) == is_kept
+
+
 def test_a_command_on_the_page_quotes_its_words(page, show):
     show(None, "--focus", "a'$(b)", make_trace("sample 1 main;a'$(b)", "my trace"))
     open_tab(page, "Source")

@@ -199,7 +199,8 @@ static bool is_known_to_lack_it(const struct search *search, const struct stat *
 {
     const struct found_file *file = search->image->state->file;
     return search->goal == GOAL_DEBUG_FILE && !search->member && file &&
-           file->identity == file_identity_of(info) && file->modified_at == clock_nanoseconds(info->st_mtim);
+           file->identity == file_identity_of(info) && file->mapping.size == (uint64_t)info->st_size &&
+           file->modified_at == clock_nanoseconds(info->st_mtim);
 }
 
 bool search_offer(struct search *search, int fd, const char *path, enum evidence evidence)

@@ -6,6 +6,7 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <semaphore.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
@@ -43,12 +44,11 @@ struct drain {
     int grace_fd;
     int rings_fd; /* an epoll of the rings and `ready_fd` */
     pthread_t thread;
+    sem_t has_started;
     bool is_running;
     bool lends;
     bool may_rest;
     pid_t main_thread;
-    int usual_nice;  /* of that thread */
-    bool may_hasten; /* asking again after a refusal would fill Android's log with denials */
     struct buffer taken;
     size_t blocks_to_give; /* before drain_take gives none */
     uint64_t pull_time;    /* when the main thread began to take records from the rings; 0 if it has not */
@@ -57,10 +57,13 @@ struct drain {
     pthread_cond_t has_room;
     bool has_seen_fork;
     bool is_stopping;
-    bool is_hastened;     /* the main thread is */
-    bool is_resting;      /* the timer is then always running */
-    unsigned calm_looks;  /* since the main thread was late, or a task was born */
-    uint64_t grace_start; /* while the rings are left to the main thread; otherwise 0 */
+    bool may_hasten;       /* asking again after a refusal would fill Android's log with denials */
+    bool is_hastened;      /* the main thread is */
+    int usual_nice;        /* which it had before that */
+    bool is_resting;       /* the timer is then always running */
+    unsigned calm_looks;   /* since the main thread was late, or a task was born */
+    uint64_t grace_start;  /* while the rings are left to the main thread; otherwise 0 */
+    uint64_t unread_calls; /* that the drain's thread has written to `ready_fd`, or is about to */
     struct lent_sample lent;
     struct backlog backlog;
 };
@@ -117,6 +120,7 @@ static void init_lock(struct drain *drain)
     pthread_mutexattr_setprotocol(&mutex, PTHREAD_PRIO_INHERIT);
     pthread_mutex_init(&drain->lock, &mutex);
     pthread_cond_init(&drain->has_room, NULL);
+    sem_init(&drain->has_started, 0, 0);
 }
 
 static bool wake_main_thread_for(const struct drain *drain, int fd)
@@ -208,7 +212,6 @@ void drain_allow_loans(struct drain *drain)
 void drain_allow_rest(struct drain *drain)
 {
     drain->main_thread = gettid();
-    drain->usual_nice = getpriority(PRIO_PROCESS, 0);
     drain->may_hasten = true;
     drain->rings_fd = epoll_create1(EPOLL_CLOEXEC);
     drain->may_rest = wake_main_thread_for(drain, drain->ready_fd);
@@ -295,9 +298,14 @@ static void set_haste(struct drain *drain, bool is_hastened)
 {
     if (is_hastened == drain->is_hastened || !drain->may_hasten)
         return;
-    drain->may_hasten =
-        setpriority(PRIO_PROCESS, drain->main_thread, is_hastened ? PRIO_MIN : drain->usual_nice) == 0;
+    const int nice = getpriority(PRIO_PROCESS, drain->main_thread);
     drain->is_hastened = is_hastened;
+    if (is_hastened) {
+        drain->usual_nice = nice;
+        drain->may_hasten = setpriority(PRIO_PROCESS, drain->main_thread, PRIO_MIN) == 0;
+    } else if (nice == PRIO_MIN) { /* otherwise the user has chosen another meanwhile */
+        setpriority(PRIO_PROCESS, drain->main_thread, drain->usual_nice);
+    }
 }
 
 /* Gives a main thread that has kept up one chance to empty the rings itself. It then stops the timer, which
@@ -327,6 +335,7 @@ static int drain_once(struct drain *drain, int last_wait_ms, bool *rests)
     pthread_mutex_lock(&drain->lock);
     const bool is_left = leave_to_main_thread(drain);
     while (!is_left && !drain->is_stopping && !merge_until_now(drain)) {
+        drain->unread_calls++;
         eventfd_write(drain->ready_fd, 1);
         pthread_cond_wait(&drain->has_room, &drain->lock);
     }
@@ -334,6 +343,7 @@ static int drain_once(struct drain *drain, int last_wait_ms, bool *rests)
     const int wait_ms = drain->is_stopping ? 0 : MIN_OF(MAX_OF(longer_ms, FIRST_POLL_MS), DRAIN_POLL_MS);
     *rests = drain->is_resting;
     const bool has_records = backlog->block_count || drain->grace_start;
+    drain->unread_calls += has_records;
     pthread_mutex_unlock(&drain->lock);
     if (has_records)
         eventfd_write(drain->ready_fd, 1);
@@ -344,6 +354,7 @@ static void *run(void *context)
 {
     struct drain *drain = context;
     thread_hasten();
+    sem_post(&drain->has_started);
     bool rests;
     for (int wait_ms = 0; (wait_ms = drain_once(drain, wait_ms, &rests));) {
         poll(drain->polled.items, rests ? POLLED_AT_REST : drain->polled.count, rests ? -1 : wait_ms);
@@ -360,6 +371,9 @@ enum status drain_start(struct drain *drain, struct error *error)
     drain->is_running = cause == 0;
     if (cause)
         return thread_refused(cause, error);
+    /* Until it has its priority, a busy program could keep it from ever running. */
+    while (sem_wait(&drain->has_started) != 0)
+        continue;
     return STATUS_OK;
 }
 
@@ -406,10 +420,10 @@ static void pull_records(struct drain *drain)
 
 static void start_taking(struct drain *drain)
 {
-    eventfd_t unused;
-    /* At rest, it is nearly always the rings that have woken us. */
-    if (!drain->is_resting || !has_records_in_rings(drain))
-        eventfd_read(drain->ready_fd, &unused);
+    /* Only a drain that never rests shares the descriptor with others who write to it. */
+    eventfd_t calls;
+    if ((drain->unread_calls || !drain->is_resting) && eventfd_read(drain->ready_fd, &calls) == 0)
+        drain->unread_calls -= MIN_OF(calls, drain->unread_calls);
     drain->blocks_to_give = drain->backlog.block_count;
     drain->pull_time = drain->lends && (!drain->blocks_to_give || drain->is_resting) ? clock_now() : 0;
     if (drain->is_resting)

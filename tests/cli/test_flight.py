@@ -68,8 +68,8 @@ def test_a_command_that_is_slow_to_end_takes_nothing_from_the_window(eprof, stal
 
 
 def test_spans_that_were_open_at_one_save_are_not_doubled_in_the_next(eprof, stalls):
-    eprof("--keep", "30s", "--save-on", "every:1500ms,exit", "--duration", "2", "--call-graph", "fp", "--span",
-          "usdt:stalls:frame_begin,frame_end", "--", stalls, "unended")
+    eprof("--keep", "30s", "--save-on", "every:1500ms,exit", "--duration", "2", "--call-graph", "fp",
+          "--span", "usdt:stalls:frame_begin,frame_end", "--", stalls, "unended")
     (group,) = spans("trace-2.eprof").values()
     assert 0 < group["count"] <= 36_000
 

@@ -203,7 +203,7 @@ def test_recursion_does_not_make_a_function_hot_enough_for_its_source(eprof):
     gap = "\n" * 10
     Path("work.c").write_text(f"""
 volatile long sink;
-void descend(int depth) {{ if (depth) descend(depth - 1); else for (int i = 0; i < 500000; i++) sink++; }}{gap}
+void descend(int depth) {{ if (depth) descend(depth - 1); else for (int i = 500000; i--;) sink++; }}{gap}
 int main(void) {{ descend(200); for (long i = 0; i < 1500000000; i++) sink += 2; }}""")
     run(require("gcc"), "-g", "work.c", "-o", "work")
     eprof("-F", "5000", "--", "./work")

@@ -162,6 +162,7 @@ static bool let_drain_rest(struct rig *rig)
         if (deadline)
             return true;
         poll(&ready, 1, DRAIN_POLL_MS);
+        write_sample(rig);
         take_all(rig);
     }
     return false;
@@ -183,6 +184,24 @@ TEST(a_resting_drain_takes_over_from_a_main_thread_that_never_wakes_or_stalls_at
     rig_stop(&rig);
 }
 
+/* Sampling its own system calls, a recorder never finds the rings empty. */
+TEST(a_resting_drain_lets_the_main_thread_sleep_although_it_always_finds_records)
+{
+    struct rig rig;
+    rig_start(&rig, true);
+    bool would_sleep = false;
+    for (int attempt = 0; attempt < 20 && !would_sleep; attempt++) {
+        CHECK(let_drain_rest(&rig));
+        write_sample(&rig);
+        take_all(&rig);
+        uint64_t deadline;
+        struct pollfd ready = {.fd = drain_await(rig.drain, &deadline), .events = POLLIN};
+        would_sleep = deadline && poll(&ready, 1, 0) == 0;
+    }
+    CHECK(would_sleep);
+    rig_stop(&rig);
+}
+
 TEST(a_main_thread_is_hastened_only_while_the_drain_rests)
 {
     const int usual = getpriority(PRIO_PROCESS, 0);
@@ -200,4 +219,13 @@ TEST(a_main_thread_is_hastened_only_while_the_drain_rests)
     CHECK(let_drain_rest(&rig));
     rig_stop(&rig);
     CHECK_EQ(getpriority(PRIO_PROCESS, 0), usual);
+}
+
+TEST(a_renice_outlasts_the_rest)
+{
+    struct rig rig;
+    rig_start(&rig, true);
+    CHECK(let_drain_rest(&rig) && setpriority(PRIO_PROCESS, 0, PRIO_MAX - 1) == 0);
+    rig_stop(&rig);
+    CHECK_EQ(getpriority(PRIO_PROCESS, 0), PRIO_MAX - 1);
 }

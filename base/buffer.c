@@ -71,10 +71,6 @@ void buffer_free(struct buffer *buffer)
 
 void buffer_uleb(struct buffer *buffer, uint64_t value)
 {
-    if (value < 0x80 && buffer->size < buffer->capacity) {
-        buffer->data[buffer->size++] = value;
-        return;
-    }
     for (; value >= 0x80; value >>= 7)
         buffer_u8(buffer, value | 0x80);
     buffer_u8(buffer, value);

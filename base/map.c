@@ -15,9 +15,9 @@ uint64_t hash_bytes(struct bytes bytes)
     /* Each word is mixed apart from the chain, so the CPU works on several at once. */
     while (cursor_left(&cursor) > 8)
         hash = (hash << 23 | hash >> 41) * HASH_SPREAD + hash_mix(cursor_u64(&cursor));
-    /* The last word overlaps the one before it, which is cheaper than reading a part of one. */
     if (bytes.size < 8)
         return hash_pair(hash, cursor_uint(&cursor, bytes.size));
+    /* The last word overlaps the one before it, which is cheaper than reading a part of one. */
     cursor_seek(&cursor, bytes.size - 8);
     return hash_pair(hash, cursor_u64(&cursor));
 }

@@ -6,8 +6,7 @@
 static const struct option_spec export_options[] = {
     {"format", 'f', OPTION_TEXT, FIELD(format), .value_name = "FORMAT",
      .help = "One of folded, html, svg, pprof, firefox, speedscope, perfetto, autofdo, bolt, profgen and "
-             "eprof. May be "
-             "left out when the name of the output tells."},
+             "eprof. May be left out when the name of the output tells."},
     {"output", 'o', OPTION_TEXT, FIELD(output), .value_name = "FILE",
      .help = "Write to FILE instead of standard output."},
     {"period", 0, OPTION_FLAG, FIELD(period),

@@ -145,8 +145,7 @@ struct bytes image_code(struct image *image, uint64_t offset)
         return image_address_of(image, offset, &address) ? elf_file_bytes_at(file, address)
                                                          : (struct bytes){0};
     /* Content that is not ELF is bare code, such as 32-bit Arm's signal page. */
-    struct cursor cursor = cursor_at(image->content, offset);
-    return cursor_bytes(&cursor, cursor_left(&cursor));
+    return bytes_from(image->content, offset);
 }
 
 struct image_section image_segment(struct image *image, uint64_t offset)

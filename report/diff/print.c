@@ -1,8 +1,6 @@
-#include "decode/model/event_words.h"
 #include "report/diff/diff.h"
 
 #include <ctype.h>
-#include <math.h>
 
 enum {
     PATH_FRAMES = 12

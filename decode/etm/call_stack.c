@@ -139,7 +139,8 @@ static void restart(struct etm_calls *calls, struct etm_thread *thread, const st
             call.was_entered = false;
         }
     }
-    call.was_entered = site->is_entry;
+    call.was_entered = site->is_entry && !etm_same_place(site->place, thread->interrupted[site->is_kernel]);
+    thread->interrupted[site->is_kernel] = (struct etm_place){0};
     push(calls, thread, call, site);
 }
 
@@ -271,8 +272,10 @@ static void interrupt(struct etm_calls *calls, struct etm_thread *thread, const 
 /* The kernel is done with the thread, which it had interrupted at `after`. */
 static void follow_resumption(struct etm_calls *calls, struct etm_thread *thread, const struct etm_site *site)
 {
-    if (resumes_at(thread->after, site->place))
+    if (resumes_at(thread->after, site->place)) {
+        thread->interrupted[site->is_kernel] = (struct etm_place){0};
         return;
+    }
     const size_t depth = find_return(thread, site->place);
     if (depth != NOT_FOUND && thread->stack.items[depth].kind == CALL_SIGNAL)
         unwind_to(calls, thread, depth);

@@ -135,6 +135,8 @@ static void stop_at(struct etm_calls *calls, struct etm_thread *thread, const st
     thread->transfer = is_gap ? TRANSFER_UNSEEN : TRANSFER_EXCEPTION;
     thread->after = element->place;
     thread->is_in_system_call = element->value == EXCEPTION_SYSTEM_CALL;
+    if (!is_gap)
+        thread->interrupted[element->is_kernel] = element->place;
     if (!is_gap && thread->is_in_system_call)
         etm_birth_note_system_call(calls, thread);
 }
@@ -216,6 +218,12 @@ static bool set_initial_stack(struct catalog *catalog, struct etm_thread *thread
     return etm_stack_set_initial(catalog, thread, outer_callers(catalog, thread));
 }
 
+static void end_trace(struct etm_calls *calls, struct etm_thread *thread)
+{
+    etm_stack_drop(calls, thread);
+    memset(thread->interrupted, 0, sizeof thread->interrupted);
+}
+
 static enum status set_dry_run(void *context, bool is_dry_run)
 {
     struct etm_calls *calls = context;
@@ -224,7 +232,7 @@ static enum status set_dry_run(void *context, bool is_dry_run)
         if (!is_dry_run && thread->sampled && thread->stack.count &&
             !set_initial_stack(calls->catalog, thread))
             return STATUS_NO_MEMORY;
-        etm_stack_drop(calls, thread);
+        end_trace(calls, thread);
         thread->restarts = 0;
         if (is_dry_run) {
             thread->before_dry_run = thread->now;
@@ -241,7 +249,7 @@ static enum status finish(void *context)
 {
     struct etm_calls *calls = context;
     VEC_EACH (thread, &calls->threads) {
-        etm_stack_drop(calls, thread);
+        end_trace(calls, thread);
         thread->now.time = 0;
         thread->initial_restart = thread->sampled = 0;
     }

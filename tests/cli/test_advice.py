@@ -1,5 +1,6 @@
 """Each piece of advice is tested by doing what it says, and every view tells of the same troubles."""
 import json
+import os
 import re
 import signal
 
@@ -7,7 +8,8 @@ import pytest
 
 from support.advice import complete_percent, line_with, ways_to_follow
 from support.build import compile_program
-from support.recordings import STEERED, info, milliseconds_in, needs_root, proceed, ready_pid
+from support.recordings import STEERED, info, milliseconds_in, needs_root, proceed, ready_pid, state_of
+from support.run import wait_until
 from support.traces import make_trace
 
 # Frames of 32 bytes: 1,500 fill more than the default copy and less than the largest, and 5,000 fill neither.
@@ -117,11 +119,12 @@ def test_a_refusal_names_options_that_go_together(eprof, record, options):
 
 
 def record_with_a_stall(eprof, chores, options):
-    """The recorder stands still for all of the program's work."""
+    """The recorder stands still for all of the program's work, which stays on one CPU and so in one ring."""
     with eprof.start(*options.split(), "--", chores, "ready", "await", "first=150", "ready", "await",
                      **STEERED) as recorder:
-        ready_pid(recorder)
+        os.sched_setaffinity(ready_pid(recorder), {0})
         recorder.send_signal(signal.SIGSTOP)
+        wait_until(lambda: state_of(recorder.pid) == "T")
         proceed(recorder)
         ready_pid(recorder)
         recorder.send_signal(signal.SIGCONT)

@@ -132,6 +132,20 @@ def test_lost_trace_cuts_the_stacks_after_it(eprof):
     assert not any("fib" in stack and "dive" in stack for stack in found)
 
 
+@pytest.mark.parametrize("is_interrupted", [True, False])
+def test_a_loss_at_a_functions_first_instruction_does_not_count_its_call_twice(eprof, is_interrupted):
+    execution, unit = execution_of(), Unit()
+    recording, encoder = started(execution, unit), Encoder(unit)
+    entry = execution.path[index_in(execution, "fib")]
+    cut = [index for index, instruction in enumerate(execution.path) if instruction == entry][9]
+    # The encoder's last interrupt comes before a branch that ends the path, so neither of these two runs.
+    end = [entry._replace(kind="call")] if is_interrupted else []
+    before = encoder.run(execution.path[:cut] + end).take()
+    recording.aux(0, PID, before + OVERFLOW + encoder.run(execution.path[cut:]).take(), RAW)
+    recording.write()
+    assert call_table(eprof)["fib"]["calls"] == CALLS["fib"]
+
+
 def test_a_filter_leaves_out_callees_but_keeps_the_stack(eprof):
     execution, unit = execution_of(), Unit()
     wanted = {"main", "sort", "compare", "fib"}

@@ -87,6 +87,9 @@ struct etm_thread {
     struct etm_place target;    /* of a direct call; image 0 otherwise */
     bool was_off;               /* the trace has stopped since the transfer */
     bool is_in_system_call;
+    /* Where an exception has left the program's code and the kernel's, until each goes on. These outlast a
+     * loss, since a call that was interrupted before its first instruction has been counted already. */
+    struct etm_place interrupted[2];
 
     /* Trace that led up to a sample is decoded twice: a dry run finds the stack that it began with. */
     struct etm_cost before_dry_run;

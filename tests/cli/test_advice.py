@@ -65,7 +65,9 @@ def test_a_chain_without_frame_pointers_leads_to_tables(eprof, record):
 
 @pytest.mark.parametrize("options", ["-F 100", "-e cpu-clock -c 10000000", "-F 100 --call-graph full"])
 def test_advice_on_few_samples_gives_more(eprof, record, options):
-    advice = line_with("a share can be off", record(options, work=150))
+    # On a busy machine the summary tells instead that the program mostly waited.
+    record(options, work=150)
+    advice = line_with("a share can be off", eprof("report").stdout)
     before = info()["samples"]
     (way,) = ways_to_follow(advice, options)
     record(way, work=150)

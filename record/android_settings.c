@@ -52,8 +52,10 @@ static bool lacks_locked_memory(void)
 void android_settings_relax(struct android_settings *settings, bool maps_rings,
                             const struct notifier *notifier)
 {
+    if (geteuid() == 0 || !permissions_are_androids())
+        return;
     const bool raises_limit = maps_rings && lacks_locked_memory();
-    if (!permissions_are_androids() || geteuid() == 0 || !(raises_limit || is_hardened()))
+    if (!raises_limit && !is_hardened())
         return;
     get_property(HARDENING, settings->hardening);
     get_property(LOCKED_MEMORY, settings->locked_memory);

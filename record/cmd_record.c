@@ -44,8 +44,9 @@ struct recorder {
     struct flight flight;     /* under --keep, it stands in for those two */
     bool shares_terminal;     /* the program may write to the terminal that our messages go to */
     struct buffer held_notes; /* for that reason; each is ended by a NUL */
-    bool has_trace;           /* a whole one is in place */
-    int parent_fd;            /* under --detach: closing it lets the foreground process go */
+    bool shows_status;
+    bool has_trace; /* a whole one is in place */
+    int parent_fd;  /* under --detach: closing it lets the foreground process go */
 };
 
 static void say_over_status(void *context, const char *text)
@@ -102,7 +103,7 @@ static enum status tick(void *context, struct error *error)
     const struct recorder *recorder = context;
     if (recorder->output->app.is_in_app && poll(&(struct pollfd){.fd = STDIN_FILENO}, 1, 0) > 0)
         return STATUS_END;
-    if (!recorder->output->quiet && !recorder->shares_terminal)
+    if (recorder->shows_status)
         record_status_show(&recorder->session, trace_writer_size(recorder->writer));
     return STATUS_OK;
 }
@@ -208,6 +209,7 @@ static enum status start(struct recorder *recorder, struct invocation *invocatio
     else if (!session->command.pid && !recorder->settings.target.duration.given)
         notify(user, "recording; press Ctrl-C to finish");
     recorder->shares_terminal = program_shares_terminal(session);
+    recorder->shows_status = !recorder->output->quiet && !recorder->shares_terminal && isatty(STDERR_FILENO);
     return STATUS_OK;
 }
 

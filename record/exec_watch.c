@@ -101,11 +101,12 @@ static bool serve_rings(void)
 {
     VEC_EACH (ring, &watch.rings) {
         ring_refresh(ring);
-        for (struct perf_record record; ring_peek(ring, &record); ring_consume(ring, &record)) {
+        for (struct perf_record record; ring_peek(ring, &record); ring_pass(ring, &record)) {
             struct cursor body = cursor_over(record.body);
             if (record.type == RECORD_COMM && record.misc & MISC_COMM_EXEC)
                 note_exec(cursor_u32(&body));
         }
+        ring_release(ring);
     }
     bool holds_any = false;
     for (size_t i = 0; i < MAX_PROGRAMS; i++) {

@@ -195,15 +195,19 @@ enum status machine_feed(struct machine *machine, const struct perf_record *reco
     return STATUS_OK;
 }
 
+void machine_expect_stack(struct machine *machine, struct register_set registers, struct bytes stack)
+{
+    unwinder_expect(machine->unwinder,
+                    &(struct unwind_input){machine->config.kernel, .registers = registers, .stack = stack});
+}
+
 void machine_expect(struct machine *machine, const struct perf_record *record)
 {
     const struct perf_attr *attr = machine_attr_of(machine, record);
     struct perf_sample sample;
     if (record->type == RECORD_SAMPLE && attr->sample_type & SAMPLE_STACK_USER &&
         perf_parse_sample(attr, record, &sample))
-        unwinder_expect(machine->unwinder,
-                        &(struct unwind_input){machine->config.kernel, .registers = sample.user_registers,
-                                               .stack = sample.stack});
+        machine_expect_stack(machine, sample.user_registers, sample.stack);
 }
 
 enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,

@@ -194,7 +194,10 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     TRY(find_frames(delivery, delivery->sample->stack, &code, &input, &result, error));
     const struct stack_loan *loan = machine->loan;
     struct bytes copy;
-    if (loan && loan->settle(loan->context, is_repairable(machine, &result), &copy))
+    const uint64_t used =
+        result.count ? result.frames[result.count - 1].stack_pointer - result.frames->stack_pointer : 0;
+    if (loan &&
+        loan->settle(loan->context, MIN_OF(used, input.stack.size), is_repairable(machine, &result), &copy))
         TRY(find_frames(delivery, copy, &code, &input, &result, error));
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;

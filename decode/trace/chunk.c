@@ -11,6 +11,8 @@ enum {
     CHECKED_FROM = 8, /* the checksum covers what follows the marker and itself */
     DEFLATE_MAX_RATIO = 1032,
     OWN_BLOCK_FROM = 128, /* the size from which a column repays Huffman tables of its own */
+    LONG_SEARCH_FROM = 4 << 10,
+    SHORT_SEARCH_LEVEL = 4,
     FAST_DEFLATE_FROM = 256 << 10,
     PLANES_FROM = 1024, /* the size from which a column of numbers repays being split */
     TYPE_IN_PLANES = 256,
@@ -80,6 +82,17 @@ static uint32_t split_into_planes(struct chunk_packer *packer, size_t count, uin
     return split;
 }
 
+/* Bulk data, such as instruction trace, must keep up with its source. In numbers, a short match is only
+ * chance, and among few of them a long search finds no better one. */
+static void begin_block(z_stream *stream, size_t size, bool is_numeric, struct buffer *out)
+{
+    const int level = size >= FAST_DEFLATE_FROM               ? Z_BEST_SPEED
+                      : is_numeric && size < LONG_SEARCH_FROM ? SHORT_SEARCH_LEVEL
+                                                              : Z_DEFAULT_COMPRESSION;
+    deflate_into(stream, (struct bytes){0}, Z_BLOCK, out);
+    deflateParams(stream, level, is_numeric ? Z_FILTERED : Z_DEFAULT_STRATEGY);
+}
+
 static void deflate_columns(struct chunk_packer *packer, struct buffer *columns, size_t count,
                             uint32_t numeric, struct bytes directory, struct buffer *out)
 {
@@ -87,14 +100,8 @@ static void deflate_columns(struct chunk_packer *packer, struct buffer *columns,
     deflate_into(packer->deflater, directory, Z_NO_FLUSH, out);
     for (size_t i = 0; i < count; i++) {
         const struct bytes column = buffer_bytes(&columns[i]);
-        /* Bulk data, such as instruction trace, must keep up with its source. In numbers, a short match is
-         * only chance. */
-        if (column.size >= OWN_BLOCK_FROM) {
-            deflate_into(packer->deflater, (struct bytes){0}, Z_BLOCK, out);
-            deflateParams(packer->deflater,
-                          column.size >= FAST_DEFLATE_FROM ? Z_BEST_SPEED : Z_DEFAULT_COMPRESSION,
-                          numeric >> i / planes & 1 ? Z_FILTERED : Z_DEFAULT_STRATEGY);
-        }
+        if (column.size >= OWN_BLOCK_FROM)
+            begin_block(packer->deflater, column.size, numeric >> i / planes & 1, out);
         deflate_into(packer->deflater, column, column.size >= OWN_BLOCK_FROM ? Z_BLOCK : Z_NO_FLUSH, out);
         columns[i].size = 0;
     }

@@ -222,7 +222,10 @@ size_t tables_encode(struct table_encoder *encoder, struct catalog *catalog, str
     encode_lines(encoder, catalog, columns);
     VEC_EACH (id, &encoder->new_images) {
         struct image *image = image_set_get(catalog->images, *id);
-        image_find_file(image);
+        /* The file completes the identity. The kernel's code is found by address, and needs only its build
+         * ID. */
+        if (!image_is_kernel_code(image) || !image->identity.build_id.size)
+            image_find_file(image);
         encode_image(image, &columns[TABLES_IMAGES]);
     }
 

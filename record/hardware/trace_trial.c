@@ -41,7 +41,7 @@ static void trace_self(const struct event_list *list, int cpu, struct ring *ring
     sched_setaffinity(0, sizeof allowed, &allowed);
 
     ring_refresh(ring);
-    for (struct perf_record record; ring_peek(ring, &record); ring_consume(ring, &record)) {
+    for (struct perf_record record; ring_peek(ring, &record); ring_pass(ring, &record)) {
         struct cursor body = cursor_over(record.body);
         const uint64_t offset = cursor_u64(&body);
         const uint64_t size = cursor_u64(&body);

@@ -107,7 +107,7 @@ static bool is_only_unwound(const struct perf_attr *attr)
     return attr->type != PERF_TYPE_TRACEPOINT && !(attr->flags & ATTR_DEFER_CALLCHAIN);
 }
 
-bool backlog_put(struct backlog *backlog, const struct perf_record *record, struct bytes *left_out)
+bool backlog_put(struct backlog *backlog, const struct perf_record *record, struct left_stack *left_out)
 {
     const bool is_sample = record->type == RECORD_SAMPLE;
     const uint64_t id = is_sample ? perf_record_id(&backlog->layout, record) : 0;
@@ -141,9 +141,9 @@ bool backlog_put(struct backlog *backlog, const struct perf_record *record, stru
     if (has_stack) {
         const bool leaves_stack =
             left_out && sample.stack.size >= SMALLEST_LEFT_STACK && is_only_unwound(attr);
-        if (leaves_stack)
-            *left_out = sample.stack;
         put_trimmed(out, record, &sample, drops_stack || leaves_stack ? 0 : SIZE_MAX);
+        if (leaves_stack)
+            *left_out = (struct left_stack){sample.stack, sample.user_registers, out->size};
     } else {
         put_header(out, record, record->body.size);
         buffer_put(out, record->body.data, record->body.size);

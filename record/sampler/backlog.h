@@ -42,9 +42,16 @@ bool backlog_init(struct backlog *backlog, const struct perf_attr *layout, uint6
 bool backlog_add_event(struct backlog *backlog, uint64_t id, const struct perf_attr *attr);
 void backlog_free(struct backlog *backlog);
 
+/* A stack copy that stays in the record which the kernel wrote. */
+struct left_stack {
+    struct bytes stack;
+    struct register_set registers;
+    size_t record_end; /* of the queued sample, in its block */
+};
+
 /* Gives false if the record must wait for room. Given `left_out`, it may queue a sample without its stack
- * copy, and then points `left_out` at that copy in the record. */
-bool backlog_put(struct backlog *backlog, const struct perf_record *record, struct bytes *left_out);
+ * copy, and then fills that in. */
+bool backlog_put(struct backlog *backlog, const struct perf_record *record, struct left_stack *left_out);
 /* Counts the last drops, which no later record will. */
 void backlog_finish(struct backlog *backlog);
 

@@ -17,6 +17,7 @@ enum {
     FIRST_POLL_MS = 4,
     CALM_LOOKS_TO_REST = 6,
     POLLED_AT_REST = 2,
+    SPARE_GRACES = 3,
     MOST_PULLED_BYTES = 16 << 10, /* at once, so that they stay in the CPU's cache */
     WORD = sizeof(uint64_t),
 };
@@ -26,14 +27,6 @@ struct source {
     struct perf_record next;
     uint64_t next_time;
     bool has_next;
-};
-
-/* The sample whose stack copy the main thread reads in its ring. It is still that ring's next record. */
-struct lent_sample {
-    struct stack_loan loan;
-    struct source *source; /* NULL once the ring has its room back */
-    struct buffer copy;
-    struct perf_record next; /* in that ring */
 };
 
 struct drain {
@@ -63,8 +56,9 @@ struct drain {
     bool is_resting;       /* the timer is then always running */
     unsigned calm_looks;   /* since the main thread was late, or a task was born */
     uint64_t grace_start;  /* while the rings are left to the main thread; otherwise 0 */
+    uint64_t timer_end;    /* 0 while the timer is stopped */
     uint64_t unread_calls; /* that the drain's thread has written to `ready_fd`, or is about to */
-    struct lent_sample lent;
+    struct loans loans;
     struct backlog backlog;
 };
 
@@ -87,29 +81,14 @@ static void pass_record(struct drain *drain, struct source *source)
         drain->has_seen_fork = true;
         drain->calm_looks = 0;
     }
-    ring_consume(&source->ring, &source->next);
+    ring_pass(&source->ring, &source->next);
     look_ahead(drain, source);
 }
 
-static void end_loan(struct drain *drain, bool keeps_copy)
+static void release_rings(struct drain *drain)
 {
-    struct lent_sample *lent = &drain->lent;
-    if (!lent->source)
-        return;
-    if (keeps_copy)
-        buffer_put(&lent->copy, lent->loan.stack.data, lent->loan.stack.size);
-    pass_record(drain, lent->source);
-    lent->source = NULL;
-}
-
-static bool settle_loan(void *context, bool needs_copy, struct bytes *copy)
-{
-    struct drain *drain = context;
-    pthread_mutex_lock(&drain->lock);
-    end_loan(drain, needs_copy);
-    pthread_mutex_unlock(&drain->lock);
-    *copy = buffer_bytes(&drain->lent.copy);
-    return copy->size;
+    VEC_EACH (source, &drain->sources)
+        ring_release(&source->ring);
 }
 
 static void init_lock(struct drain *drain)
@@ -134,14 +113,12 @@ struct drain *drain_create(const struct perf_attr *layout, uint64_t allowance)
     if (!drain)
         return NULL;
     init_lock(drain);
-    drain->lent.loan = (struct stack_loan){.settle = settle_loan, .context = drain};
     drain->stop_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     drain->ready_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     drain->grace_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC);
     drain->rings_fd = -1;
     if (drain->stop_fd >= 0 && drain->ready_fd >= 0 && drain->grace_fd >= 0 &&
-        backlog_init(&drain->backlog, layout, allowance) &&
-        buffer_reserve(&drain->lent.copy, RECORD_MAX_SIZE) &&
+        backlog_init(&drain->backlog, layout, allowance) && loans_init(&drain->loans, &drain->lock) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = drain->stop_fd, .events = POLLIN}) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = drain->grace_fd, .events = POLLIN}))
         return drain;
@@ -165,7 +142,7 @@ void drain_destroy(struct drain *drain)
     VEC_FREE(&drain->sources);
     VEC_FREE(&drain->polled);
     backlog_free(&drain->backlog);
-    buffer_free(&drain->lent.copy);
+    loans_free(&drain->loans);
     buffer_free(&drain->taken);
     free(drain);
 }
@@ -178,7 +155,6 @@ bool drain_add_ring(struct drain *drain, struct ring *ring)
     eventfd_read(drain->stop_fd, &unused);
     drain->is_stopping = drain->backlog.drops_nothing = false;
     drain->may_rest = drain->may_rest && wake_main_thread_for(drain, ring->fd);
-    end_loan(drain, true);
     if (VEC_RESERVE(&drain->sources, 1) &&
         VEC_PUSH(&drain->polled, (struct pollfd){.fd = ring->fd, .events = POLLIN})) {
         drain->sources.items[drain->sources.count++] = (struct source){.ring = *ring};
@@ -221,8 +197,9 @@ void drain_allow_rest(struct drain *drain)
 
 static void refresh_rings(struct drain *drain)
 {
-    end_loan(drain, true);
+    loans_recall(&drain->loans);
     VEC_EACH (source, &drain->sources) {
+        ring_release(&source->ring);
         ring_refresh(&source->ring);
         look_ahead(drain, source);
     }
@@ -255,6 +232,7 @@ static bool merge_rings(struct drain *drain, uint64_t horizon)
         if (!backlog_put(&drain->backlog, &oldest->next, NULL))
             return false;
         pass_record(drain, oldest);
+        ring_release(&oldest->ring);
     }
     return true;
 }
@@ -277,12 +255,13 @@ static bool has_records_in_rings(const struct drain *drain)
     VEC_EACH (source, &drain->sources)
         if (!ring_is_empty(&source->ring))
             return true;
-    return false;
+    return drain->loans.count;
 }
 
 /* With 0, it stops the timer. */
-static void set_timer(const struct drain *drain, long ms)
+static void set_timer(struct drain *drain, long ms)
 {
+    drain->timer_end = ms ? clock_now() + ms * NS_PER_MS : 0;
     timerfd_settime(drain->grace_fd, 0, &(struct itimerspec){.it_value.tv_nsec = ms * (long)NS_PER_MS}, NULL);
 }
 
@@ -395,25 +374,24 @@ int drain_await(struct drain *drain, uint64_t *deadline)
     return is_alone ? drain->rings_fd : drain->ready_fd;
 }
 
-/* Moves a few records into the empty backlog, up to a sample whose stack copy can stay in its ring. */
+/* Moves a few records into the empty backlog, without the stack copies that can stay in their rings. */
 static void pull_records(struct drain *drain)
 {
-    struct lent_sample *lent = &drain->lent;
-    for (size_t size = 0; size < MOST_PULLED_BYTES;) {
+    _Static_assert(MOST_PULLED_BYTES + 2 * RECORD_MAX_SIZE <= BACKLOG_BLOCK_SIZE, "they fit one block");
+    bool has_room = true;
+    for (size_t size = 0; size < MOST_PULLED_BYTES && has_room;) {
         struct source *oldest = oldest_source(drain, horizon_at(drain, drain->pull_time));
-        if (!oldest) {
-            if (drain->grace_start && drain->grace_start <= drain->pull_time && !drain->is_resting)
-                set_grace(drain, 0);
+        if (!oldest && !drain->loans.count && drain->grace_start && drain->grace_start <= drain->pull_time &&
+            !drain->is_resting)
+            set_grace(drain, 0);
+        struct left_stack left = {0};
+        if (!oldest || !backlog_put(&drain->backlog, &oldest->next, &left))
             return;
-        }
-        if (!backlog_put(&drain->backlog, &oldest->next, &lent->loan.stack))
-            return;
-        if (lent->loan.stack.size) {
-            lent->source = oldest;
-            lent->next = ring_peek_second(&oldest->ring, &oldest->next, lent->loan.stack.size);
-            return;
-        }
-        size += oldest->next.body.size;
+        if (left.stack.size && !drain->loans.count)
+            ring_prefetch(&oldest->ring, &oldest->next, drain->loans.last_used, MOST_LOANS);
+        if (left.stack.size)
+            has_room = loans_add(&drain->loans, left.stack, left.registers, left.record_end);
+        size = left.stack.size ? left.record_end : size + oldest->next.body.size;
         pass_record(drain, oldest);
     }
 }
@@ -426,7 +404,10 @@ static void start_taking(struct drain *drain)
         drain->unread_calls -= MIN_OF(calls, drain->unread_calls);
     drain->blocks_to_give = drain->backlog.block_count;
     drain->pull_time = drain->lends && (!drain->blocks_to_give || drain->is_resting) ? clock_now() : 0;
-    if (drain->is_resting)
+    /* A timer that is about to run out does as well, since the rings have room for some graces more. */
+    if (drain->is_resting && drain->timer_end - drain->pull_time < SPARE_GRACES * DRAIN_GRACE_MS * NS_PER_MS)
+        drain->grace_start = drain->pull_time;
+    else if (drain->is_resting)
         set_grace(drain, drain->pull_time);
     if (drain->pull_time)
         refresh_rings(drain);
@@ -435,11 +416,10 @@ static void start_taking(struct drain *drain)
 struct drained drain_take(struct drain *drain)
 {
     struct backlog *backlog = &drain->backlog;
-    struct lent_sample *lent = &drain->lent;
     const bool is_first_call = !drain->taken.data;
     pthread_mutex_lock(&drain->lock);
-    end_loan(drain, false);
-    lent->loan.stack.size = lent->copy.size = 0;
+    loans_end(&drain->loans);
+    release_rings(drain);
     if (is_first_call)
         start_taking(drain);
     else
@@ -459,8 +439,7 @@ struct drained drain_take(struct drain *drain)
     }
     pthread_cond_signal(&drain->has_room);
     pthread_mutex_unlock(&drain->lock);
-    return (struct drained){buffer_bytes(&drain->taken), lent->loan.stack.size ? &lent->loan : NULL,
-                            lent->next};
+    return (struct drained){buffer_bytes(&drain->taken), drain->loans.items, drain->loans.count};
 }
 
 uint64_t drain_dropped(struct drain *drain)

@@ -5,15 +5,15 @@
  * holds. Only when the backlog is full does it wait, and let the kernel lose records.
  *
  * Copying stacks would be a third of the recorder's work. A main thread that keeps up may therefore take the
- * records itself, and borrow each stack copy in its ring. If it has not finished in DRAIN_GRACE_MS, the other
- * thread takes over, and recalls the loan.
+ * records itself, and borrow the stack copies in their rings. If it has not finished in DRAIN_GRACE_MS, the
+ * other thread takes over, and recalls the loans.
  *
  * Waking two threads would be a tenth of what is left. While the main thread goes on keeping up and no task
  * is born, the other thread may therefore rest. The main thread then waits for the rings, with the lowest
  * nice value if it may have that. A timer ends both if it is busy for DRAIN_GRACE_MS, or oversleeps. */
 #pragma once
 
-#include "decode/machine/machine.h"
+#include "record/sampler/loans.h"
 #include "record/sampler/ring.h"
 
 enum {
@@ -25,8 +25,8 @@ struct drain;
 
 struct drained {
     struct bytes records;
-    const struct stack_loan *loan; /* of the last record's stack copy; or NULL */
-    struct perf_record expected;   /* with a loan: for machine_expect only, since it may change meanwhile */
+    const struct lent_stack *lent; /* the stack copies that some of them lack, in their order */
+    size_t lent_count;
 };
 
 /* The arguments are those of backlog_init. NULL on failure, with errno set. */

@@ -52,8 +52,7 @@ static enum status feed_sides(struct perf_sampler *perf, uint64_t time, struct e
 static enum status feed(struct perf_sampler *perf, struct drained drained, struct error *error)
 {
     TRY(fetch_sides(perf, error));
-    if (drained.loan)
-        machine_expect(perf->context.machine, &drained.expected);
+    size_t borrowed = 0;
     struct perf_record record;
     for (struct cursor cursor = cursor_over(drained.records);
          cursor_left(&cursor) && perf_next_record(&cursor, &record);) {
@@ -66,9 +65,14 @@ static enum status feed(struct perf_sampler *perf, struct drained drained, struc
         if (perf->side_count &&
             perf_parse_origin(machine_attr_of(perf->context.machine, &record), &record, &origin, &payload))
             TRY(feed_sides(perf, origin.time, error));
+        const bool is_lent = borrowed < drained.lent_count && drained.lent[borrowed].record_end == cursor.at;
+        const struct stack_loan *loan = is_lent ? &drained.lent[borrowed++].loan : NULL;
+        if (is_lent && borrowed < drained.lent_count) {
+            const struct stack_loan *next = &drained.lent[borrowed].loan;
+            machine_expect_stack(perf->context.machine, next->registers, next->stack);
+        }
         if (!is_unwanted(perf, &record))
-            TRY(machine_feed_lent(perf->context.machine, &record, cursor_left(&cursor) ? NULL : drained.loan,
-                                  error));
+            TRY(machine_feed_lent(perf->context.machine, &record, loan, error));
     }
     return STATUS_OK;
 }
@@ -242,6 +246,7 @@ static void spare_drain(struct perf_sampler *perf)
     drain_allow_loans(perf->drain);
     drain_allow_rest(perf->drain);
     perf->sampler.await = await;
+    perf->sampler.collects_all = true;
 }
 
 enum status perf_sampler_open(const struct sampler_context *context, struct sampler **sampler,

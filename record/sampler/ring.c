@@ -67,24 +67,27 @@ bool ring_peek(struct ring *ring, struct perf_record *record)
     return perf_next_record(&cursor, record);
 }
 
-struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first, size_t used)
+void ring_prefetch(const struct ring *ring, const struct perf_record *like, size_t used, size_t count)
 {
-    const size_t size = RECORD_HEADER_SIZE + first->body.size;
-    const size_t waiting = (uint32_t)(ring->head - ring->tail) - size;
-    const size_t at = (ring->tail + size) & (ring->size - 1);
-    struct cursor cursor = cursor_over((struct bytes){ring->data + at, MIN_OF(waiting, ring->size - at)});
-    cursor_prefetch(&cursor, 2 * size - sizeof(uint64_t), SAMPLE_HEAD_BYTES);
-    /* Translating a page's address takes longer than loading a line of it. */
-    for (size_t offset = SMALLEST_PAGE; offset < used; offset += SMALLEST_PAGE)
-        cursor_prefetch(&cursor, size + offset, 1);
-    struct perf_record second;
-    perf_next_record(&cursor, &second);
-    return second;
+    const size_t size = RECORD_HEADER_SIZE + like->body.size;
+    const size_t waiting = MIN_OF((uint32_t)(ring->head - ring->tail), count * size);
+    /* Translating a page's address takes longer than loading a line of it, and the CPU translates several at
+     * once only if they are asked for together. */
+    for (size_t start = 0; start < waiting; start += size)
+        for (size_t at = start; at < start + SAMPLE_HEAD_BYTES + used; at += SMALLEST_PAGE)
+            prefetch(ring->data + ((ring->tail + at) & (ring->size - 1)));
+    for (size_t start = 0; start < waiting; start += size)
+        for (size_t at = start; at < start + SAMPLE_HEAD_BYTES; at += CACHE_LINE_SIZE)
+            prefetch(ring->data + ((ring->tail + at - sizeof(uint64_t)) & (ring->size - 1)));
 }
 
-void ring_consume(struct ring *ring, const struct perf_record *record)
+void ring_pass(struct ring *ring, const struct perf_record *record)
 {
     ring->tail += RECORD_HEADER_SIZE + record->body.size;
-    /* Release: the kernel overwrites the record only after we have read it. */
+}
+
+void ring_release(struct ring *ring)
+{
+    /* Release: the kernel overwrites the records only after we have read them. */
     atomic_store_explicit(&ring->control->data_tail, ring->tail, memory_order_release);
 }

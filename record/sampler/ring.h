@@ -21,10 +21,12 @@ void ring_unmap(struct ring *ring);
 bool ring_is_empty(const struct ring *ring);
 /* Lets ring_peek see what the kernel has written so far. */
 void ring_refresh(struct ring *ring);
-/* The oldest record, valid until ring_consume; false when there is none. */
+/* The oldest record, valid until ring_release; false when there is none. */
 bool ring_peek(struct ring *ring, struct perf_record *record);
-/* The record after the oldest, `first`, if it lies in one piece. Its body is empty otherwise. It also starts
- * to load the records that would follow if they were as long, and if their first `used` bytes were read. */
-struct perf_record ring_peek_second(const struct ring *ring, const struct perf_record *first, size_t used);
-/* Gives the record's space back to the kernel. */
-void ring_consume(struct ring *ring, const struct perf_record *record);
+/* Starts to load the next `count` records, supposing that each is as long as `like`, and that `used` bytes of
+ * its stack copy will be read. */
+void ring_prefetch(const struct ring *ring, const struct perf_record *like, size_t used, size_t count);
+/* Moves past the record, whose bytes stay as they are until ring_release. */
+void ring_pass(struct ring *ring, const struct perf_record *record);
+/* Gives the space of the records that have been passed back to the kernel. */
+void ring_release(struct ring *ring);

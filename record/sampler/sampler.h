@@ -34,6 +34,7 @@ struct sampler {
     int fd;            /* readable when `collect` has work; SIGCHLD may mean so too */
     uint64_t deadline; /* when `collect` has work in any case; or 0 */
     struct on_cpu_event on_cpu;
+    bool collects_all; /* `collect` leaves no record waiting in the kernel */
     enum status (*collect)(struct sampler *sampler, struct error *error);
     /* Call it before each sleep, since it may change `fd` and `deadline`. It may be NULL. */
     void (*await)(struct sampler *sampler);

@@ -14,10 +14,10 @@ struct connection connection_find(bool is_any_pipe)
     fstat(STDERR_FILENO, &err);
     if (signals_are_under_nohup())
         return none;
-    if (is_any_pipe)
-        return (struct connection){{STDOUT_FILENO, -1}};
     const bool is_out_channel = S_ISSOCK(out.st_mode) || S_ISFIFO(out.st_mode);
     const bool is_err_channel = S_ISSOCK(err.st_mode) || S_ISFIFO(err.st_mode);
+    if (is_any_pipe)
+        return is_out_channel || isatty(STDOUT_FILENO) ? (struct connection){{STDOUT_FILENO, -1}} : none;
     /* adb gives sockets, and ssh a pipe for each stream. */
     if (is_out_channel && is_err_channel && out.st_ino != err.st_ino)
         return (struct connection){{STDOUT_FILENO, STDERR_FILENO}};

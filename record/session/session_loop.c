@@ -4,8 +4,9 @@
 
 enum {
     TICK_MS = 250,
-    FLUSH_MS = 880, /* with the drain's delay, still under a second */
-    SLACK_MS = 100, /* either may come this much early, to share the wake-up for some samples */
+    FLUSH_MS = 880,       /* with the drain's delay, still under a second */
+    FRESH_FLUSH_MS = 960, /* for a sampler that has no such delay */
+    SLACK_MS = 100,       /* either may come this much early, to share the wake-up for some samples */
     /* A new segment starts at any of these, which hold the catalog to about 10 MB. */
     MAX_STACKS = 190000,
     MAX_FRAMES = 48000,
@@ -67,6 +68,11 @@ static uint64_t next_segment_time(const struct session *session, uint64_t now)
     return session->consumer.segment_time ? now + session->consumer.segment_time : NEVER;
 }
 
+static uint64_t next_flush_time(const struct session *session, uint64_t now)
+{
+    return now + (session->sampler->collects_all ? FRESH_FLUSH_MS : FLUSH_MS) * NS_PER_MS;
+}
+
 static uint64_t later_by(uint64_t time, uint64_t span)
 {
     return time == NEVER || span == NEVER ? NEVER : time + span;
@@ -114,7 +120,7 @@ static enum status flush_if_due(struct session *session, struct schedule *schedu
     const bool ends_segment = is_large || now >= schedule->segment;
     if (now + SLACK_MS * NS_PER_MS < schedule->flush && !ends_segment)
         return STATUS_OK;
-    schedule->flush = now + FLUSH_MS * NS_PER_MS;
+    schedule->flush = next_flush_time(session, now);
     /* Ever more rarely, since it reads every event and the trace keeps every value of a fact. */
     if (now >= schedule->accounting || ends_segment) {
         schedule->accounting = now + (now - session->start_time) / 2;
@@ -222,7 +228,7 @@ enum status session_run(struct session *session, struct error *error)
     const uint64_t duration = target->duration.given ? target->duration.value : NEVER;
     struct schedule schedule = {
         .tick = start + TICK_MS * NS_PER_MS,
-        .flush = start + FLUSH_MS * NS_PER_MS,
+        .flush = next_flush_time(session, start),
         .segment = next_segment_time(session, start),
         .resume = target->delay_ms.value ? start + target->delay_ms.value * NS_PER_MS : NEVER,
         .stop = session->is_paused ? NEVER : later_by(start, duration),

@@ -1,4 +1,4 @@
-/* The loan of a stack copy in its ring. The test plays the kernel, over a ring in a file. */
+/* The loans of stack copies in their ring. The test plays the kernel, over a ring in a file. */
 #include "harness.h"
 #include "record/sampler/drain.h"
 
@@ -78,27 +78,37 @@ static void check_stack(struct bytes stack, uint64_t number)
 static void check_samples(struct rig *rig, struct drained drained)
 {
     struct perf_record record;
+    size_t borrowed = 0;
     for (struct cursor cursor = cursor_over(drained.records); cursor_left(&cursor);) {
         struct perf_sample sample;
         CHECK(perf_next_record(&cursor, &record) && perf_parse_sample(&attr, &record, &sample));
         CHECK_EQ(sample.origin.time, ++rig->read);
-        if (!drained.loan || cursor_left(&cursor))
+        if (borrowed < drained.lent_count && drained.lent[borrowed].record_end == cursor.at)
+            borrowed++;
+        else
             check_stack(sample.stack, rig->read);
     }
+    CHECK_EQ(borrowed, drained.lent_count);
 }
 
-/* The drain's thread may come first, and copy the sample. */
-static const struct stack_loan *borrow_sample(struct rig *rig)
+/* Borrows the stacks of the last `count` samples. The drain's thread may come first, and copy some. */
+static const struct lent_stack *borrow_samples(struct rig *rig, size_t count)
 {
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
-        write_sample(rig);
+        for (size_t i = 0; i < count; i++)
+            write_sample(rig);
         for (struct drained drained; (drained = drain_take(rig->drain)).records.size;) {
             check_samples(rig, drained);
-            if (drained.loan)
-                return drained.loan;
+            if (drained.lent_count == count)
+                return drained.lent;
         }
     }
     return NULL;
+}
+
+static bool settle(const struct lent_stack *lent, bool needs_copy, struct bytes *copy)
+{
+    return lent->loan.settle(lent->loan.context, 0, needs_copy, copy);
 }
 
 static void take_all(struct rig *rig)
@@ -120,17 +130,22 @@ TEST(a_borrower_that_stalls_loses_no_sample_and_gets_a_copy_of_what_was_overwrit
 {
     struct rig rig;
     rig_start(&rig, false);
-    const struct stack_loan *loan = borrow_sample(&rig);
-    CHECK(loan);
-    const uint64_t number = rig.read;
-    check_stack(loan->stack, number);
+    /* They fill the ring, so that nothing new in it tells of the stall. */
+    const size_t count = RING_SIZE / sizeof(struct stack_sample);
+    const struct lent_stack *lent = borrow_samples(&rig, count);
+    CHECK(lent);
+    const uint64_t first = rig.read + 1 - count;
     for (size_t size = 0; size < 3 * (size_t)RING_SIZE; size += sizeof(struct stack_sample))
         write_sample(&rig);
-    struct cursor in_ring = cursor_over(loan->stack);
-    CHECK(cursor_u64(&in_ring) != number);
+    struct cursor in_ring = cursor_over(lent[1].loan.stack);
+    CHECK(cursor_u64(&in_ring) != first + 1);
     struct bytes copy;
-    CHECK(loan->settle(loan->context, false, &copy));
-    check_stack(copy, number);
+    CHECK(settle(lent, false, &copy));
+    check_stack(copy, first);
+    for (size_t i = 1; i < count; i++) {
+        check_stack(lent[i].loan.stack, first + i);
+        CHECK(!settle(&lent[i], true, &copy));
+    }
     rig_stop(&rig);
 }
 
@@ -139,15 +154,17 @@ TEST(a_prompt_borrower_gets_a_copy_only_if_it_asks)
     struct rig rig;
     rig_start(&rig, false);
     struct bytes copy;
-    const struct stack_loan *loan = borrow_sample(&rig);
-    CHECK(loan && loan->settle(loan->context, true, &copy));
+    const struct lent_stack *lent = borrow_samples(&rig, 1);
+    CHECK(lent && settle(lent, true, &copy));
     check_stack(copy, rig.read);
     int attempts = 0;
     do {
         take_all(&rig);
-        loan = borrow_sample(&rig);
-    } while (loan && loan->settle(loan->context, false, &copy) && ++attempts < ATTEMPTS);
-    CHECK(loan && attempts < ATTEMPTS);
+        lent = borrow_samples(&rig, 1);
+    } while (lent && settle(lent, false, &copy) && ++attempts < ATTEMPTS);
+    CHECK(lent && attempts < ATTEMPTS);
+    check_stack(lent->loan.stack, rig.read);
+    take_all(&rig);
     CHECK_EQ(rig.control->data_tail, rig.control->data_head);
     rig_stop(&rig);
 }

@@ -243,8 +243,9 @@ TEST(frames_in_bytecode_are_interpreted)
     image_set_destroy(set);
 }
 
-static bool give_copy(void *context, bool needs_copy, struct bytes *copy)
+static bool give_copy(void *context, size_t used, bool needs_copy, struct bytes *copy)
 {
+    (void)used;
     *copy = (struct bytes){context, 2 * sizeof(uint64_t)};
     return needs_copy;
 }
@@ -277,7 +278,8 @@ TEST(a_lent_stack_that_is_kept_comes_from_its_lasting_copy)
 
     const uint64_t overwritten[] = {0x1111, 0};
     uint64_t original[] = {0x1234, 0};
-    const struct stack_loan loan = {{(const uint8_t *)overwritten, sizeof overwritten}, give_copy, original};
+    const struct stack_loan loan = {
+        {(const uint8_t *)overwritten, sizeof overwritten}, give_copy, .context = original};
     /* The id, the task, the 64-bit ABI, sp, pc, and a stack copy of no bytes. */
     const uint64_t words[] = {SECOND_ID, (uint64_t)PID << 32 | PID, 2, 0x8000, 0x1100, 0};
     const struct perf_record record = {RECORD_SAMPLE, MODE_USER, {(const uint8_t *)words, sizeof words}};

@@ -143,15 +143,18 @@ static inline const struct perf_attr *machine_attr_of(const struct machine *mach
 /* A sample's stack copy, in memory that its owner may take back and overwrite at any moment. */
 struct stack_loan {
     struct bytes stack;
-    /* Ends the loan. It gives true and a lasting copy if `needs_copy`, or if the memory has been taken back;
-     * what was read from `stack` must then be read again. */
-    bool (*settle)(void *context, bool needs_copy, struct bytes *copy);
+    /* Ends the loan. It gives true and a lasting copy if the memory has been taken back, or if `needs_copy`
+     * and `stack` would not last. What was read from `stack` must then be read again. `used` tells how far
+     * the frames reached, so that as much of the next copies can be loaded early. */
+    bool (*settle)(void *context, size_t used, bool needs_copy, struct bytes *copy);
     void *context;
+    struct register_set registers; /* for machine_expect_stack only, since they may change meanwhile */
 };
 
 enum status machine_feed(struct machine *machine, const struct perf_record *record, struct error *error);
 /* Tells of the record that will probably be fed after the next, to hasten that. It changes no result. */
 void machine_expect(struct machine *machine, const struct perf_record *record);
+void machine_expect_stack(struct machine *machine, struct register_set registers, struct bytes stack);
 /* The same as machine_feed for a sample that lacks its stack copy, unless `loan` is NULL. It is not a
  * tracepoint's, and its chain is not deferred. */
 enum status machine_feed_lent(struct machine *machine, const struct perf_record *record,

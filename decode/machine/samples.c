@@ -4,7 +4,8 @@
 #include "decode/unwind/scrub.h"
 
 enum {
-    MAX_KEPT_FAILURE_BYTES = 4 << 20
+    MAX_KEPT_FAILURE_BYTES = 4 << 20,
+    LARGEST_REST_OF_SAMPLE = 4 << 10
 };
 
 static bool is_kernel_mode(uint16_t misc)
@@ -126,6 +127,15 @@ static bool has_registers_of_old_program(const struct delivery *delivery, const 
     return !result->frames[0].mapping || (result->cut != CUT_NONE && !has_stack);
 }
 
+/* The kernel takes no page fault to copy a stack. It also shortens a copy to fit the rest of the record, and
+ * simpleperf does so when it falls behind. */
+static bool copy_met_absent_page(const struct delivery *delivery)
+{
+    const struct stream_config *stream = &delivery->stream->config;
+    return !stream->has_finished_chains &&
+           delivery->sample->stack.size + LARGEST_REST_OF_SAMPLE < stream->attr.sample_stack_user;
+}
+
 /* Rereads mappings that may have changed unseen since `stale_since`, if the unwind fell outside them. */
 static enum status retry_if_stale(struct machine *machine, struct process *process,
                                   const struct unwind_input *input, uint64_t stale_since,
@@ -202,6 +212,8 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;
+    if (result.cut == CUT_STACK_COPY && copy_met_absent_page(delivery))
+        result.cut = CUT_ABSENT_PAGE;
     if (delivery->task->last_hit.site)
         probes_check_spans(delivery->task, delivery->sample->origin.time, &result);
     struct unwound_frame contested_leaf;

@@ -186,6 +186,11 @@ struct advice advice_on_cut(const struct catalog *catalog, unsigned reason, uint
     case CUT_STACK_COPY:
         offer_for_stack_copy(&advice, catalog, depth);
         break;
+    case CUT_ABSENT_PAGE:
+        offer_ptrace(&advice, catalog);
+        if (depth < USUAL_CHAIN_LIMIT / 2 && unwinds_by(catalog, "auto"))
+            offer(&advice, "build with -fno-omit-frame-pointer");
+        break;
     case CUT_NO_STACK:
     case CUT_OTHER_STACK:
     case CUT_EARLIER_WAIT:

@@ -24,6 +24,8 @@ static const struct cut_description descriptions[CUT_COUNT] = {
     [CUT_LOST_MAPPINGS] = {"lost-mappings", "records were lost while the program changed its mappings"},
     [CUT_OTHER_STACK] = {"other-stack", "the runtime changed stacks, and the sample lacks the callers' one"},
     [CUT_INTERPRETER] = {"interpreter", "the interpreter was between two frames"},
+    [CUT_ABSENT_PAGE] = {"absent-page",
+                         "the kernel's copy of the stack ends at a page that is unused or swapped out"},
 };
 
 const struct cut_description *cut_describe(unsigned reason)

@@ -53,7 +53,7 @@ def score_scenes(machine, program, mode):
     pids = machine.shell("cat pids").stdout.split()
     scores = {scene: zoo.score(scene, folded(trace, "--pid", pid)) for scene, pid in zip(scenes, pids)}
     for scene in zoo.TRUE_STACKS:
-        if scene not in scores or scores[scene].exact + scores[scene].cut == 0:  # too few samples
+        if scene not in scores or scores[scene].misses_scene:
             scores[scene] = score_scene(machine, program, scene, mode, duration(scene))
     return scores
 

@@ -57,6 +57,13 @@ def test_frame_pointers_are_offered_for_large_frames_and_help(eprof):
     assert complete_percent(eprof("-e", "cpu-clock", "--", with_them, "bigframe", 200).stderr) > 90
 
 
+def test_a_copy_that_ends_at_an_unused_page_is_not_called_too_small(eprof):
+    without, with_them = (compile_program("odd_stacks.c", f"-f{word}omit-frame-pointer") for word in ("", "no-"))
+    advice = line_with("unused or swapped out", eprof("-e", "cpu-clock", "--", without, "hole").stderr)
+    assert "65528" not in advice and "-fno-omit-frame-pointer" in advice
+    assert complete_percent(eprof("-e", "cpu-clock", "--", with_them, "hole").stderr) > 90
+
+
 def test_a_chain_without_frame_pointers_leads_to_tables(eprof, record):
     (way,) = ways_to_follow(line_with("no frame pointer", record("--call-graph fp", 5)), "--call-graph fp")
     record(way, 5)

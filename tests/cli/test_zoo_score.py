@@ -24,5 +24,5 @@ def test_shares_weigh_by_count_and_ignore_other_threads():
 
 
 @pytest.mark.parametrize("text", ["", f"{TRUE_LEAF} 49\n", "zoo-hot;_start;main 1000\n"])
-def test_a_profile_that_misses_the_scene_is_wrong(text):
-    assert score("leaf", text).wrong == 100
+def test_a_profile_that_misses_the_scene_gets_no_credit(text):
+    assert score("leaf", text)[1:4] == (0, 0, 0)

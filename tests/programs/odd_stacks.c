@@ -94,6 +94,15 @@ FUNCTION static void run_generated_code(void)
     KEEP(page);
 }
 
+/* A page amid its buffer is not in memory, as when that was never used or is swapped out. */
+FUNCTION static void run_below_hole(void)
+{
+    char buffer[3 * 4096];
+    madvise(buffer + -(uintptr_t)buffer % 4096, 4096, MADV_DONTNEED);
+    burn();
+    KEEP(buffer);
+}
+
 int main(int argc, char **argv)
 {
     const char *scene = argc > 1 ? argv[1] : "";
@@ -105,6 +114,8 @@ int main(int argc, char **argv)
 #endif
     else if (strcmp(scene, "jit") == 0)
         run_generated_code();
+    else if (strcmp(scene, "hole") == 0)
+        run_below_hole();
     else
         return 2;
     return 0;

@@ -87,7 +87,7 @@ def score_scene(machine, program, scene, mode, milliseconds=500, enough=2 * zoo.
 
 def check_scene(machine, name, scene, mode, least_exact):
     result = score_scene(machine, install_zoo(machine, name), scene, mode, 250)
-    assert result.wrong <= 0.5 and result.exact >= least_exact, result
+    assert not result.misses_scene and result.wrong <= 0.5 and result.exact >= least_exact, result
 
 
 ODD_FUNCTIONS = {"[truncated]", "main", "nested_signals", "outer_handler", "inner_handler", "coroutine",

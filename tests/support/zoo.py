@@ -6,7 +6,7 @@ Reads folded stacks, or `perf script -F comm,ip,sym` output, and grades the samp
   cut    a true stretch of it, marked [truncated] (perf has no mark, so it needs none)
   wrong  anything else: a frame missing, doubled or invented, or a cut that isn't marked
 A profile with under 50 samples, or with under 5% of them in the scene's two innermost functions,
-says nothing about the scene and counts as all wrong.
+misses the scene: none of it counts as exact or cut.
 """
 import collections
 import re
@@ -40,6 +40,10 @@ class Score(NamedTuple):
     cut: float
     wrong: float
     commonest_wrong: str = ""
+
+    @property
+    def misses_scene(self):
+        return self.exact + self.cut == 0
 
 
 def folded(text):
@@ -87,7 +91,7 @@ def score(scene, text, parse=folded):
     total = tally.total()
     example = max(wrong, key=wrong.get, default="")
     if total < MIN_SAMPLES or at_tip < MIN_SHARE_AT_TIP * total:
-        return Score(total, 0.0, 0.0, 100.0, example)
+        return Score(total, 0.0, 0.0, 100 * tally["wrong"] / max(total, 1), example)
     return Score(total, *(100 * tally[kind] / total for kind in ("exact", "cut", "wrong")), example)
 
 

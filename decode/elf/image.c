@@ -257,7 +257,7 @@ struct image_files image_files(struct image *image)
 uint64_t image_entry_offset(struct image *image)
 {
     uint64_t offset;
-    if (image->entry_offset)
+    if (image->entry_offset || image_is_kernel_code(image))
         return image->entry_offset;
     return image_entry(image) && image_offset_of(image, image_entry(image) & ~BIT(0), &offset) ? offset : 0;
 }

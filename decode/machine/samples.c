@@ -5,7 +5,8 @@
 
 enum {
     MAX_KEPT_FAILURE_BYTES = 4 << 20,
-    LARGEST_REST_OF_SAMPLE = 4 << 10
+    LARGEST_REST_OF_SAMPLE = 4 << 10,
+    LARGEST_SIGNAL_FRAME = 16 << 10
 };
 
 static bool is_kernel_mode(uint16_t misc)
@@ -127,13 +128,19 @@ static bool has_registers_of_old_program(const struct delivery *delivery, const 
     return !result->frames[0].mapping || (result->cut != CUT_NONE && !has_stack);
 }
 
-/* The kernel takes no page fault to copy a stack. It also shortens a copy to fit the rest of the record, and
- * simpleperf does so when it falls behind. */
-static bool copy_met_absent_page(const struct delivery *delivery)
+/* Tells a stack that is too deep for its copy from those that a larger copy would not help. */
+static enum cut_reason why_copy_ran_out(const struct delivery *delivery, const struct unwind_result *result)
 {
     const struct stream_config *stream = &delivery->stream->config;
-    return !stream->has_finished_chains &&
-           delivery->sample->stack.size + LARGEST_REST_OF_SAMPLE < stream->attr.sample_stack_user;
+    const size_t copied = delivery->sample->stack.size;
+    for (size_t i = 1; i < result->count; i++)
+        if (!result->frames[i].is_return &&
+            result->frames[i].stack_pointer - result->frames->stack_pointer > copied + LARGEST_SIGNAL_FRAME)
+            return CUT_OTHER_STACK;
+    /* The kernel takes no page fault to copy a stack. Otherwise it shortens a copy only to fit the record,
+     * but simpleperf does so when it falls behind. */
+    const size_t whole = MIN_OF(stream->attr.sample_stack_user, RECORD_MAX_SIZE - LARGEST_REST_OF_SAMPLE);
+    return copied < whole && !stream->has_finished_chains ? CUT_ABSENT_PAGE : CUT_STACK_COPY;
 }
 
 /* Rereads mappings that may have changed unseen since `stale_since`, if the unwind fell outside them. */
@@ -212,8 +219,8 @@ static enum status unwind_user(struct delivery *delivery, stack_id *stack, struc
     if (has_registers_of_old_program(delivery, &result))
         return STATUS_OK;
     delivery->task->is_in_exec = false;
-    if (result.cut == CUT_STACK_COPY && copy_met_absent_page(delivery))
-        result.cut = CUT_ABSENT_PAGE;
+    if (result.cut == CUT_STACK_COPY)
+        result.cut = why_copy_ran_out(delivery, &result);
     if (delivery->task->last_hit.site)
         probes_check_spans(delivery->task, delivery->sample->origin.time, &result);
     struct unwound_frame contested_leaf;

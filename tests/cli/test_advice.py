@@ -57,11 +57,21 @@ def test_frame_pointers_are_offered_for_large_frames_and_help(eprof):
     assert complete_percent(eprof("-e", "cpu-clock", "--", with_them, "bigframe", 200).stderr) > 90
 
 
-def test_a_copy_that_ends_at_an_unused_page_is_not_called_too_small(eprof):
-    without, with_them = (compile_program("odd_stacks.c", f"-f{word}omit-frame-pointer") for word in ("", "no-"))
-    advice = line_with("unused or swapped out", eprof("-e", "cpu-clock", "--", without, "hole").stderr)
-    assert "65528" not in advice and "-fno-omit-frame-pointer" in advice
-    assert complete_percent(eprof("-e", "cpu-clock", "--", with_them, "hole").stderr) > 90
+@pytest.mark.parametrize("scene, copy, cause, ways", [("hole", 32768, "unused or swapped out", 2),
+                                                      ("hole", 8192, "unused or swapped out", 2),
+                                                      ("altstack", 32768, "a signal changed stacks", 1)])
+def test_no_larger_copy_is_offered_where_it_would_not_help(eprof, scene, copy, cause, ways):
+    needs_root()
+    without, with_them = (compile_program("odd_stacks.c", f"-f{word}omit-frame-pointer")
+                          for word in ("", "no-"))
+    options = f"--call-graph auto,{copy}"
+    advice = line_with(cause, eprof(*options.split(), "--", without, scene).stderr)
+    runs = [(way, without) for way in ways_to_follow(advice, options)]
+    runs += [(options, with_them)] * ("-fno-omit-frame-pointer" in advice)
+    assert len(runs) == ways and "65528" not in advice
+    for way, program in runs:
+        eprof(*way.split(), "--", program, scene)
+        assert complete_percent(eprof("report", "--focus", "spin").stdout) > 90
 
 
 def test_a_chain_without_frame_pointers_leads_to_tables(eprof, record):
@@ -81,8 +91,9 @@ def test_advice_on_few_samples_gives_more(eprof, record, options):
     assert info()["samples"] > 2 * before
 
 
-def test_an_event_with_its_own_rate_gets_a_term(record):
-    assert "/period=2500000/" in record("-e cpu-clock/period=10000000/")
+def test_an_event_with_its_own_rate_gets_a_term(eprof, record):
+    said = record("-e cpu-clock/period=10000000/")
+    assert "/period=2500000/" in (eprof("report").stdout if "mostly waited" in said else said)
 
 
 def test_no_rate_is_offered_for_what_is_all_kept(eprof, record):

@@ -212,7 +212,7 @@ bool image_address_of(struct image *image, uint64_t offset, uint64_t *address);
 bool image_offset_of(struct image *image, uint64_t address, uint64_t *offset);
 /* The ELF entry point's virtual address, or 0. */
 uint64_t image_entry(struct image *image);
-/* The entry point's offset, without the bit that marks Thumb code; or 0. */
+/* The entry point's offset, without the bit that marks Thumb code; or 0, as for the kernel. */
 uint64_t image_entry_offset(struct image *image);
 
 enum image_table {

@@ -24,7 +24,7 @@ enum cut_reason {
     CUT_NEW_THREAD,       /* a new thread waited for its first turn on a CPU */
     CUT_UNREADABLE_FILE,  /* the image's file is there, but could not be opened or mapped */
     CUT_LOST_MAPPINGS,    /* records were lost, and it is not known what was mapped at an address */
-    CUT_OTHER_STACK,      /* a runtime changed stacks, and the callers are on the other */
+    CUT_OTHER_STACK,      /* a runtime or a signal changed stacks, and the callers are on the other */
     CUT_INTERPRETER,      /* an interpreter's frames could not be read */
     CUT_ABSENT_PAGE, /* like CUT_STACK_COPY, but the copy ended early, at a page that was not in memory */
     CUT_COUNT,

@@ -47,7 +47,7 @@ def test_marks_nest_and_leave_ftrace_as_it_was(each_kernel):
     nested = [found[name] for name in ("stalls:frame_begin", "draw frame", "upload|<b>")]
     assert [(group["count"], group["unfinished"]) for group in nested] == [(10, 0)] * 3
     assert nested[0]["max_ns"] >= nested[1]["max_ns"] >= nested[2]["max_ns"] > 60 * MS
-    # The sleep's timer starts before the thread leaves its CPU, and a busy host may hold the board in between.
+    # The sleep's timer starts before the thread leaves its CPU, and a busy host may delay that.
     assert nested[2]["slowest"][0]["blocked_ns"] > 40 * MS
 
 

@@ -10,7 +10,8 @@
  *
  * Waking two threads would be a tenth of what is left. While the main thread goes on keeping up and no task
  * is born, the other thread may therefore rest. The main thread then waits for the rings, with the lowest
- * nice value if it may have that. A timer ends both if it is busy for DRAIN_GRACE_MS, or oversleeps. */
+ * nice value if it may have that. A timer ends both if it is busy for up to three times that long, or
+ * oversleeps. */
 #pragma once
 
 #include "record/sampler/loans.h"

@@ -20,8 +20,10 @@ def ways_to_follow(text, options):
 
 
 def line_with(words, text):
-    (line,) = [line for line in text.splitlines() if words in line]
-    return line
+    """The first, since a stray sample in another library may add a like line after it."""
+    lines = [line for line in text.splitlines() if words in line]
+    assert lines, text
+    return lines[0]
 
 
 def complete_percent(text):

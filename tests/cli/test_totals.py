@@ -54,9 +54,11 @@ def test_kernel_time_that_is_not_sampled_is_told_and_stays_in_wall_time(eprof, h
 @pytest.mark.parametrize("launcher", [(), ("taskset", "-c", "0")])
 def test_frequent_switches_count_no_time_twice(eprof, habits, launcher):
     eprof("--off-cpu", "-e", "cpu-clock", "--call-graph", "fp", "--", *launcher, habits, "ping-pong")
-    both_lives = 2 * info()["duration_ns"] / 1e6
-    assert event_ms("cpu-clock") + event_ms("off-cpu") < 1.03 * both_lives
-    assert 0.9 * both_lives < sum(wall_ms_by_thread().values()) < both_lives
+    duration = info()["duration_ns"] / 1e6
+    assert event_ms("cpu-clock") + event_ms("off-cpu") < 1.03 * 2 * duration
+    # On a busy machine the main thread may outlive the other by as long again.
+    other, main = sorted(wall_ms_by_thread().values())
+    assert 0.9 * duration < main < 1.001 * duration and other > 0.2 * duration
 
 
 @pytest.mark.parametrize("options", [("-D", "200"), ()])

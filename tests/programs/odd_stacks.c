@@ -97,8 +97,10 @@ FUNCTION static void run_generated_code(void)
 /* A page amid its buffer is not in memory, as when that was never used or is swapped out. */
 FUNCTION static void run_below_hole(void)
 {
-    char buffer[3 * 4096];
-    madvise(buffer + -(uintptr_t)buffer % 4096, 4096, MADV_DONTNEED);
+    char buffer[3 * 4096] = {0};
+    /* A shorter copy would pass for that of --call-graph fp. */
+    char *const inside = buffer + 1024;
+    madvise(inside + -(uintptr_t)inside % 4096, 4096, MADV_DONTNEED);
     burn();
     KEEP(buffer);
 }

@@ -198,8 +198,8 @@ void drain_allow_rest(struct drain *drain)
 static void refresh_rings(struct drain *drain)
 {
     loans_recall(&drain->loans);
+    release_rings(drain);
     VEC_EACH (source, &drain->sources) {
-        ring_release(&source->ring);
         ring_refresh(&source->ring);
         look_ahead(drain, source);
     }
@@ -381,17 +381,23 @@ static void pull_records(struct drain *drain)
     bool has_room = true;
     for (size_t size = 0; size < MOST_PULLED_BYTES && has_room;) {
         struct source *oldest = oldest_source(drain, horizon_at(drain, drain->pull_time));
-        if (!oldest && !drain->loans.count && drain->grace_start && drain->grace_start <= drain->pull_time &&
-            !drain->is_resting)
-            set_grace(drain, 0);
-        struct left_stack left = {0};
-        if (!oldest || !backlog_put(&drain->backlog, &oldest->next, &left))
+        if (!oldest) {
+            if (!drain->loans.count && drain->grace_start && drain->grace_start <= drain->pull_time &&
+                !drain->is_resting)
+                set_grace(drain, 0);
             return;
-        if (left.stack.size && !drain->loans.count)
-            ring_prefetch(&oldest->ring, &oldest->next, drain->loans.last_used, MOST_LOANS);
-        if (left.stack.size)
+        }
+        struct left_stack left = {0};
+        if (!backlog_put(&drain->backlog, &oldest->next, &left))
+            return;
+        if (left.stack.size) {
+            if (!drain->loans.count)
+                ring_prefetch(&oldest->ring, &oldest->next, drain->loans.last_used, MOST_LOANS);
             has_room = loans_add(&drain->loans, left.stack, left.registers, left.record_end);
-        size = left.stack.size ? left.record_end : size + oldest->next.body.size;
+            size = left.record_end;
+        } else {
+            size += oldest->next.body.size;
+        }
         pass_record(drain, oldest);
     }
 }
